@@ -1,0 +1,191 @@
+package mesostest
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	patience     = 2 * time.Minute
+	pollInterval = 50 * time.Millisecond
+	logTailLines = 40
+)
+
+// Without idle connections, the client leaves no goroutine for a leak check to find.
+var client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// Daemon is a master or an agent. It keeps its port and its files across restarts.
+type Daemon struct {
+	cluster *Cluster
+	name    string
+	port    int
+	argv    []string
+	// current is nil while the daemon is meant to be down.
+	current *family
+	// families includes earlier runs, because an agent's executors outlive it.
+	families []*family
+}
+
+func (c *Cluster) newDaemon(name, program string, port int, flags []string) *Daemon {
+	d := &Daemon{cluster: c, name: name, port: port}
+	d.argv = append([]string{
+		filepath.Join(c.prefix, "sbin", program),
+		"--ip=127.0.0.1",
+		fmt.Sprintf("--port=%d", port),
+		"--work_dir=" + filepath.Join(c.dir, name, "work"),
+	}, flags...)
+	c.daemons = append(c.daemons, d)
+	return d
+}
+
+// URL returns the daemon's address, such as http://127.0.0.1:5051.
+func (d *Daemon) URL() string { return "http://" + d.address() }
+
+// LogPath returns the file that holds the daemon's log until the cluster is closed.
+func (d *Daemon) LogPath() string { return filepath.Join(d.cluster.dir, d.name+".log") }
+
+// Start starts a daemon that is down, and returns once it has recovered its state and answers calls.
+// Agents register a little later; see Cluster.WaitForAgents.
+func (d *Daemon) Start() {
+	d.cluster.t.Helper()
+	d.launch()
+	d.cluster.await(func() error { return d.query("GET_HEALTH", new(object)) })
+}
+
+// Kill ends the daemon with SIGKILL and waits until it is gone. An agent's executors and tasks are not signalled.
+func (d *Daemon) Kill() {
+	d.cluster.t.Helper()
+	if d.current == nil {
+		return
+	}
+	d.cluster.check(d.current.killDaemon())
+	d.current = nil
+}
+
+// Restart is Kill followed by Start.
+func (d *Daemon) Restart() {
+	d.cluster.t.Helper()
+	d.Kill()
+	d.Start()
+}
+
+// PowerOff ends the daemon together with all its executors and tasks, and waits until they are gone.
+func (d *Daemon) PowerOff() {
+	for _, f := range d.families {
+		if err := f.end(); err != nil {
+			d.cluster.t.Errorf("mesostest: ending the processes of %s: %v", d.name, err)
+		}
+	}
+	d.current, d.families = nil, nil
+}
+
+// Freeze suspends the daemon, which to its peers looks like a partition: connections stay open and fall silent.
+// An agent's tasks run on.
+func (d *Daemon) Freeze() {
+	d.cluster.t.Helper()
+	d.signal(syscall.SIGSTOP)
+}
+
+// Thaw resumes a frozen daemon.
+func (d *Daemon) Thaw() {
+	d.cluster.t.Helper()
+	d.signal(syscall.SIGCONT)
+}
+
+func (d *Daemon) address() string { return fmt.Sprintf("127.0.0.1:%d", d.port) }
+
+func (d *Daemon) launch() {
+	d.cluster.t.Helper()
+	if d.current != nil {
+		d.cluster.t.Fatalf("mesostest: %s is already started", d.name)
+	}
+	log, err := os.OpenFile(d.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	d.cluster.check(err)
+	defer log.Close()
+	d.current, err = startFamily(d.argv, log)
+	d.cluster.check(err)
+	d.families = append(d.families, d.current)
+}
+
+func (d *Daemon) signal(signal syscall.Signal) {
+	d.cluster.t.Helper()
+	if d.current == nil {
+		d.cluster.t.Fatalf("mesostest: %s is down", d.name)
+	}
+	d.cluster.check(d.current.daemon.Signal(signal))
+}
+
+// query makes a call of the operator API that takes no arguments.
+func (d *Daemon) query(callType string, reply any) error {
+	body := d.cluster.marshal(object{"type": callType})
+	request, err := http.NewRequest(http.MethodPost, d.URL()+"/api/v1", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	response, err := d.cluster.send(client, request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s with %s", d.name, callType, response.Status)
+	}
+	return json.NewDecoder(response.Body).Decode(reply)
+}
+
+func (d *Daemon) logTail() {
+	log, err := os.ReadFile(d.LogPath())
+	if err != nil {
+		d.cluster.t.Logf("no log of %s: %v", d.name, err)
+		return
+	}
+	lines := strings.Split(string(log), "\n")
+	d.cluster.t.Logf("end of the log of %s:\n%s", d.name, strings.Join(lines[max(0, len(lines)-logTailLines):], "\n"))
+}
+
+// send makes a JSON request with the cluster's credentials.
+func (c *Cluster) send(via *http.Client, request *http.Request) (*http.Response, error) {
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept", "application/json")
+	if c.options.Principal != "" {
+		request.SetBasicAuth(c.options.Principal, c.options.Secret)
+	}
+	return via.Do(request)
+}
+
+// await polls until condition returns nil. It gives up at once if a daemon has exited by itself.
+func (c *Cluster) await(condition func() error) {
+	c.t.Helper()
+	deadline := time.Now().Add(patience)
+	for err := condition(); err != nil; err = condition() {
+		for _, d := range c.daemons {
+			if d.current != nil && d.current.daemonExited() {
+				c.t.Fatalf("mesostest: %s has exited: %v", d.name, err)
+			}
+		}
+		if time.Now().After(deadline) {
+			c.t.Fatalf("mesostest: after %v: %v", patience, err)
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// freePorts holds each port until it has all of them, so that they differ.
+func (c *Cluster) freePorts(n int) []int {
+	ports := make([]int, n)
+	for i := range ports {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		c.check(err)
+		defer listener.Close()
+		ports[i] = listener.Addr().(*net.TCPAddr).Port
+	}
+	return ports
+}

@@ -1,0 +1,126 @@
+package mesostest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	portsPerAgent = 100
+	// missedPings is how many pings in a row an agent must miss to become unreachable.
+	missedPings    = 5
+	fixedEstimator = "org_apache_mesos_FixedResourceEstimator"
+)
+
+// Options describes a cluster. The zero value gives one agent and no authentication.
+type Options struct {
+	// Agents is the number of agents. The default is 1.
+	Agents int
+	// Racks is the number of racks, r1, r2 and so on, that the agents are dealt over. The default is one for each agent.
+	Racks int
+	// Resources is what each agent has besides ports, in Mesos's syntax. The default is "cpus:4;mem:4096;disk:10000".
+	Resources string
+	// Revocable is what each agent offers as revocable on top of Resources, such as "cpus:2;mem:512".
+	Revocable string
+	// FirstPort starts the agents' port ranges, which hold 100 ports each and follow one another. The default is 31000.
+	// Clusters that run at the same time need different values if their tasks listen.
+	FirstPort int
+	// Principal and Secret, when set, are required as HTTP Basic credentials by all the master's APIs and by the agents'
+	// read-only endpoints, such as /files and /state. Add --authenticate_http_readwrite to AgentFlags to close the agents'
+	// /api/v1 too; task groups then fail, because the default executor calls it without credentials.
+	Principal, Secret string
+	// UnreachableAfter is how long the master bears with a silent agent. The default is 10 s; Mesos refuses less than 5 s.
+	UnreachableAfter time.Duration
+	// MasterFlags and AgentFlags are further flags. Mesos refuses a flag that this package already sets.
+	MasterFlags, AgentFlags []string
+}
+
+func (o Options) withDefaults() Options {
+	o.Agents = cmp.Or(o.Agents, 1)
+	o.Racks = cmp.Or(o.Racks, o.Agents)
+	o.Resources = cmp.Or(o.Resources, "cpus:4;mem:4096;disk:10000")
+	o.FirstPort = cmp.Or(o.FirstPort, 31000)
+	o.UnreachableAfter = cmp.Or(o.UnreachableAfter, 10*time.Second)
+	return o
+}
+
+// object is a JSON object.
+type object = map[string]any
+
+func (c *Cluster) masterFlags() []string {
+	flags := []string{
+		"--hostname=127.0.0.1",
+		"--allocation_interval=100ms",
+		fmt.Sprintf("--agent_ping_timeout=%dms", (c.options.UnreachableAfter / missedPings).Milliseconds()),
+		fmt.Sprintf("--max_agent_ping_timeouts=%d", missedPings),
+		// The master aborts when a write to its registry takes longer, as it can on a busy machine.
+		"--registry_store_timeout=2mins",
+	}
+	if c.options.Principal != "" {
+		flags = append(flags, "--credentials="+c.writeCredentials("master"),
+			"--authenticate_http_frameworks", "--http_framework_authenticators=basic",
+			"--authenticate_http_readonly", "--authenticate_http_readwrite")
+	}
+	return append(flags, c.options.MasterFlags...)
+}
+
+func (c *Cluster) agentFlags(a *Agent) []string {
+	dir := filepath.Join(c.dir, a.Host)
+	flags := []string{
+		"--master=" + c.Master.address(),
+		"--hostname=" + a.Host,
+		"--attributes=rack:" + a.Rack,
+		fmt.Sprintf("--resources=%s;ports:[%d-%d]", c.options.Resources, a.FirstPort, a.LastPort),
+		"--launcher_dir=" + filepath.Join(c.prefix, "libexec", "mesos"),
+		"--registration_backoff_factor=100ms",
+		// A restarted agent kills the executors that take longer to find it again.
+		"--executor_reregistration_timeout=5secs",
+		fmt.Sprintf("--switch_user=%t", os.Geteuid() == 0),
+		// The rest keep the agent out of the machine's cgroups, systemd and shared directories.
+		"--launcher=posix",
+		"--isolation=posix/cpu,posix/mem",
+		"--no-systemd_enable_support",
+		"--runtime_dir=" + filepath.Join(dir, "run"),
+		"--fetcher_cache_dir=" + filepath.Join(dir, "fetch"),
+	}
+	if c.options.Revocable != "" {
+		flags = append(flags, c.revocableFlags()...)
+	}
+	if c.options.Principal != "" {
+		flags = append(flags, "--http_credentials="+c.writeCredentials(a.Host), "--authenticate_http_readonly")
+	}
+	return append(flags, c.options.AgentFlags...)
+}
+
+func (c *Cluster) revocableFlags() []string {
+	modules := object{"libraries": []object{{
+		"file": filepath.Join(c.prefix, "lib", "libfixed_resource_estimator.so"),
+		"modules": []object{{
+			"name":       fixedEstimator,
+			"parameters": []object{{"key": "resources", "value": c.options.Revocable}},
+		}},
+	}}}
+	return []string{
+		"--modules=" + string(c.marshal(modules)),
+		"--resource_estimator=" + fixedEstimator,
+		"--oversubscribed_resources_interval=200ms",
+	}
+}
+
+// writeCredentials returns the path of a new file, so that it never rewrites one that a daemon is reading.
+func (c *Cluster) writeCredentials(daemon string) string {
+	path := filepath.Join(c.dir, daemon+".credentials")
+	credentials := object{"credentials": []object{{"principal": c.options.Principal, "secret": c.options.Secret}}}
+	c.check(os.WriteFile(path, c.marshal(credentials), 0o600))
+	return path
+}
+
+func (c *Cluster) marshal(value object) []byte {
+	data, err := json.Marshal(value)
+	c.check(err)
+	return data
+}
