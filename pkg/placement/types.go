@@ -1,0 +1,99 @@
+// Package placement decides which waiting tasks go on which offers, and says why the others wait.
+// It does no I/O, and the same calls in the same order give the same answers.
+package placement
+
+import (
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/resource"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Offer is what Mesos offers of one agent, to one role.
+type Offer struct {
+	ID    string
+	Agent string
+	Role  string
+	Pool  resource.Pool
+}
+
+// Launch is the tasks placed on all the offers of one agent and role, which it uses up.
+type Launch struct {
+	Agent  *state.Agent
+	Role   string
+	Offers []string
+	Tasks  []Assignment
+}
+
+// Assignment is one task with what it takes.
+type Assignment struct {
+	Task     *state.Task
+	Stage    *job.Stage
+	Takes    resource.Pool
+	Ports    []uint16  // in the spec's order
+	Local    bool      // the agent is one that the task prefers
+	Executor *Executor // nil for a command task; the tasks that share one have the same pointer
+}
+
+// Executor is a shared executor with what it takes, apart from its tasks.
+type Executor struct {
+	ID    string
+	Takes resource.Pool
+	Ports []uint16
+}
+
+// Reason is why a task waits.
+type Reason string
+
+// The reasons.
+const (
+	AgentDecommissioning Reason = "AGENT_DECOMMISSIONING"
+	RackDecommissioning  Reason = "RACK_DECOMMISSIONING"
+	Frozen               Reason = "FROZEN"
+	RackAffinity         Reason = "RACK_AFFINITY_NOT_MATCHING"
+	AttributeMismatch    Reason = "ATTRIBUTE_NOT_MATCHING"
+	RackSaturated        Reason = "RACK_SATURATED"
+	AgentSaturated       Reason = "AGENT_SATURATED"
+	InsufficientCPUs     Reason = "INSUFFICIENT_CPUS"
+	InsufficientMem      Reason = "INSUFFICIENT_MEM"
+	InsufficientDisk     Reason = "INSUFFICIENT_DISK"
+	InsufficientGPUs     Reason = "INSUFFICIENT_GPUS"
+	InsufficientPorts    Reason = "INSUFFICIENT_PORTS"
+	PreferredHosts       Reason = "PREFERRED_HOSTS"
+	NoOffers             Reason = "NO_OFFERS"
+	Backoff              Reason = "BACKOFF"
+	Budget               Reason = "BUDGET"
+	Paused               Reason = "PAUSED"
+	Unreachable          Reason = "AGENT_UNREACHABLE"
+	Finishing            Reason = "BATCH_RUNNING"
+	Scheduled            Reason = "SCHEDULE"
+	Damaged              Reason = "DAMAGED_RECORD"
+)
+
+// Waiting explains why some tasks of a job wait.
+type Waiting struct {
+	Reason Reason `json:"reason"`
+	Detail string `json:"detail"` // a sentence with amounts
+	Tasks  int    `json:"tasks"`
+	Step   string `json:"step,omitempty"`
+}
+
+// Trial describes a change whose placement is to be foreseen.
+type Trial struct {
+	Closed  []state.Target // these take no tasks
+	Leaving []*state.Task  // placed tasks that balance ignores
+	// Freed also gives back what the Leaving tasks hold, as a rolling deploy does.
+	Freed bool
+	Tasks []Candidate
+}
+
+// Candidate is a pending task that is not stored.
+type Candidate struct {
+	Task  *state.Task
+	Stage *job.Stage
+}
+
+// Forecast is where a candidate would go, or why nowhere.
+type Forecast struct {
+	Agent *state.Agent // nil if it does not fit
+	Why   Waiting
+}

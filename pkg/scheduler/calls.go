@@ -1,0 +1,85 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Batch is what the core has decided since the last one. Its calls and replies may leave only after
+// a fenced commit of its groups, and of every earlier batch, that began after it was taken.
+type Batch struct {
+	Groups  [][]state.Change // each is atomic, and they are in order
+	State   *state.State     // with every group applied
+	Stream  Stream           // the calls are void on any other, except Connect
+	Calls   []Call
+	Replies []Reply
+}
+
+// Call is something to tell or ask Mesos.
+type Call interface{ isCall() }
+
+// Connect starts subscribing, again and again for as long as this replica leads.
+type Connect struct {
+	FrameworkID string
+	// First says that Mesos has never accepted the ID, so another framework of the same name is a reason to refuse.
+	First bool
+}
+
+// Launch accepts offers. Its tasks are the stored records, with their agent and ports.
+type Launch struct {
+	placement.Launch
+	// ScheduledAt holds the scheduled time of each task's run, where there is one.
+	ScheduledAt map[state.StageKey]state.Time
+}
+
+// Decline hands offers back. Decline, Suppress and Revive must reach the master in order.
+type Decline struct {
+	Offers []string
+	Refuse time.Duration
+}
+
+// Suppress stops offers.
+type Suppress struct{}
+
+// Revive asks for offers and clears filters.
+type Revive struct{}
+
+// TaskRef names a task to Mesos.
+type TaskRef struct{ Task, Agent string }
+
+// Kill asks for a task's end.
+type Kill struct{ TaskRef }
+
+// Acknowledge confirms that an update is stored.
+type Acknowledge struct {
+	TaskRef
+	UUID []byte
+}
+
+// Reconcile asks for the state of some tasks, or of all that the master knows.
+type Reconcile struct{ Tasks []TaskRef }
+
+// AnswerInverse accepts or declines an inverse offer.
+type AnswerInverse struct {
+	ID     string
+	Accept bool
+}
+
+// Survey asks for a Surveyed. One that fails is not answered.
+type Survey struct {
+	WithTasks bool
+	Round     uint64
+}
+
+func (Connect) isCall()       {}
+func (Launch) isCall()        {}
+func (Decline) isCall()       {}
+func (Suppress) isCall()      {}
+func (Revive) isCall()        {}
+func (Kill) isCall()          {}
+func (Acknowledge) isCall()   {}
+func (Reconcile) isCall()     {}
+func (AnswerInverse) isCall() {}
+func (Survey) isCall()        {}

@@ -1,0 +1,124 @@
+package scheduler
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Command is one request to change something. Exactly one of its pointers is set.
+// It is plain JSON, so that a standby can forward it.
+type Command struct {
+	// ID makes a command that is sent again take effect once.
+	ID     string `json:"id"`
+	Actor  string `json:"actor,omitempty"`
+	Reason string `json:"reason,omitempty"`
+
+	Put     *PutJob        `json:"put,omitempty"`
+	Job     *JobAction     `json:"job,omitempty"`
+	Kill    *KillTask      `json:"kill,omitempty"`
+	Machine *MachineAction `json:"machine,omitempty"`
+	Brake   *SetBrake      `json:"brake,omitempty"`
+}
+
+// PutJob creates or updates a job.
+type PutJob struct {
+	Spec *job.Spec `json:"spec"` // normalized
+	// IfMatch, if set, must be the job's Tag; or "*", which any existing job matches.
+	IfMatch string `json:"if_match,omitempty"`
+}
+
+// Tag names one revision of a job, for conditional updates.
+func Tag(j *state.Job) string { return fmt.Sprintf("%08x-%d", j.Key.UID, j.Revision) }
+
+// JobVerb is something to do to a job.
+type JobVerb string
+
+// The job verbs.
+const (
+	Scale     JobVerb = "scale"
+	Restart   JobVerb = "restart"
+	Rebalance JobVerb = "rebalance"
+	Rollback  JobVerb = "rollback"
+	Stop      JobVerb = "stop"
+	Start     JobVerb = "start"
+	Delete    JobVerb = "delete"
+	Trigger   JobVerb = "trigger"
+	Retry     JobVerb = "retry"
+)
+
+// JobAction acts on an existing job.
+type JobAction struct {
+	Name      string  `json:"name"`
+	Verb      JobVerb `json:"verb"`
+	IfMatch   string  `json:"if_match,omitempty"`
+	Instances int32   `json:"instances,omitempty"` // for Scale
+	Version   int32   `json:"version,omitempty"`   // for Rollback; zero is the latest that differs
+	Run       int32   `json:"run,omitempty"`       // for Retry; zero is the current run
+}
+
+// KillTask kills one task. A service replaces it; batch work does not.
+type KillTask struct {
+	ID string `json:"id"`
+}
+
+// MachineVerb is something to do to hosts or racks.
+type MachineVerb string
+
+// The machine verbs.
+const (
+	Decommission MachineVerb = "decommission"
+	Freeze       MachineVerb = "freeze"
+	Activate     MachineVerb = "activate"
+	MarkGone     MachineVerb = "gone"
+	Forget       MachineVerb = "forget"
+)
+
+// MachineAction acts on all of its targets, or on none. A host may be named by an agent's ID.
+type MachineAction struct {
+	Verb    MachineVerb    `json:"verb"`
+	Targets []state.Target `json:"targets"`
+
+	// The rest is for Decommission.
+	Deadline       time.Duration `json:"deadline,omitempty"`
+	KillAtDeadline bool          `json:"kill_at_deadline,omitempty"`
+	Forget         bool          `json:"forget,omitempty"`
+}
+
+// SetBrake pauses or resumes.
+type SetBrake struct {
+	On bool `json:"on"`
+}
+
+// Reply answers a command.
+type Reply struct {
+	ID      string        `json:"id"`
+	Outcome state.Outcome `json:"outcome"`
+	Refusal *Refusal      `json:"refusal,omitempty"`
+}
+
+// RefusalKind sorts refusals as HTTP does.
+type RefusalKind string
+
+// The kinds of refusal.
+const (
+	NotFound RefusalKind = "not_found"
+	BadInput RefusalKind = "bad_input"
+	Conflict RefusalKind = "conflict"
+	Stale    RefusalKind = "stale" // IfMatch failed
+	Full     RefusalKind = "full"
+)
+
+// Refusal is a command or query that changed nothing, with the cause.
+type Refusal struct {
+	Kind    RefusalKind `json:"kind"`
+	Message string      `json:"message"`
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+func refuse(kind RefusalKind, format string, args ...any) *Refusal {
+	return &Refusal{kind, fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,34 @@
+// Package scheduler is Berth's deterministic core. Events and time go in; changes to store,
+// calls to Mesos and replies come out. It does no I/O, and belongs to one goroutine.
+package scheduler
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// Config holds the operator's settings. The zero value of each field means its default.
+type Config struct {
+	// FrameworkID is an existing framework to take over, on a store that has not registered one.
+	FrameworkID string
+	// Roles are those that the framework subscribes with. A job that names none may use any.
+	Roles []string
+	// HostSuffix may be left out of host names that people type.
+	HostSuffix string
+	// LossShare is the share of a large cluster whose loss at once holds replacements. Default 0.2.
+	LossShare float64
+	// MaintenanceLead is how long before a maintenance window its host is drained. Default 30 minutes.
+	MaintenanceLead time.Duration
+}
+
+// Term describes how a leader came to lead.
+type Term struct {
+	Leader   string
+	Previous string        // empty if there was none
+	Cause    string        // such as "handover" or "takeover"
+	Takeover time.Duration // how long there was no leader, if known
+	// Restored says that the store comes from a backup or was rolled back.
+	Restored bool
+	// Random is the source of every ID.
+	Random *rand.ChaCha8
+}

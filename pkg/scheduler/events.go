@@ -1,0 +1,109 @@
+package scheduler
+
+import (
+	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/resource"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Event is an input of the core: news from Mesos, or a *Command.
+type Event interface{ deliver(*Core) }
+
+// Stream numbers the subscriptions of one leader, from 1. Zero is none.
+type Stream uint64
+
+// Subscribed opens a stream. The Mesos events that follow belong to it.
+type Subscribed struct{ Stream Stream }
+
+// Disconnected ends the stream, and with it every offer.
+type Disconnected struct{ Cause string }
+
+// Offered brings offers.
+type Offered struct{ Offers []Offer }
+
+// Offer is an offer with what it tells of its agent: everything up to Attributes, and Maintenance.
+type Offer struct {
+	placement.Offer
+	From state.Agent
+}
+
+// Rescinded takes an offer back.
+type Rescinded struct{ Offer string }
+
+// InverseOffered asks Berth to leave an agent for maintenance.
+type InverseOffered struct {
+	ID     string
+	Agent  string
+	Window state.Window
+}
+
+// AgentLost says that the master has lost an agent.
+type AgentLost struct{ Agent string }
+
+// Delivered says that the master has answered a Launch, so that no later call can overtake it.
+// A Launch with any other end must end the stream.
+type Delivered struct{ Tasks []state.TaskID }
+
+// Phase is a task's state in Mesos.
+type Phase uint8
+
+// The phases.
+const (
+	Staging Phase = iota
+	Starting
+	Running
+	Killing
+	Unreachable
+	Unknown
+	Finished
+	Failed
+	Invalid // TASK_ERROR, or a launch that could not be put together
+	Killed
+	Dropped
+	Gone
+	GoneByOperator
+	Lost
+)
+
+func (p Phase) ended() bool { return p >= Finished }
+
+// Because holds those reasons of an update that change what Berth does.
+type Because uint8
+
+// The reasons.
+const (
+	Other          Because = iota
+	Reconciliation         // an answer to Reconcile or Kill
+	InvalidOffers
+	OutOfMemory
+	Preempted
+	AgentFault // the agent was removed, restarted, drained or disconnected
+)
+
+// Update is a task's status.
+type Update struct {
+	Task    string
+	Agent   string
+	Phase   Phase
+	Because Because
+	Message string
+	Health  state.Health // Unchecked if the update says nothing of it
+	UUID    []byte       // nil if it needs no acknowledgement
+}
+
+// Surveyed is the master's list of agents.
+type Surveyed struct {
+	Agents []SurveyedAgent
+	// Recovered are the IDs of agents that a new master knows of and has not heard from.
+	Recovered []string
+	// WithTasks says that other frameworks' tasks were counted.
+	WithTasks bool
+	// Round is that of the Survey that asked.
+	Round uint64
+}
+
+// SurveyedAgent is a registered agent, with every field but Liveness and Since.
+type SurveyedAgent struct {
+	state.Agent
+	Allocated resource.Amounts // the share of Total that any framework uses
+}

@@ -1,0 +1,67 @@
+package state
+
+// Control holds what concerns the whole cluster.
+type Control struct {
+	FrameworkID string `json:"framework_id"`
+	// Registered is set once Mesos has accepted the ID.
+	Registered bool   `json:"registered,omitempty"`
+	Brake      *Brake `json:"brake,omitempty"`
+	ResumedAt  Time   `json:"resumed_at,omitempty"`
+}
+
+// BrakeCause is what pulled the brake.
+type BrakeCause string
+
+// The causes. MassLoss holds only the replacement of unreachable tasks; the others hold all launches and kills.
+const (
+	ManualPause BrakeCause = "pause"
+	Restored    BrakeCause = "restore"
+	MassLoss    BrakeCause = "mass_loss"
+)
+
+// Brake holds Berth back until it is released.
+type Brake struct {
+	Cause  BrakeCause `json:"cause"`
+	Actor  string     `json:"actor,omitempty"`
+	Reason string     `json:"reason,omitempty"`
+	Since  Time       `json:"since"`
+}
+
+// Is reports whether the brake is on for this cause. It accepts nil.
+func (b *Brake) Is(cause BrakeCause) bool { return b != nil && b.Cause == cause }
+
+// Clock is the latest time at which a leader changed anything.
+type Clock struct {
+	Now Time `json:"now"`
+}
+
+// Event is one entry of the bounded log.
+type Event struct {
+	Seq     uint64 `json:"seq"`
+	At      Time   `json:"at"`
+	Type    string `json:"type"` // SUBJECT.WHAT, such as rack.decommission
+	Message string `json:"message"`
+	Actor   string `json:"actor,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Job     string `json:"job,omitempty"`
+	Task    string `json:"task,omitempty"`
+	Host    string `json:"host,omitempty"`
+	Rack    string `json:"rack,omitempty"`
+	// TakeoverMillis is how long there was no leader, for leader.elected.
+	TakeoverMillis int64 `json:"takeover_ms,omitempty"`
+}
+
+// Outcome is what a command did.
+type Outcome struct {
+	Changed bool  `json:"changed,omitempty"`
+	Created bool  `json:"created,omitempty"`
+	Version int32 `json:"version,omitempty"`
+	Run     int32 `json:"run,omitempty"`
+}
+
+// Receipt lets a command that is sent again get its first answer.
+type Receipt struct {
+	ID      string  `json:"id"`
+	At      Time    `json:"at"`
+	Outcome Outcome `json:"outcome,omitzero"`
+}

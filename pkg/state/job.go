@@ -1,0 +1,109 @@
+package state
+
+import "github.com/berth-scheduler/berth/pkg/job"
+
+// Job is what is wanted of a job now. Its specs are in its versions.
+type Job struct {
+	Key  JobKey   `json:"key"`
+	Kind job.Kind `json:"kind"`
+	// Revision grows with each change of version, count or Stopped, for conditional updates.
+	Revision  int64 `json:"revision"`
+	Version   int32 `json:"version"`
+	Instances int32 `json:"instances"`
+	Stopped   bool  `json:"stopped,omitempty"`
+	// Deleted hides the job. The record stays while a task of it may be alive, as the reason to kill that task.
+	Deleted   bool    `json:"deleted,omitempty"`
+	CreatedAt Time    `json:"created_at"`
+	UpdatedAt Time    `json:"updated_at"`
+	Deploy    *Deploy `json:"deploy,omitempty"` // the latest; nil while a service has its first version
+	LastRun   int32   `json:"last_run,omitempty"`
+	LastTick  Time    `json:"last_tick,omitempty"` // scheduled times up to this one are dealt with
+}
+
+// DeployState is how far a deploy has come.
+type DeployState string
+
+// The deploy states.
+const (
+	Deploying   DeployState = "deploying"
+	Deployed    DeployState = "deployed"
+	RollingBack DeployState = "rolling_back"
+	RolledBack  DeployState = "rolled_back"
+	DeployHeld  DeployState = "paused" // it failed, and outdated tasks stay
+)
+
+// Deploy is a service's change from one version to another.
+type Deploy struct {
+	State     DeployState `json:"state"`
+	From      int32       `json:"from"`
+	To        int32       `json:"to"` // during a rollback, still the version that failed
+	StartedAt Time        `json:"started_at"`
+	Deadline  Time        `json:"deadline"`
+	Proven    int32       `json:"proven,omitempty"` // the most instances that have proven healthy on the wanted version
+	Message   string      `json:"message,omitempty"`
+}
+
+// Active reports whether tasks are still being replaced. It accepts nil.
+func (d *Deploy) Active() bool { return d != nil && (d.State == Deploying || d.State == RollingBack) }
+
+// Version is one spec of a job.
+type Version struct {
+	Job    JobKey `json:"job"`
+	Number int32  `json:"number"`
+	// Generation is equal for versions whose tasks are interchangeable.
+	Generation int32     `json:"generation"`
+	Spec       *job.Spec `json:"spec"` // normalized; Job.Instances overrides its count
+	Origin     string    `json:"origin"`
+	Actor      string    `json:"actor,omitempty"`
+	CreatedAt  Time      `json:"created_at"`
+
+	Stages []*job.Stage `json:"-"`
+	pieces [][]byte     // the stored form, only until it is written
+	parts  int
+}
+
+// RunState is how far a run has come.
+type RunState string
+
+// The run states.
+const (
+	RunQueued   RunState = "queued"
+	RunRunning  RunState = "running"
+	RunStopping RunState = "stopping"
+	RunFinished RunState = "finished"
+	RunFailed   RunState = "failed"
+	RunStopped  RunState = "stopped"
+	RunSkipped  RunState = "skipped"
+)
+
+// Active reports whether the run may have live tasks.
+func (s RunState) Active() bool { return s == RunRunning || s == RunStopping }
+
+// Ended reports whether the run will do nothing more by itself.
+func (s RunState) Ended() bool { return s != RunQueued && !s.Active() }
+
+// Run is one execution of a batch job or workflow.
+type Run struct {
+	Job       JobKey   `json:"job"`
+	Number    int32    `json:"number"`
+	Version   int32    `json:"version"`
+	Instances int32    `json:"instances,omitempty"` // of a batch job
+	State     RunState `json:"state"`
+	// Round grows when an operator continues the run. Tasks that failed in an earlier round run again.
+	Round       int32  `json:"round,omitempty"`
+	Actor       string `json:"actor,omitempty"`
+	Message     string `json:"message,omitempty"`
+	ScheduledAt Time   `json:"scheduled_at,omitempty"`
+	StartedAt   Time   `json:"started_at,omitempty"`
+	EndedAt     Time   `json:"ended_at,omitempty"`
+	// Final holds the run's counts once its tasks are pruned.
+	Final *Counts `json:"final,omitempty"`
+}
+
+// Size returns how many instances a stage has in this run.
+func (r *Run) Size(stage *job.Stage) int32 {
+	if stage.Name == "" {
+		return r.Instances
+	}
+	return int32(stage.Instances)
+}

@@ -1,0 +1,88 @@
+package state
+
+import "github.com/berth-scheduler/berth/pkg/job"
+
+// JobState is the state that users see of a job, or of a step.
+type JobState string
+
+// The job states.
+const (
+	JobPending  JobState = "pending"
+	JobRunning  JobState = "running"
+	JobFinished JobState = "finished"
+	JobFailed   JobState = "failed"
+	JobStopped  JobState = "stopped"
+)
+
+// CurrentRun returns the run that speaks for a job: the newest active one, or else the newest that started. It may be nil.
+func (s *State) CurrentRun(key JobKey) *Run {
+	var current *Run
+	for r := range s.Runs(key) {
+		if r.State.Active() || r.StartedAt != 0 && (current == nil || !current.State.Active()) {
+			current = r
+		}
+	}
+	return current
+}
+
+// JobProgress returns a job's state and counts; for batch work, those of its current run.
+// Instances that are due and have no record yet count as pending.
+func (s *State) JobProgress(j *Job) (JobState, Counts) {
+	progress, counts := JobPending, Counts{}
+	if j.Kind == job.Service {
+		counts = s.RunCounts(j.Key, 0)
+		if !j.Stopped {
+			counts.Pending += max(j.Instances-counts.Holders, 0)
+		}
+		if counts.Running > 0 || j.Instances == 0 {
+			progress = JobRunning
+		}
+	} else if r := s.CurrentRun(j.Key); r != nil {
+		progress, counts = s.RunProgress(r)
+	}
+	if j.Stopped {
+		progress = JobStopped
+	}
+	return progress, counts
+}
+
+// RunProgress returns a run's state, in a job's terms, and its counts.
+func (s *State) RunProgress(r *Run) (JobState, Counts) {
+	counts := s.RunCounts(r.Job, r.Number)
+	if r.Final != nil {
+		counts = *r.Final
+	}
+	switch r.State {
+	case RunFinished:
+		return JobFinished, counts
+	case RunFailed:
+		return JobFailed, counts
+	case RunStopping, RunStopped, RunSkipped:
+		return JobStopped, counts
+	}
+	counts.Pending += max(r.Instances-counts.Holders, 0)
+	if counts.Launched > 0 || counts.Retried > 0 {
+		return JobRunning, counts
+	}
+	return JobPending, counts
+}
+
+// StepProgress returns the state and counts of one stage of a run. Once the run's tasks are
+// pruned, only the steps of a finished run are still known.
+func (s *State) StepProgress(r *Run, step int32, stage *job.Stage) (JobState, Counts) {
+	counts := s.StageCounts(StageKey{r.Job, r.Number, step})
+	if r.Final != nil && r.State == RunFinished {
+		counts = Counts{Finished: r.Size(stage)}
+	}
+	switch {
+	case counts.Finished >= r.Size(stage):
+		return JobFinished, counts
+	case counts.Live() == 0 && counts.Holders > counts.Finished:
+		return JobFailed, counts
+	case r.State.Ended():
+		return JobStopped, counts
+	case counts.Launched > 0:
+		return JobRunning, counts
+	}
+	return JobPending, counts
+}

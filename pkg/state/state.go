@@ -1,0 +1,153 @@
+// Package state holds Berth's records with their indexes, and their stored form.
+//
+// Records are immutable: to change one, apply a changed copy. A State has one writer, and
+// Snapshot gives other goroutines a view that costs nothing to make and never changes.
+package state
+
+import (
+	"iter"
+
+	"github.com/tidwall/btree"
+)
+
+// Record is anything that is stored: *Job, *Version, *Run, *Task, *Agent, *Intent, *Event, *Receipt, *Control or *Clock.
+type Record interface {
+	storeKey() string
+	putInto(*State)
+	deleteFrom(*State)
+}
+
+// Change puts or deletes one record.
+type Change struct {
+	Record Record
+	Delete bool
+}
+
+// State is every record at one moment.
+type State struct {
+	control *Control
+	clock   Time
+
+	jobs     tree[*Job]
+	named    btree.Map[string, *Job]
+	versions tree[*Version]
+	runs     tree[*Run]
+
+	tasks   tree[*Task]
+	onAgent tree[*Task]
+	counts  tree[stageCounts]
+	total   Counts
+	usage   btree.Map[string, Usage]
+
+	agents  btree.Map[string, *Agent]
+	onHost  tree[*Agent]
+	inRack  tree[*Agent]
+	intents tree[*Intent]
+
+	events   btree.Map[uint64, *Event]
+	receipts btree.Map[string, *Receipt]
+	byAge    tree[*Receipt]
+
+	damaged  btree.Map[string, string]
+	parts    btree.Map[string, []byte] // of versions whose head has not arrived
+	endpoint uint64
+}
+
+// New returns an empty state.
+func New() *State {
+	return &State{
+		control: &Control{},
+		jobs:    newTree(func(a, b *Job) bool { return a.Key.Compare(b.Key) < 0 }),
+		versions: newTree(func(a, b *Version) bool {
+			return StageKey{Job: a.Job, Run: a.Number}.Compare(StageKey{Job: b.Job, Run: b.Number}) < 0
+		}),
+		runs: newTree(func(a, b *Run) bool {
+			return StageKey{Job: a.Job, Run: a.Number}.Compare(StageKey{Job: b.Job, Run: b.Number}) < 0
+		}),
+		tasks: newTree(func(a, b *Task) bool { return a.ID.Compare(&b.ID) < 0 }),
+		onAgent: newTree(func(a, b *Task) bool {
+			if a.Agent != b.Agent {
+				return a.Agent < b.Agent
+			}
+			return a.ID.Compare(&b.ID) < 0
+		}),
+		counts: newTree(func(a, b stageCounts) bool { return a.key.Compare(b.key) < 0 }),
+		onHost: newTree(func(a, b *Agent) bool { return pairLess(a.Host, b.Host, a.ID, b.ID) }),
+		inRack: newTree(func(a, b *Agent) bool { return pairLess(a.Rack, b.Rack, a.ID, b.ID) }),
+		intents: newTree(func(a, b *Intent) bool {
+			return pairLess(a.Target.Scope, b.Target.Scope, a.Target.Name, b.Target.Name)
+		}),
+		byAge: newTree(func(a, b *Receipt) bool { return pairLess(a.At, b.At, a.ID, b.ID) }),
+	}
+}
+
+// Snapshot returns an independent copy in constant time. It counts as a write to s, though s may be read meanwhile.
+func (s *State) Snapshot() *State {
+	return &State{
+		control: s.control, clock: s.clock, total: s.total, endpoint: s.endpoint,
+		jobs: s.jobs.copy(), named: *s.named.Copy(), versions: s.versions.copy(), runs: s.runs.copy(),
+		tasks: s.tasks.copy(), onAgent: s.onAgent.copy(), counts: s.counts.copy(), usage: *s.usage.Copy(),
+		agents: *s.agents.Copy(), onHost: s.onHost.copy(), inRack: s.inRack.copy(), intents: s.intents.copy(),
+		events: *s.events.Copy(), receipts: *s.receipts.Copy(), byAge: s.byAge.copy(),
+		damaged: *s.damaged.Copy(), parts: *s.parts.Copy(),
+	}
+}
+
+// Apply makes one change.
+func (s *State) Apply(c Change) {
+	if c.Delete {
+		c.Record.deleteFrom(s)
+	} else {
+		c.Record.putInto(s)
+	}
+}
+
+// Control returns the cluster's record. It is never nil.
+func (s *State) Control() *Control { return s.control }
+
+func (c *Control) putInto(s *State)    { s.control = c }
+func (c *Control) deleteFrom(s *State) { s.control = &Control{} }
+
+// Clock returns the stored time.
+func (s *State) Clock() Time { return s.clock }
+
+func (c *Clock) putInto(s *State)    { s.clock = c.Now }
+func (c *Clock) deleteFrom(s *State) { s.clock = 0 }
+
+// Events yields the events after a sequence number, oldest first.
+func (s *State) Events(after uint64) iter.Seq[*Event] { return valuesFrom(&s.events, after+1) }
+
+// EventRange returns the oldest and newest sequence numbers kept, or zeros.
+func (s *State) EventRange() (first, last uint64) {
+	first, _, _ = s.events.Min()
+	last, _, _ = s.events.Max()
+	return first, last
+}
+
+func (e *Event) putInto(s *State)    { s.events.Set(e.Seq, e) }
+func (e *Event) deleteFrom(s *State) { s.events.Delete(e.Seq) }
+
+// Receipt returns the receipt of a request, or nil.
+func (s *State) Receipt(id string) *Receipt {
+	r, _ := s.receipts.Get(id)
+	return r
+}
+
+// OldestReceipt returns the oldest receipt, or nil, and how many there are.
+func (s *State) OldestReceipt() (*Receipt, int) {
+	r, _ := s.byAge.Min()
+	return r, s.byAge.Len()
+}
+
+func (r *Receipt) putInto(s *State) {
+	if old, had := s.receipts.Set(r.ID, r); had {
+		s.byAge.Delete(old)
+	}
+	s.byAge.Set(r)
+}
+
+func (r *Receipt) deleteFrom(s *State) {
+	if old, had := s.receipts.Delete(r.ID); had {
+		s.byAge.Delete(old)
+	}
+}

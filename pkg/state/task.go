@@ -1,0 +1,180 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/resource"
+)
+
+// TaskState is where a task is in its life. The numbers are stored.
+type TaskState uint8
+
+// The task states. Those from Finished on are final.
+const (
+	Pending TaskState = iota
+	Launching
+	Running
+	Killing // out of the endpoint list; the KILL goes at KillAt. Never taken back
+	Unreachable
+	Finished
+	Failed
+	Killed
+	Lost
+)
+
+var taskStateNames = []string{"pending", "launching", "running", "killing", "unreachable", "finished", "failed", "killed", "lost"}
+
+func (s TaskState) String() string { return taskStateNames[s] }
+
+// TaskStateNames lists the states' names in order.
+func TaskStateNames() []string { return slices.Clone(taskStateNames) }
+
+// ParseTaskState is the inverse of String.
+func ParseTaskState(name string) (TaskState, bool) {
+	i := slices.Index(taskStateNames, name)
+	return TaskState(max(i, 0)), i >= 0
+}
+
+// Ended reports whether the state is final.
+func (s TaskState) Ended() bool { return s >= Finished }
+
+// Placed reports whether a task in this state may be using an agent.
+func (s TaskState) Placed() bool { return s != Pending && !s.Ended() }
+
+// Health is the last result of a task's health check. The numbers are stored.
+type Health uint8
+
+// The health values.
+const (
+	Unchecked Health = iota // the task has no check
+	Awaited                 // it has one, with no result yet
+	Healthy
+	Unhealthy
+)
+
+// Cause is why Berth moves or kills a task. The numbers are stored.
+type Cause uint8
+
+// The causes.
+const (
+	NoCause Cause = iota
+	ByDeploy
+	ByDecommission
+	ByRebalance
+	ByUnreachable
+	ByHealth
+	ByScale
+	ByStop
+	ByOperator
+	ByDeadline
+	ByTimeout
+	ByCancel // its move was called off
+)
+
+var causeNames = []string{"", "deploy", "decommission", "rebalance", "unreachable", "unhealthy", "scale", "stop", "operator", "deadline", "timeout", "cancelled"}
+
+func (c Cause) String() string { return causeNames[c] }
+
+// Task is one launch of one instance, from the moment that it waits.
+type Task struct {
+	ID      TaskID
+	Version int32 // of the job's spec
+	Round   int32 // the run's Round when the task was made
+
+	State  TaskState
+	Health Health
+	Cause  Cause
+	// Recovery marks a task that replaces one that failed or was lost. It goes ahead of new work.
+	Recovery bool
+	// Released marks a task that no longer holds its slot: another took over, or the slot was given up.
+	Released bool
+	// Begun is set once an executor has reported on the task, after which it cannot count as never started.
+	Begun bool
+	// Local is set if the task was placed on one of its preferred hosts.
+	Local bool
+
+	Retries  int32 // used by earlier attempts
+	Failures int32 // in a row before this task; sets its backoff
+
+	Need     resource.Amounts
+	Agent    string
+	Host     string
+	Rack     string
+	Ports    []uint16 // on the host, in the spec's order
+	Executor string   // empty unless shared
+	Message  string   // why it ended; while pending, why its predecessor did
+
+	CreatedAt  Time
+	NotBefore  Time // the end of its backoff
+	LaunchedAt Time
+	StartedAt  Time
+	ChangedAt  Time // the last change of State or Health; so, the end of an ended task
+	KillAt     Time
+}
+
+// Ready reports whether the task runs and passes its health check, if it has one.
+func (t *Task) Ready() bool {
+	return t.State == Running && (t.Health == Unchecked || t.Health == Healthy)
+}
+
+// Leaving reports whether a placed task is on its way out, so that balance ignores it.
+func (t *Task) Leaving() bool { return t.Released || t.State == Killing }
+
+// Batch reports whether the task belongs to a run, and so ends by itself.
+func (t *Task) Batch() bool { return t.ID.Run > 0 }
+
+// Counts tallies tasks. A batch attempt that was followed by another counts only as Retried.
+type Counts struct {
+	Pending     int32 `json:"pending,omitempty"`
+	Launching   int32 `json:"launching,omitempty"`
+	Running     int32 `json:"running,omitempty"`
+	Healthy     int32 `json:"healthy,omitempty"` // see Task.Ready
+	Unhealthy   int32 `json:"unhealthy,omitempty"`
+	Killing     int32 `json:"killing,omitempty"`
+	Unreachable int32 `json:"unreachable,omitempty"`
+	Finished    int32 `json:"finished,omitempty"`
+	Failed      int32 `json:"failed,omitempty"`
+	Killed      int32 `json:"killed,omitempty"`
+	Lost        int32 `json:"lost,omitempty"`
+	Retried     int32 `json:"retried,omitempty"`
+	Holders     int32 `json:"holders,omitempty"`  // tasks that are not Released
+	Launched    int32 `json:"launched,omitempty"` // holders that were placed
+	Local       int32 `json:"local,omitempty"`    // holders that were placed on a preferred host
+}
+
+// Placed counts the tasks that may be using an agent.
+func (c Counts) Placed() int32 { return c.Launching + c.Running + c.Killing + c.Unreachable }
+
+// Live counts the tasks that have not ended.
+func (c Counts) Live() int32 { return c.Pending + c.Placed() }
+
+// Records counts every task.
+func (c Counts) Records() int32 {
+	return c.Live() + c.Finished + c.Failed + c.Killed + c.Lost + c.Retried
+}
+
+func (c *Counts) add(t *Task, n int32) {
+	if t == nil {
+		return
+	}
+	if t.Released && t.Batch() && t.State.Ended() {
+		c.Retried += n
+		return
+	}
+	*[...]*int32{&c.Pending, &c.Launching, &c.Running, &c.Killing, &c.Unreachable, &c.Finished, &c.Failed, &c.Killed, &c.Lost}[t.State] += n
+	if t.Ready() {
+		c.Healthy += n
+	} else if t.State == Running && t.Health == Unhealthy {
+		c.Unhealthy += n
+	}
+	if t.Released {
+		return
+	}
+	c.Holders += n
+	if t.LaunchedAt != 0 {
+		c.Launched += n
+	}
+	if t.Local {
+		c.Local += n
+	}
+}
