@@ -1,0 +1,104 @@
+package election
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+
+	"github.com/berth-scheduler/berth/store"
+	"github.com/berth-scheduler/berth/store/etcd"
+)
+
+// The registry only informs people and handovers, so its lease decides no election.
+const (
+	registrationTTL = 10 * time.Second
+	renewInterval   = 2 * time.Second
+	leaveTimeout    = time.Second
+)
+
+var errLeaseExpired = errors.New("the registration's lease has expired")
+
+// Replicas lists the registered replicas by ID. One that was killed stays for some seconds.
+func (e *Election) Replicas(ctx context.Context) ([]Replica, error) {
+	ctx, cancel := e.etcd.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := e.etcd.Read(ctx, etcd.GetPrefix(e.etcd.Key(store.ReplicasPrefix)))
+	if err != nil {
+		return nil, err
+	}
+	var replicas []Replica
+	for _, kv := range etcd.Found(resp, 0) {
+		var replica Replica
+		if err := json.Unmarshal(kv.Value, &replica); err != nil {
+			e.log.Warn("ignoring an unreadable registration", "key", string(kv.Key), "error", err)
+			continue
+		}
+		replicas = append(replicas, replica)
+	}
+	return replicas, nil
+}
+
+func (e *Election) stayRegistered(ctx context.Context) {
+	var lease int64
+	for pause := time.Duration(0); e.etcd.Pause(ctx, pause); {
+		var err error
+		if lease != 0 {
+			err = e.renew(ctx, lease)
+		}
+		if lease == 0 || errors.Is(err, errLeaseExpired) {
+			lease, err = e.register(ctx)
+		}
+		if pause = renewInterval; err != nil {
+			e.log.Debug("cannot register this replica", "error", err)
+			pause = renewInterval / 4
+		}
+	}
+	ctx, cancel := e.etcd.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer cancel()
+	// If this fails, the lease expires.
+	_, _ = e.etcd.Txn(ctx, &pb.TxnRequest{
+		Compare: []*pb.Compare{etcd.Holds(e.registryKey(), encode(e.self))},
+		Success: []*pb.RequestOp{etcd.Delete(e.registryKey())},
+	})
+}
+
+func (e *Election) registryKey() string { return e.etcd.Key(store.ReplicasPrefix + e.self.ID) }
+
+func (e *Election) register(ctx context.Context) (lease int64, err error) {
+	ctx, cancel := e.etcd.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	grant, err := etcd.Call(ctx, e.etcd, 0, func(ctx context.Context, conn *grpc.ClientConn) (*pb.LeaseGrantResponse, error) {
+		return pb.NewLeaseClient(conn).LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(e.etcd.Scaled(registrationTTL).Seconds())})
+	})
+	if err != nil {
+		return 0, err
+	}
+	put := etcd.PutLeased(e.registryKey(), encode(e.self), grant.ID)
+	if _, err := e.etcd.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{put}}); err != nil {
+		return 0, err
+	}
+	return grant.ID, nil
+}
+
+func (e *Election) renew(ctx context.Context, lease int64) error {
+	ctx, cancel := e.etcd.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := etcd.Call(ctx, e.etcd, 0, func(ctx context.Context, conn *grpc.ClientConn) (*pb.LeaseKeepAliveResponse, error) {
+		stream, err := pb.NewLeaseClient(conn).LeaseKeepAlive(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err := stream.Send(&pb.LeaseKeepAliveRequest{ID: lease}); err != nil {
+			return nil, err
+		}
+		return stream.Recv()
+	})
+	if err == nil && resp.TTL <= 0 {
+		return errLeaseExpired
+	}
+	return err
+}
