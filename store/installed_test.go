@@ -1,0 +1,92 @@
+package store_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"testing"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/berth-scheduler/berth/internal/etcdtest"
+	"github.com/berth-scheduler/berth/store"
+	"github.com/berth-scheduler/berth/store/etcd"
+)
+
+func startInstalledEtcd(t *testing.T) *etcd.Client {
+	binary, err := exec.LookPath("etcd")
+	if err != nil {
+		t.Skip("no etcd is installed; on Debian, install etcd-server")
+	}
+	url, peer := "http://"+etcdtest.FreeAddress(t), "http://"+etcdtest.FreeAddress(t)
+	server := exec.CommandContext(t.Context(), binary, "--data-dir", t.TempDir(), "--quota-backend-bytes", fmt.Sprint(smallQuota),
+		"--listen-client-urls", url, "--advertise-client-urls", url, "--listen-peer-urls", peer,
+		"--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer, "--heartbeat-interval", "10", "--election-timeout", "100")
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Wait() })
+	client := etcdtest.Open(t, etcd.Config{Endpoints: []string{url}})
+	etcdtest.Eventually(t, "etcd serves", func() bool {
+		_, err := store.New(client).Latest(t.Context())
+		return err == nil
+	})
+	return client
+}
+
+func TestTheStoreWorksOnTheInstalledEtcd(t *testing.T) {
+	t.Parallel()
+	client := startInstalledEtcd(t)
+	var r replica
+	stop := r.follow(t, client)
+	r.reach(t, store.Position{})
+	old := takeOver(t, client)
+	want := r.reach(t, must(old.Commit(t.Context(), manyKeys(5000, 1)))(t))
+	if stop(); len(want) != 5000 {
+		t.Fatalf("%d keys were mirrored", len(want))
+	}
+	takeOver(t, client)
+	if _, err := old.Commit(t.Context(), nil); !errors.Is(err, store.ErrFenced) {
+		t.Fatalf("a deposed writer got %v", err)
+	}
+	if err := restore(t, client, backup(t, client), true); err != nil {
+		t.Fatal(err)
+	}
+	wantRestored(t, client, want)
+	recoversFromOldRevisions(t, client)
+}
+
+func TestAUserWithRightsToThePrefixAloneCanUseTheStore(t *testing.T) {
+	t.Parallel()
+	endpoints := etcdtest.Start(t, 1).Endpoints()
+	enableAuth(t, endpoints)
+	client := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, Username: "berth", Password: "secret"})
+	var r replica
+	r.follow(t, client)
+	r.reach(t, store.Position{})
+	r.reach(t, commit(t, takeOver(t, client), set("a", "1")))
+	if _, err := client.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{etcd.Put("/other", nil)}}); !errors.Is(err, rpctypes.ErrPermissionDenied) {
+		t.Fatalf("a write outside the prefix gave %v", err)
+	}
+	wrong := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, Username: "berth", Password: "wrong"})
+	if _, err := store.New(wrong).Latest(t.Context()); !errors.Is(err, rpctypes.ErrAuthFailed) {
+		t.Fatalf("a wrong password gave %v", err)
+	}
+}
+
+func enableAuth(t *testing.T, endpoints []string) {
+	admin := must(clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()}))(t)
+	defer admin.Close()
+	ctx := context.Background()
+	for _, name := range []string{"root", "berth"} {
+		must(admin.RoleAdd(ctx, name))(t)
+		must(admin.UserAdd(ctx, name, "secret"))(t)
+		must(admin.UserGrantRole(ctx, name, name))(t)
+	}
+	must(admin.RoleGrantPermission(ctx, "berth", etcd.DefaultPrefix, string(etcd.PrefixEnd(etcd.DefaultPrefix)), clientv3.PermissionType(clientv3.PermReadWrite)))(t)
+	must(admin.AuthEnable(ctx))(t)
+}
