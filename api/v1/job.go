@@ -1,0 +1,205 @@
+package v1
+
+import (
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+)
+
+// JobState is the state of a job or of a step.
+type JobState string
+
+// The job states.
+const (
+	JobPending  JobState = "pending"
+	JobRunning  JobState = "running"
+	JobFinished JobState = "finished"
+	JobFailed   JobState = "failed"
+	JobStopped  JobState = "stopped"
+)
+
+// JobQuery selects jobs.
+type JobQuery struct {
+	Page
+	Prefix string   `query:"prefix" doc:"Only jobs whose names start with this."`
+	Kind   job.Kind `query:"kind" enum:"service,batch,workflow"`
+	State  JobState `query:"state" enum:"pending,running,finished,failed,stopped"`
+	Brief  bool     `query:"brief" doc:"Leave out the specs."`
+}
+
+// Job is a job with its progress. For batch work, State and Counts are those of the current run.
+type Job struct {
+	Name      string    `json:"name"`
+	Kind      job.Kind  `json:"kind"`
+	State     JobState  `json:"state" enum:"pending,running,finished,failed,stopped"`
+	Spec      *job.Spec `json:"spec,omitempty"`
+	Version   int       `json:"version"`
+	Tag       string    `json:"tag" doc:"The ETag, for If-Match."`
+	Instances int       `json:"instances" doc:"For a workflow, the sum over its steps."`
+	Counts    Counts    `json:"counts"`
+	// Waiting is empty in the answer to a write, and when WaitingUnknown is set.
+	Waiting        []Waiting `json:"waiting"`
+	WaitingUnknown bool      `json:"waiting_unknown,omitempty" doc:"The leader did not say in time why tasks wait."`
+	BelowBudget    bool      `json:"below_budget,omitempty" doc:"Fewer instances are healthy than the budget allows."`
+	Deploy         *Deploy   `json:"deploy,omitempty" doc:"The latest; absent while a service has its first version."`
+	Run            int       `json:"run,omitempty" doc:"The number of the current run."`
+	NextRun        time.Time `json:"next_run,omitzero"`
+	Locality       *Locality `json:"locality,omitempty" doc:"Present if the job prefers hosts."`
+	CreatedAt      time.Time `json:"created_at,omitzero"`
+	UpdatedAt      time.Time `json:"updated_at,omitzero"`
+}
+
+// Counts tallies tasks. Healthy and Unhealthy are parts of Running; a task without a health check counts as healthy.
+type Counts struct {
+	Pending     int `json:"pending"`
+	Launching   int `json:"launching"`
+	Running     int `json:"running"`
+	Healthy     int `json:"healthy"`
+	Unhealthy   int `json:"unhealthy"`
+	Killing     int `json:"killing"`
+	Unreachable int `json:"unreachable"`
+	Finished    int `json:"finished"`
+	Failed      int `json:"failed"`
+	Killed      int `json:"killed"`
+	Lost        int `json:"lost"`
+	Retried     int `json:"retried" doc:"Batch attempts that another followed."`
+}
+
+// Locality is the share of placed tasks that got one of their preferred hosts.
+type Locality struct {
+	Local  int     `json:"local"`
+	Placed int     `json:"placed"`
+	Share  float64 `json:"share" minimum:"0" maximum:"1"`
+}
+
+// DeployState is how far a deploy has come.
+type DeployState string
+
+// The deploy states.
+const (
+	Deploying    DeployState = "deploying"
+	Deployed     DeployState = "deployed"
+	RollingBack  DeployState = "rolling_back"
+	RolledBack   DeployState = "rolled_back"
+	DeployPaused DeployState = "paused" // it failed, and outdated tasks stay
+)
+
+// Deploy is a service's change from one version to another.
+type Deploy struct {
+	State     DeployState `json:"state" enum:"deploying,deployed,rolling_back,rolled_back,paused"`
+	From      int         `json:"from"`
+	To        int         `json:"to" doc:"During and after a rollback, still the version that failed."`
+	Updated   int         `json:"updated" doc:"Healthy tasks of the wanted version. Counted until the deploy is over."`
+	Outdated  int         `json:"outdated" doc:"Live tasks of other versions. Counted until the deploy is over."`
+	Proven    int         `json:"proven" doc:"Instances that stayed healthy for min_healthy."`
+	Message   string      `json:"message,omitempty"`
+	StartedAt time.Time   `json:"started_at,omitzero"`
+	Deadline  time.Time   `json:"deadline,omitzero"`
+}
+
+// JobResult answers a write to a job.
+type JobResult struct {
+	Job
+	Changed    bool        `json:"changed"`
+	Created    bool        `json:"created"`
+	StartedRun int         `json:"started_run,omitempty" doc:"The run that this request started or continued."`
+	Preview    *JobPreview `json:"preview,omitempty" doc:"Present for a dry run."`
+}
+
+// JobPreview is what storing a spec would do.
+type JobPreview struct {
+	Diff  []Change  `json:"diff"`
+	Start int       `json:"start" doc:"Tasks that would start."`
+	Stop  int       `json:"stop" doc:"Tasks that would stop."`
+	Fits  bool      `json:"fits"`
+	Unfit []Waiting `json:"unfit"`
+}
+
+// Change is one field that differs between two specs. A side that lacks the field is empty.
+type Change struct {
+	Path string `json:"path"`
+	Old  string `json:"old"`
+	New  string `json:"new"`
+}
+
+// JobVerb is something to do to a job, and the last part of its route.
+type JobVerb string
+
+// The job verbs.
+const (
+	Scale     JobVerb = "scale"
+	Restart   JobVerb = "restart"
+	Rebalance JobVerb = "rebalance"
+	Rollback  JobVerb = "rollback"
+	Stop      JobVerb = "stop"
+	Start     JobVerb = "start"
+	Trigger   JobVerb = "trigger"
+	Retry     JobVerb = "retry"
+)
+
+// ScaleRequest is the body of scale.
+type ScaleRequest struct {
+	Note
+	Instances int `json:"instances" minimum:"0" maximum:"1000000"`
+}
+
+// RollbackRequest is the body of rollback.
+type RollbackRequest struct {
+	Note
+	Version int `json:"version,omitempty" minimum:"0" maximum:"2147483647" doc:"Default: the latest version that differs from the current one."`
+}
+
+// RetryRequest is the body of retry.
+type RetryRequest struct {
+	Note
+	Run int `json:"run,omitempty" minimum:"0" maximum:"2147483647" doc:"Default: the current run."`
+}
+
+// Version is one spec in a job's history.
+type Version struct {
+	Number    int       `json:"number"`
+	Current   bool      `json:"current"`
+	Origin    string    `json:"origin" doc:"What made it, such as an update or a rollback."`
+	Actor     string    `json:"actor,omitempty"`
+	CreatedAt time.Time `json:"created_at,omitzero"`
+	Diff      []Change  `json:"diff" doc:"From the kept version before it."`
+	Spec      *job.Spec `json:"spec,omitempty" doc:"Left out of lists."`
+}
+
+// RunState is how far a run has come.
+type RunState string
+
+// The run states.
+const (
+	RunQueued   RunState = "queued"
+	RunRunning  RunState = "running"
+	RunStopping RunState = "stopping"
+	RunFinished RunState = "finished"
+	RunFailed   RunState = "failed"
+	RunStopped  RunState = "stopped"
+	RunSkipped  RunState = "skipped"
+)
+
+// Run is one execution of a batch job or workflow.
+type Run struct {
+	Number      int       `json:"number"`
+	Version     int       `json:"version"`
+	State       RunState  `json:"state" enum:"queued,running,stopping,finished,failed,stopped,skipped"`
+	Counts      Counts    `json:"counts"`
+	Locality    *Locality `json:"locality,omitempty"`
+	Steps       []RunStep `json:"steps,omitempty" doc:"Of a workflow."`
+	Actor       string    `json:"actor,omitempty"`
+	Message     string    `json:"message,omitempty"`
+	ScheduledAt time.Time `json:"scheduled_at,omitzero"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	EndedAt     time.Time `json:"ended_at,omitzero"`
+}
+
+// RunStep is the progress of one step in one run.
+type RunStep struct {
+	Name      string   `json:"name"`
+	Needs     []string `json:"needs,omitempty"`
+	State     JobState `json:"state" enum:"pending,running,finished,failed,stopped"`
+	Instances int      `json:"instances"`
+	Counts    Counts   `json:"counts"`
+}

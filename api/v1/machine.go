@@ -1,0 +1,194 @@
+package v1
+
+import "time"
+
+// MachineState is the state of an agent or rack.
+type MachineState string
+
+// The states of agents and racks.
+const (
+	Active          MachineState = "active"
+	Frozen          MachineState = "frozen"
+	Decommissioning MachineState = "decommissioning"
+	Decommissioned  MachineState = "decommissioned"
+	Dead            MachineState = "dead"
+)
+
+// AgentQuery selects agents.
+type AgentQuery struct {
+	Page
+	Rack  string       `query:"rack"`
+	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
+}
+
+// RackQuery selects racks.
+type RackQuery struct {
+	Page
+	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
+}
+
+// Agent is one registration of a host with Mesos.
+type Agent struct {
+	ID          string              `json:"id"`
+	Host        string              `json:"host"`
+	Rack        string              `json:"rack"`
+	State       MachineState        `json:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
+	IP          string              `json:"ip,omitempty"`
+	Attributes  map[string][]string `json:"attributes,omitempty"`
+	Liveness    string              `json:"liveness,omitempty" enum:"alive,missing,gone" doc:"A missing agent may return; a gone one will not."`
+	Since       time.Time           `json:"since,omitzero" doc:"Of liveness."`
+	Deactivated bool                `json:"deactivated,omitempty" doc:"Mesos itself offers nothing of the agent."`
+	Maintenance *Window             `json:"maintenance,omitempty"`
+	Tasks       int                 `json:"tasks"`
+	Total       Resources           `json:"total"`
+	Used        Resources           `json:"used" doc:"By Berth's tasks."`
+	Intent      *Intent             `json:"intent,omitempty" doc:"The host's own or its rack's, whichever asks more. It stays while the agent is dead."`
+	Drain       *Drain              `json:"drain,omitempty"`
+}
+
+// Window is a Mesos maintenance window.
+type Window struct {
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end,omitzero"`
+}
+
+// Rack sums up the agents that share a rack name.
+type Rack struct {
+	ID     string        `json:"id"`
+	State  MachineState  `json:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
+	Agents MachineCounts `json:"agents"`
+	Tasks  int           `json:"tasks"`
+	Total  Resources     `json:"total" doc:"Of its live agents."`
+	Used   Resources     `json:"used" doc:"By Berth's tasks."`
+	Intent *Intent       `json:"intent,omitempty" doc:"It stays while the rack is dead."`
+	Drain  *Drain        `json:"drain,omitempty"`
+}
+
+// MachineCounts tallies agents or racks by state.
+type MachineCounts struct {
+	Total           int `json:"total"`
+	Active          int `json:"active"`
+	Frozen          int `json:"frozen"`
+	Decommissioning int `json:"decommissioning"`
+	Decommissioned  int `json:"decommissioned"`
+	Dead            int `json:"dead"`
+}
+
+// Intent is what an operator, or a maintenance window, wants of a host or rack.
+type Intent struct {
+	Want           MachineVerb `json:"want" enum:"freeze,decommission"`
+	Scope          string      `json:"scope" enum:"host,rack,maintenance"`
+	Actor          string      `json:"actor,omitempty"`
+	Reason         string      `json:"reason,omitempty"`
+	Since          time.Time   `json:"since,omitzero"`
+	Deadline       time.Time   `json:"deadline,omitzero"`
+	OnDeadline     OnDeadline  `json:"on_deadline,omitempty" enum:"fail,kill"`
+	ForgetWhenGone bool        `json:"forget_when_gone,omitempty"`
+}
+
+// Drain is the progress of a decommission.
+type Drain struct {
+	Moved     int       `json:"moved" doc:"Zero for an agent that drains as part of its rack."`
+	Remaining int       `json:"remaining"`
+	Blocked   []Blocker `json:"blocked"`
+	// BlockedUnknown says that Blocked is empty because the leader was not heard.
+	BlockedUnknown bool    `json:"blocked_unknown,omitempty"`
+	Failed         bool    `json:"failed" doc:"The deadline passed with tasks left, and they stay."`
+	Foreign        Foreign `json:"foreign"`
+	Empty          bool    `json:"empty" doc:"No task of any framework is left."`
+}
+
+// Foreign describes other frameworks' tasks.
+type Foreign struct {
+	Counted bool     `json:"counted" doc:"Until this is set, count says nothing."`
+	Count   int      `json:"count"`
+	Names   []string `json:"names,omitempty" doc:"Of the first few, as FRAMEWORK/TASK."`
+}
+
+// Blocker is a job whose tasks keep a drain from ending.
+type Blocker struct {
+	Job string `json:"job"`
+	Waiting
+}
+
+// MachineVerb is something to do to agents or racks, and the last part of its route.
+type MachineVerb string
+
+// The machine verbs.
+const (
+	Decommission MachineVerb = "decommission"
+	Freeze       MachineVerb = "freeze"
+	Activate     MachineVerb = "activate"
+	Gone         MachineVerb = "gone"
+	Forget       MachineVerb = "forget"
+)
+
+// OnDeadline is what happens to a drain that runs out of time.
+type OnDeadline string
+
+// The deadline actions.
+const (
+	FailAtDeadline OnDeadline = "fail"
+	KillAtDeadline OnDeadline = "kill"
+)
+
+// MachineOptions is the optional body of an action on an agent or rack. All but the reason is for decommission alone.
+type MachineOptions struct {
+	Note
+	Deadline       string     `json:"deadline,omitempty" example:"30m" doc:"How long the drain may take."`
+	OnDeadline     OnDeadline `json:"on_deadline,omitempty" enum:"fail,kill" doc:"Default fail."`
+	ForgetWhenGone bool       `json:"forget_when_gone,omitempty" doc:"Forget it once it is empty and no longer registered."`
+	DryRun         bool       `json:"dry_run,omitempty" doc:"The same as the query parameter."`
+}
+
+// MachineRequest is the body of an action on several agents and racks, which acts on all or on none.
+type MachineRequest struct {
+	Agents []string `json:"agents,omitempty" maxItems:"10000" doc:"Host names or agent IDs."`
+	Racks  []string `json:"racks,omitempty" maxItems:"10000"`
+	MachineOptions
+}
+
+// MachineOutcome is what an action on agents or racks did.
+type MachineOutcome struct {
+	Changed bool          `json:"changed"`
+	Preview *DrainPreview `json:"preview,omitempty" doc:"Present for a dry run."`
+}
+
+// MachineResult answers a MachineRequest. What has been forgotten is left out.
+type MachineResult struct {
+	Agents []Agent `json:"agents"`
+	Racks  []Rack  `json:"racks"`
+	MachineOutcome
+}
+
+// AgentResult answers an action on one agent. One that has been forgotten has only its name, and is dead.
+type AgentResult struct {
+	Agent
+	MachineOutcome
+}
+
+// RackResult answers an action on one rack. One that has been forgotten has only its ID, and is dead.
+type RackResult struct {
+	Rack
+	MachineOutcome
+}
+
+// DrainPreview is what a decommission would do.
+type DrainPreview struct {
+	Fits      bool   `json:"fits"`
+	Moving    int    `json:"moving" doc:"Tasks whose replacements fit."`
+	Finishing int    `json:"finishing" doc:"Batch tasks, which are left to end."`
+	Unfit     int    `json:"unfit"`
+	Moves     []Move `json:"moves"`
+}
+
+// Move is what a drain would do with one task.
+type Move struct {
+	Task     string   `json:"task"`
+	Job      string   `json:"job"`
+	FromHost string   `json:"from_host"`
+	ToHost   string   `json:"to_host,omitempty"`
+	ToRack   string   `json:"to_rack,omitempty"`
+	Finishes bool     `json:"finishes,omitempty"`
+	Why      *Waiting `json:"why,omitempty" doc:"Present if its replacement would not fit."`
+}

@@ -1,0 +1,131 @@
+package v1
+
+import "time"
+
+// TaskState is where a task is in its life.
+type TaskState string
+
+// The task states.
+const (
+	TaskPending     TaskState = "pending"
+	TaskLaunching   TaskState = "launching"
+	TaskRunning     TaskState = "running"
+	TaskKilling     TaskState = "killing"
+	TaskUnreachable TaskState = "unreachable"
+	TaskFinished    TaskState = "finished"
+	TaskFailed      TaskState = "failed"
+	TaskKilled      TaskState = "killed"
+	TaskLost        TaskState = "lost"
+)
+
+// Ended reports whether the state is final.
+func (s TaskState) Ended() bool {
+	return s == TaskFinished || s == TaskFailed || s == TaskKilled || s == TaskLost
+}
+
+// TaskQuery selects tasks.
+type TaskQuery struct {
+	Page
+	Job   string    `query:"job"`
+	Run   int       `query:"run" minimum:"1" maximum:"2147483647" doc:"Needs job."`
+	Step  string    `query:"step" doc:"Needs job."`
+	State TaskState `query:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
+	Live  bool      `query:"live" doc:"Only tasks that have not ended."`
+	Host  string    `query:"host" doc:"A host name, or an agent's ID."`
+	Rack  string    `query:"rack"`
+}
+
+// Task is one launch of one instance.
+type Task struct {
+	ID       string    `json:"id"`
+	Job      string    `json:"job"`
+	Version  int       `json:"version"`
+	Run      int       `json:"run,omitempty"`
+	Step     string    `json:"step,omitempty"`
+	Instance int       `json:"instance"`
+	Attempt  int       `json:"attempt"`
+	State    TaskState `json:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
+	Healthy  bool      `json:"healthy" doc:"It runs and passes its health check, if it has one."`
+	Health   string    `json:"health,omitempty" enum:"awaited,healthy,unhealthy" doc:"The check's last result; absent without a check."`
+	Recovery bool      `json:"recovery" doc:"It replaces a task that failed or was lost."`
+	Local    bool      `json:"local,omitempty" doc:"It was placed on a preferred host."`
+
+	Agent     string    `json:"agent"`
+	Host      string    `json:"host"`
+	Rack      string    `json:"rack"`
+	Ports     []uint16  `json:"ports" doc:"Host ports, in the spec's order."`
+	Resources Resources `json:"resources"`
+	Executor  string    `json:"executor,omitempty" doc:"The ID of its shared executor."`
+
+	Cause     string    `json:"cause,omitempty" doc:"Why Berth moves or kills it."`
+	Message   string    `json:"message,omitempty" doc:"Why it ended; while pending, why its predecessor did."`
+	CreatedAt time.Time `json:"created_at,omitzero"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	Timeline  []Moment  `json:"timeline,omitempty" doc:"Left out of lists."`
+}
+
+// Moment is one step of a task's life. It may lie ahead, as the end of a backoff does.
+type Moment struct {
+	At     time.Time `json:"at"`
+	What   string    `json:"what"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+// LogQuery selects a task's output.
+type LogQuery struct {
+	Stream string `query:"stream" enum:"stdout,stderr" doc:"Default stdout."`
+	Offset int64  `query:"offset" minimum:"0" doc:"The first byte."`
+	Tail   int    `query:"tail" minimum:"1" doc:"Start this many lines before the end, within the last MiB. Not with offset."`
+	Follow bool   `query:"follow" doc:"Keep sending until the task has ended."`
+}
+
+// EndpointQuery selects endpoints, and may wait for them to change.
+type EndpointQuery struct {
+	Job   string `query:"job"`
+	Limit int    `query:"limit" minimum:"1" doc:"Default: no limit."`
+	After string `query:"after" doc:"The cursor that the previous page gave as next."`
+	Tag   string `query:"tag" doc:"The tag of the list that the caller has. While it still holds, the answer waits, and then is 304."`
+	Wait  string `query:"wait" example:"30s" doc:"How long to wait with tag. Default 30s, at most 5m."`
+}
+
+// Endpoints lists the ready tasks of services.
+type Endpoints struct {
+	Items []Endpoint `json:"items"`
+	Next  string     `json:"next"`
+	Tag   string     `json:"tag" doc:"Names the whole list. It is the same on every replica."`
+}
+
+// Endpoint is a service's task that can take requests.
+type Endpoint struct {
+	Job        string            `json:"job"`
+	Task       string            `json:"task"`
+	Instance   int               `json:"instance"`
+	Version    int               `json:"version"`
+	Host       string            `json:"host"`
+	IP         string            `json:"ip" doc:"The agent's; empty if Mesos has not told it."`
+	Rack       string            `json:"rack"`
+	Ports      []uint16          `json:"ports" doc:"Host ports, in the spec's order."`
+	NamedPorts map[string]uint16 `json:"named_ports,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty"`
+}
+
+// Address returns the IP address if it is known, and otherwise the host name.
+func (e *Endpoint) Address() string {
+	if e.IP != "" {
+		return e.IP
+	}
+	return e.Host
+}
+
+// TargetQuery selects what Prometheus scrapes.
+type TargetQuery struct {
+	Job  string `query:"job"`
+	Port string `query:"port" doc:"The name of the port; tasks without it are left out. Default: each task's first port."`
+}
+
+// TargetGroup is one entry of Prometheus's HTTP service discovery.
+type TargetGroup struct {
+	Targets []string          `json:"targets"`
+	Labels  map[string]string `json:"labels"`
+}
