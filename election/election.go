@@ -67,8 +67,28 @@ type Leader struct {
 	Replica
 	// Token is new for each term. Replicas prove themselves to each other with it,
 	// so whoever may read the prefix in etcd counts as a replica.
-	Token string `json:"token"`
+	Token  string `json:"token"`
+	Origin Origin `json:"origin"`
 }
+
+// Origin tells how a term began.
+type Origin struct {
+	Cause Cause `json:"cause"`
+	// Previous is the ID of the leader before, if there was one.
+	Previous string `json:"previous,omitempty"`
+	// Silence is how long the previous leader had not been heard, if that is known.
+	Silence time.Duration `json:"silence,omitempty"`
+}
+
+// Cause is a way to become the leader.
+type Cause string
+
+// The causes.
+const (
+	Vacancy  Cause = "election"
+	Handover Cause = "handover"
+	Takeover Cause = "takeover"
+)
 
 // view is the election's keys as last seen.
 type view struct {
@@ -148,11 +168,11 @@ func (e *Election) update(change func(*view)) {
 	defer e.mu.Unlock()
 	v := &e.view
 	change(v)
-	if v.term != nil && v.term.token != v.leader.Token {
+	if v.term != nil && v.term.Token != v.leader.Token {
 		v.term.End()
 	}
-	if v.leader.Instance == e.self.Instance && (v.term == nil || v.term.token != v.leader.Token) {
-		v.term = newTerm(e, v.leader.Token, v.revision)
+	if v.leader.Instance == e.self.Instance && (v.term == nil || v.term.Token != v.leader.Token) {
+		v.term = newTerm(e, v.leader, v.revision)
 	}
 	close(v.changed)
 	v.changed = make(chan struct{})
@@ -172,7 +192,7 @@ func (e *Election) act(ctx context.Context) {
 		<-ctx.Done()
 	case v.revision == 0 || v.leader.Instance == e.self.Instance:
 		// Nobody leads: the key is absent, or names a term that this replica has ended.
-		e.claim(ctx, v.revision)
+		e.claim(ctx, v.revision, Origin{Cause: Vacancy, Previous: v.leader.ID})
 	default:
 		(&standby{Election: e, leader: v.leader, revision: v.revision}).run(ctx)
 	}
@@ -251,7 +271,9 @@ func (v *view) setLeader(kv *mvccpb.KeyValue) {
 }
 
 // leaderValue is the leader key's content for a new term of replica.
-func leaderValue(replica Replica) []byte { return encode(Leader{replica, rand.Text()}) }
+func leaderValue(replica Replica, origin Origin) []byte {
+	return encode(Leader{replica, rand.Text(), origin})
+}
 
 func encode[T Replica | Leader](record T) []byte {
 	value, _ := json.Marshal(record) // strings and numbers always encode

@@ -96,7 +96,7 @@ func settle(t *testing.T, nodes ...*node) (leader *node, standbys []*node) {
 			return false
 		}
 		leader, standbys = nodes[i], slices.Delete(slices.Clone(nodes), i, i+1)
-		return !slices.ContainsFunc(standbys, func(n *node) bool { return n.leads() || n.current().leader.Token != leader.term.Load().token })
+		return !slices.ContainsFunc(standbys, func(n *node) bool { return n.leads() || n.current().leader.Token != leader.term.Load().Token })
 	})
 	return leader, standbys
 }
@@ -208,7 +208,7 @@ func TestTheRegistryListsRunningReplicas(t *testing.T) {
 func TestHeartbeatsAreOnlyForThoseWhoKnowTheToken(t *testing.T) {
 	t.Parallel()
 	n, _ := settle(t, startNode(t, etcdtest.Start(t, 1), "only", 1))
-	for token, want := range map[string]int{"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, n.term.Load().token: http.StatusOK} {
+	for token, want := range map[string]int{"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, n.term.Load().Token: http.StatusOK} {
 		req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, n.server.URL+HeartbeatPath, nil)
 		req.RequestURI = ""
 		Leader{Token: token}.Sign(req)

@@ -109,8 +109,9 @@ func (s *standby) listenOnce(ctx context.Context) (beats int, err error) {
 	}
 	for buffer := make([]byte, 64); err == nil; quiet.Reset(limit) {
 		var n int
-		n, err = stream.Read(buffer)
-		beats += n
+		if n, err = stream.Read(buffer); n > 0 {
+			beats, s.heard = beats+n, time.Now()
+		}
 	}
 	if ctx.Err() != nil {
 		return beats, context.Cause(ctx)

@@ -29,6 +29,7 @@ type standby struct {
 	leader   Leader
 	revision int64
 	answered int
+	heard    time.Time // the last heartbeat
 }
 
 // run listens and challenges until ctx ends, which it does when the leader key changes.
@@ -86,7 +87,11 @@ func (s *standby) challenge(ctx context.Context, grace time.Duration) error {
 	unanswered, err := s.outwait(ctx, seen, newGrace(time.Now(), grace, resp.Header.RaftTerm, s.etcd.Scaled))
 	if unanswered {
 		s.log.Warn("the leader does not answer; taking over", "leader", s.leader.ID)
-		s.claim(ctx, s.revision, etcd.Unchanged(s.challengeKey, seen.challenge), etcd.Unchanged(s.commitKey, seen.commit))
+		origin := Origin{Cause: Takeover, Previous: s.leader.ID}
+		if !s.heard.IsZero() {
+			origin.Silence = time.Since(s.heard)
+		}
+		s.claim(ctx, s.revision, origin, etcd.Unchanged(s.challengeKey, seen.challenge), etcd.Unchanged(s.commitKey, seen.commit))
 	}
 	return err
 }
@@ -130,12 +135,12 @@ func (g *grace) over(now time.Time, raftTerm uint64) bool {
 
 // claim tries once to replace the leader key as of revision. Whether that worked, even
 // after an error, only the watch tells; claim gives it time to, and ends with ctx.
-func (e *Election) claim(ctx context.Context, revision int64, guards ...*pb.Compare) {
+func (e *Election) claim(ctx context.Context, revision int64, origin Origin, guards ...*pb.Compare) {
 	callCtx, cancel := e.etcd.WithTimeout(ctx, longGrace)
 	defer cancel()
 	_, err := e.etcd.Txn(callCtx, &pb.TxnRequest{
 		Compare: append(guards, etcd.Unchanged(e.leaderKey, revision)),
-		Success: []*pb.RequestOp{etcd.Put(e.leaderKey, leaderValue(e.self)), etcd.Delete(e.challengeKey)},
+		Success: []*pb.RequestOp{etcd.Put(e.leaderKey, leaderValue(e.self, origin)), etcd.Delete(e.challengeKey)},
 	})
 	if err != nil {
 		e.log.Debug("cannot claim leadership", "error", err)

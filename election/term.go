@@ -2,7 +2,6 @@ package election
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -20,11 +19,11 @@ const (
 
 // Term is one spell of leadership. It is safe for concurrent use.
 type Term struct {
+	Leader
 	// Fence guards the term's commits. Only they are sure that the term still lasts.
 	Fence store.Fence
 
 	election *Election
-	token    string
 	ended    context.Context
 	end      context.CancelFunc
 
@@ -34,10 +33,10 @@ type Term struct {
 	beat        chan struct{} // closed at each heartbeat
 }
 
-func newTerm(e *Election, token string, revision int64) *Term {
+func newTerm(e *Election, leader Leader, revision int64) *Term {
 	now := time.Now()
 	t := &Term{
-		Fence: store.Fence{Key: e.leaderKey, Revision: revision}, election: e, token: token,
+		Fence: store.Fence{Key: e.leaderKey, Revision: revision}, election: e, Leader: leader,
 		lastPulse: now, lastContact: now, beat: make(chan struct{}),
 	}
 	t.ended, t.end = context.WithCancel(context.Background())
@@ -70,10 +69,20 @@ func (t *Term) nextBeat() <-chan struct{} {
 	return t.beat
 }
 
+// Confirm returns nil if etcd shows that the term lasted until after the call began.
+func (t *Term) Confirm(ctx context.Context) error {
+	ctx, cancel := t.election.etcd.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := t.checkOnce(ctx, false); err != nil || t.live() {
+		return err
+	}
+	return store.ErrFenced
+}
+
 // HandOver ends the term and begins one for successor, with no election in between.
 // After an error the term is over all the same, and the standbys elect.
 func (t *Term) HandOver(ctx context.Context, successor Replica) error {
-	return t.leave(ctx, etcd.Put(t.Fence.Key, leaderValue(successor)))
+	return t.leave(ctx, etcd.Put(t.Fence.Key, leaderValue(successor, Origin{Cause: Handover, Previous: t.ID})))
 }
 
 // Vacate ends the term and removes the leader key, so that the next replica need not challenge.
@@ -118,13 +127,13 @@ func (t *Term) defend(ctx context.Context) {
 // check reads the election's keys, which the watch may be late with, and answers any challenge.
 func (t *Term) check(ctx context.Context, challenged bool) {
 	for ctx.Err() == nil && t.live() {
-		answer := challenged && !t.hung()
-		stillChallenged, err := t.checkOnce(ctx, answer)
+		callCtx, cancel := t.election.etcd.WithTimeout(ctx, checkTimeout)
+		stillChallenged, err := t.checkOnce(callCtx, challenged && !t.hung())
+		cancel()
 		switch {
-		case errors.Is(err, context.DeadlineExceeded):
-			challenged = challenged || t.election.current().challenged
 		case err != nil:
-			t.election.etcd.Pause(ctx, PulseInterval)
+			t.election.etcd.Pause(ctx, gracePoll)
+			challenged = challenged || t.election.current().challenged
 		case !stillChallenged || t.hung():
 			return
 		default:
@@ -135,8 +144,6 @@ func (t *Term) check(ctx context.Context, challenged bool) {
 
 func (t *Term) checkOnce(ctx context.Context, answer bool) (challenged bool, err error) {
 	e := t.election
-	ctx, cancel := e.etcd.WithTimeout(ctx, checkTimeout)
-	defer cancel()
 	op := etcd.Get(e.challengeKey)
 	if answer {
 		op = etcd.Delete(e.challengeKey)
