@@ -1,0 +1,94 @@
+package mesos
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// inverseOfferFilter spaces out inverse offers, which the master repeats however they are answered.
+const inverseOfferFilter = time.Minute
+
+// encoder turns one batch of the core's calls into messages. What it remembers, secrets included, ends with the batch.
+type encoder struct {
+	config    *Config
+	framework *pb.FrameworkID
+	// reject is told of each task that cannot be put together.
+	reject func(*state.Task, error)
+
+	blueprints map[*job.Stage]*blueprint
+	claims     claims
+}
+
+func (e *encoder) encode(call scheduler.Call) *pb.SchedulerCall {
+	out := &pb.SchedulerCall{FrameworkId: e.framework}
+	switch call := call.(type) {
+	case scheduler.Launch:
+		operations := e.operations(&call)
+		if len(operations) == 0 {
+			return e.encode(scheduler.Decline{Offers: call.Offers})
+		}
+		out.Type = pb.SchedulerCall_ACCEPT.Enum()
+		out.Accept = &pb.SchedulerCall_Accept{OfferIds: offerIDs(call.Offers...), Operations: operations, Filters: filter(0)}
+	case scheduler.Decline:
+		out.Type = pb.SchedulerCall_DECLINE.Enum()
+		out.Decline = &pb.SchedulerCall_Decline{OfferIds: offerIDs(call.Offers...), Filters: filter(call.Refuse)}
+	case scheduler.Suppress:
+		out.Type = pb.SchedulerCall_SUPPRESS.Enum()
+	case scheduler.Revive:
+		out.Type = pb.SchedulerCall_REVIVE.Enum()
+	case scheduler.Kill:
+		out.Type = pb.SchedulerCall_KILL.Enum()
+		out.Kill = &pb.SchedulerCall_Kill{TaskId: taskID(call.Task), AgentId: agentID(call.Agent)}
+	case scheduler.Acknowledge:
+		out.Type = pb.SchedulerCall_ACKNOWLEDGE.Enum()
+		out.Acknowledge = &pb.SchedulerCall_Acknowledge{TaskId: taskID(call.Task), AgentId: &pb.AgentID{Value: new(call.Agent)}, Uuid: call.UUID}
+	case scheduler.Reconcile:
+		out.Type, out.Reconcile = pb.SchedulerCall_RECONCILE.Enum(), &pb.SchedulerCall_Reconcile{}
+		for _, ref := range call.Tasks {
+			out.Reconcile.Tasks = append(out.Reconcile.Tasks, &pb.SchedulerCall_Reconcile_Task{TaskId: taskID(ref.Task), AgentId: agentID(ref.Agent)})
+		}
+	case scheduler.AnswerInverse:
+		answerInverse(out, call)
+	default:
+		panic(fmt.Sprintf("mesos: %T is not a call of the scheduler API", call))
+	}
+	return out
+}
+
+func answerInverse(out *pb.SchedulerCall, answer scheduler.AnswerInverse) {
+	ids, filters := offerIDs(answer.ID), filter(inverseOfferFilter)
+	if answer.Accept {
+		out.Type = pb.SchedulerCall_ACCEPT_INVERSE_OFFERS.Enum()
+		out.AcceptInverseOffers = &pb.SchedulerCall_AcceptInverseOffers{InverseOfferIds: ids, Filters: filters}
+	} else {
+		out.Type = pb.SchedulerCall_DECLINE_INVERSE_OFFERS.Enum()
+		out.DeclineInverseOffers = &pb.SchedulerCall_DeclineInverseOffers{InverseOfferIds: ids, Filters: filters}
+	}
+}
+
+func filter(refuse time.Duration) *pb.Filters {
+	return &pb.Filters{RefuseSeconds: new(refuse.Seconds())}
+}
+
+func offerIDs(ids ...string) []*pb.OfferID {
+	out := make([]*pb.OfferID, len(ids))
+	for i := range ids {
+		out[i] = &pb.OfferID{Value: &ids[i]}
+	}
+	return out
+}
+
+func taskID(id string) *pb.TaskID { return &pb.TaskID{Value: &id} }
+
+// agentID leaves an unknown agent out, because Mesos ignores a kill that names the wrong one.
+func agentID(id string) *pb.AgentID {
+	if id == "" {
+		return nil
+	}
+	return &pb.AgentID{Value: &id}
+}

@@ -1,0 +1,172 @@
+package mesos
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/resource"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// maxText bounds a text from Mesos that is stored. A failed fetch puts the fetcher's whole log in its message.
+const maxText = 1024
+
+// translator turns the events of one stream into the core's.
+type translator struct {
+	config  *Config
+	scheme  string
+	origins origins
+	emit    func(scheduler.Event)
+	// decline hands back an offer that cannot be read, which would otherwise stay held.
+	decline func(offer string)
+}
+
+// translate emits what is sound in an event, and returns an error for what is not.
+func (t *translator) translate(event *pb.SchedulerEvent) error {
+	switch event.GetType() {
+	case pb.SchedulerEvent_OFFERS:
+		return t.offers(event.GetOffers().GetOffers())
+	case pb.SchedulerEvent_UPDATE:
+		update, err := readUpdate(event.GetUpdate().GetStatus())
+		if err != nil {
+			return err
+		}
+		t.emit(update)
+	case pb.SchedulerEvent_RESCIND:
+		if event.Rescind == nil {
+			return errors.New("it names no offer")
+		}
+		t.emit(scheduler.Rescinded{Offer: event.Rescind.GetOfferId().GetValue()})
+	case pb.SchedulerEvent_INVERSE_OFFERS:
+		for _, o := range event.GetInverseOffers().GetInverseOffers() {
+			t.emit(scheduler.InverseOffered{ID: o.GetId().GetValue(), Agent: o.GetAgentId().GetValue(), Window: window(o.GetUnavailability())})
+		}
+	case pb.SchedulerEvent_FAILURE:
+		failure := event.GetFailure()
+		if failure.GetAgentId().GetValue() == "" {
+			return errors.New("it names no agent")
+		}
+		if failure.ExecutorId == nil { // an executor's tasks get updates of their own
+			t.emit(scheduler.AgentLost{Agent: failure.AgentId.GetValue()})
+		}
+	}
+	return nil
+}
+
+func (t *translator) offers(offers []*pb.Offer) error {
+	offered := scheduler.Offered{Offers: make([]scheduler.Offer, 0, len(offers))}
+	var problems []error
+	for _, o := range offers {
+		offer, err := t.offer(o)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("offer %q of host %q: %w", o.GetId().GetValue(), o.GetHostname(), err))
+			t.decline(o.GetId().GetValue())
+			continue
+		}
+		offered.Offers = append(offered.Offers, offer)
+	}
+	if len(offered.Offers) > 0 {
+		t.emit(offered)
+	}
+	return errors.Join(problems...)
+}
+
+func (t *translator) offer(o *pb.Offer) (scheduler.Offer, error) {
+	address := o.GetUrl().GetAddress()
+	at := endpoint{t.scheme, address.GetIp(), strconv.Itoa(int(address.GetPort()))}
+	agent, err := t.config.describe(o.GetAgentId().GetValue(), o.GetHostname(), o.GetAttributes(), at)
+	if err != nil {
+		return scheduler.Offer{}, err
+	}
+	agent.Maintenance = window(o.GetUnavailability())
+	pool := make(resource.Pool, 0, len(o.Resources))
+	for _, r := range o.Resources {
+		part, usable, err := readPart(r)
+		if usable {
+			part.Origin, err = t.origins.take(r)
+			pool = append(pool, part)
+		}
+		if err != nil {
+			return scheduler.Offer{}, err
+		}
+	}
+	role := t.config.Roles[0]
+	if o.AllocationInfo != nil {
+		role = o.AllocationInfo.GetRole()
+	}
+	return scheduler.Offer{Offer: placement.Offer{ID: o.GetId().GetValue(), Agent: agent.ID, Role: role, Pool: pool}, From: agent}, nil
+}
+
+var phases = map[pb.TaskState]scheduler.Phase{
+	pb.TaskState_TASK_STAGING:          scheduler.Staging,
+	pb.TaskState_TASK_STARTING:         scheduler.Starting,
+	pb.TaskState_TASK_RUNNING:          scheduler.Running,
+	pb.TaskState_TASK_KILLING:          scheduler.Killing,
+	pb.TaskState_TASK_UNREACHABLE:      scheduler.Unreachable,
+	pb.TaskState_TASK_UNKNOWN:          scheduler.Unknown,
+	pb.TaskState_TASK_FINISHED:         scheduler.Finished,
+	pb.TaskState_TASK_FAILED:           scheduler.Failed,
+	pb.TaskState_TASK_ERROR:            scheduler.Invalid,
+	pb.TaskState_TASK_KILLED:           scheduler.Killed,
+	pb.TaskState_TASK_DROPPED:          scheduler.Dropped,
+	pb.TaskState_TASK_GONE:             scheduler.Gone,
+	pb.TaskState_TASK_GONE_BY_OPERATOR: scheduler.GoneByOperator,
+	pb.TaskState_TASK_LOST:             scheduler.Lost,
+}
+
+func ended(s pb.TaskState) bool { return phases[s] >= scheduler.Finished }
+
+var reasons = map[pb.TaskStatus_Reason]scheduler.Because{
+	pb.TaskStatus_REASON_RECONCILIATION:                  scheduler.Reconciliation,
+	pb.TaskStatus_REASON_INVALID_OFFERS:                  scheduler.InvalidOffers,
+	pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY:     scheduler.OutOfMemory,
+	pb.TaskStatus_REASON_CONTAINER_PREEMPTED:             scheduler.Preempted,
+	pb.TaskStatus_REASON_AGENT_DISCONNECTED:              scheduler.AgentFault,
+	pb.TaskStatus_REASON_AGENT_DRAINING:                  scheduler.AgentFault,
+	pb.TaskStatus_REASON_AGENT_REMOVED:                   scheduler.AgentFault,
+	pb.TaskStatus_REASON_AGENT_REMOVED_BY_OPERATOR:       scheduler.AgentFault,
+	pb.TaskStatus_REASON_AGENT_RESTARTED:                 scheduler.AgentFault,
+	pb.TaskStatus_REASON_AGENT_UNKNOWN:                   scheduler.AgentFault,
+	pb.TaskStatus_REASON_EXECUTOR_REREGISTRATION_TIMEOUT: scheduler.AgentFault,
+}
+
+func readUpdate(status *pb.TaskStatus) (*scheduler.Update, error) {
+	task := status.GetTaskId().GetValue()
+	if task == "" {
+		return nil, errors.New("it names no task")
+	}
+	phase, known := phases[status.GetState()]
+	if !known {
+		return nil, fmt.Errorf("task %q is in the unknown state %d", task, status.GetState())
+	}
+	update := &scheduler.Update{Task: task, Agent: status.GetAgentId().GetValue(), Phase: phase, Message: clip(status.GetMessage())}
+	if status.Reason != nil {
+		update.Because = reasons[*status.Reason]
+	}
+	if status.Healthy != nil {
+		update.Health = state.Unhealthy
+		if *status.Healthy {
+			update.Health = state.Healthy
+		}
+	}
+	if len(status.Uuid) > 0 {
+		update.UUID = status.Uuid
+	}
+	return update, nil
+}
+
+// clip keeps both ends of a long text, since a cause stands at either.
+func clip(text string) string {
+	if len(text) > maxText {
+		text = text[:maxText/2] + " ... " + text[len(text)-maxText/2:]
+	}
+	return validText(text)
+}
+
+// validText makes a text survive being stored as JSON unchanged.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

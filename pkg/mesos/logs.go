@@ -1,0 +1,104 @@
+package mesos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"time"
+
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// MaxLogChunk is the most that ReadLog returns at once.
+const MaxLogChunk = 1 << 20
+
+const logTimeout = 20 * time.Second
+
+// ErrNoLog marks output that the agent does not have: the task has not started, or its sandbox was removed.
+var ErrNoLog = errors.New("no such output")
+
+// LogRequest names a part of a task's output.
+type LogRequest struct {
+	FrameworkID string
+	Task        *state.Task
+	// Agent is the task's stored agent. Its URL, which gets the credentials, is one that the master named.
+	Agent *state.Agent
+	// CustomExecutor says that the task's stage has an executor command. Such tasks share the executor's output.
+	CustomExecutor bool
+	// File is "stdout" or "stderr".
+	File string
+	// Offset counts from the end if it is negative.
+	Offset int64
+	// Limit is the most bytes to return. Zero means MaxLogChunk.
+	Limit int64
+}
+
+// LogChunk is a part of a task's output.
+type LogChunk struct {
+	Data   []byte
+	Offset int64 // of Data; the next read starts at Offset+len(Data)
+	Size   int64 // of the whole file
+}
+
+// ReadLog reads from the task's agent, also after the task has ended.
+func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
+	switch {
+	case r.File != "stdout" && r.File != "stderr":
+		return LogChunk{}, fmt.Errorf("%q is neither stdout nor stderr", r.File)
+	case r.Task.Agent == "":
+		return LogChunk{}, fmt.Errorf("%w: the task has not been placed", ErrNoLog)
+	case r.Agent == nil || r.Agent.URL == "":
+		return LogChunk{}, fmt.Errorf("%w: the address of the task's agent on %s is not known", ErrNoLog, r.Task.Host)
+	}
+	if r.Limit <= 0 || r.Limit > MaxLogChunk {
+		r.Limit = MaxLogChunk
+	}
+	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	defer cancel()
+	whole, err := c.readFile(ctx, &r, 0, 0)
+	size := int64(whole.GetSize())
+	chunk := LogChunk{Offset: min(r.Offset, size), Size: size}
+	if r.Offset < 0 {
+		chunk.Offset = max(size+r.Offset, 0)
+	}
+	// An agent returns a few pages at a time.
+	for want := min(r.Limit, size-chunk.Offset); err == nil && int64(len(chunk.Data)) < want; {
+		have := int64(len(chunk.Data))
+		var part *pb.AgentResponse_ReadFile
+		if part, err = c.readFile(ctx, &r, chunk.Offset+have, want-have); len(part.GetData()) == 0 {
+			break
+		}
+		chunk.Data = append(chunk.Data, part.Data...)
+	}
+	return chunk, err
+}
+
+func (c *Client) readFile(ctx context.Context, r *LogRequest, offset, length int64) (*pb.AgentResponse_ReadFile, error) {
+	read := &pb.AgentCall_ReadFile{Path: new(r.path()), Offset: new(uint64(offset)), Length: new(uint64(length))}
+	answer := &pb.AgentResponse{}
+	err := c.exchange(ctx, r.Agent.URL, &pb.AgentCall{Type: pb.AgentCall_READ_FILE.Enum(), ReadFile: read}, answer)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusNotFound {
+		return nil, fmt.Errorf("%w: %s has no %s of the task; it has not started, or its sandbox was removed", ErrNoLog, r.Agent.Host, r.File)
+	}
+	if err == nil && answer.ReadFile == nil {
+		err = errors.New("the answer holds no file")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s from %s at %s: %w", r.File, r.Agent.Host, r.Agent.URL, err)
+	}
+	return answer.ReadFile, nil
+}
+
+func (r *LogRequest) path() string {
+	task := r.Task.ID.String()
+	executor, below := r.Task.Executor, ""
+	if executor == "" {
+		executor = task
+	} else if !r.CustomExecutor {
+		below = path.Join("tasks", task)
+	}
+	return path.Join("/frameworks", r.FrameworkID, "executors", executor, "runs/latest", below, r.File)
+}

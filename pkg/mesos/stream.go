@@ -1,0 +1,180 @@
+package mesos
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const (
+	// maxYield bounds how long a batch of acknowledgements waits for launches. A task's next update waits behind it.
+	maxYield = 50 * time.Millisecond
+	// unreadableOfferFilter keeps a malformed offer from coming straight back.
+	unreadableOfferFilter = time.Minute
+)
+
+// stream is a subscription with the lanes that carry its calls. They end together, so no call reaches another stream.
+type stream struct {
+	*subscription
+	id     scheduler.Stream
+	client *Client
+	emit   func(scheduler.Event)
+
+	tasks   *lane // launches, kills and reconciliation, in any order
+	offers  *lane // what sets and clears filters, strictly in order
+	acks    *lane
+	surveys *lane
+}
+
+func newStream(id scheduler.Stream, client *Client, sub *subscription, emit func(scheduler.Event)) *stream {
+	return &stream{
+		subscription: sub, id: id, client: client, emit: emit,
+		tasks: newLane(3, 32), offers: newLane(1, 1), acks: newLane(1, 256), surveys: newLane(1, 1024),
+	}
+}
+
+func (s *stream) send(calls []scheduler.Call) {
+	for _, call := range calls {
+		switch call.(type) {
+		case scheduler.Launch, scheduler.Kill, scheduler.Reconcile:
+			s.tasks.push(call)
+		case scheduler.Decline, scheduler.Suppress, scheduler.Revive, scheduler.AnswerInverse:
+			s.offers.push(call)
+		case scheduler.Acknowledge:
+			s.acks.push(call)
+		case scheduler.Survey:
+			s.surveys.push(call)
+		}
+	}
+	for _, l := range []*lane{s.tasks, s.offers, s.acks, s.surveys} {
+		l.wake()
+	}
+}
+
+// run returns why the stream ended, once nothing more of it can be emitted.
+func (s *stream) run() error {
+	var workers sync.WaitGroup
+	for _, l := range []*lane{s.tasks, s.offers, s.acks} {
+		for range l.workers {
+			workers.Go(func() { s.carry(l) })
+		}
+	}
+	workers.Go(func() { s.surveys.work(s.ctx, s.survey) })
+	cause := s.close(s.listen())
+	workers.Wait()
+	if errors.Is(cause, errSilent) {
+		s.client.distrust(s.master)
+	}
+	return cause
+}
+
+func (s *stream) listen() error {
+	t := translator{config: &s.client.config, scheme: s.master.Scheme, emit: s.emit, decline: func(offer string) {
+		s.send([]scheduler.Call{scheduler.Decline{Offers: []string{offer}, Refuse: unreadableOfferFilter}})
+	}}
+	for {
+		event, err := s.next()
+		if err != nil {
+			return err
+		}
+		if err := t.translate(event); err != nil {
+			s.client.config.Logger.Error("ignored a malformed event from Mesos", "type", event.GetType(), "cause", err)
+		}
+	}
+}
+
+// carry is one worker of a lane.
+func (s *stream) carry(l *lane) {
+	p := s.client.newPipe(s.subscription)
+	defer p.close()
+	l.work(s.ctx, func(calls []scheduler.Call) {
+		if l == s.acks {
+			s.yield()
+		}
+		if err := s.deliver(p, calls); err != nil {
+			s.end(fmt.Errorf("a call failed: %w", err))
+		}
+	})
+}
+
+func (s *stream) yield() {
+	select {
+	case <-s.tasks.drained():
+	case <-time.After(maxYield):
+	case <-s.ctx.Done():
+	}
+}
+
+// deliver sends a batch. After an error the core must assume nothing of these calls, so the stream has to end.
+func (s *stream) deliver(p *pipe, calls []scheduler.Call) error {
+	e := encoder{config: &s.client.config, framework: &pb.FrameworkID{Value: &s.framework}, reject: s.reject}
+	for _, call := range calls {
+		if err := p.add(e.encode(call)); err != nil {
+			return err
+		}
+	}
+	var delivered []state.TaskID
+	err := p.flush(func(i int, refused *refusal) error {
+		if refused != nil {
+			if !refused.aboutTheCall() {
+				return refused
+			}
+			s.giveUp(calls[i], refused)
+		}
+		if launch, ok := calls[i].(scheduler.Launch); ok {
+			for _, assignment := range launch.Tasks {
+				delivered = append(delivered, assignment.Task.ID)
+			}
+		}
+		return nil
+	})
+	if len(delivered) > 0 {
+		s.emit(scheduler.Delivered{Tasks: delivered})
+	}
+	return err
+}
+
+// aboutTheCall reports whether the same call would be refused on any stream.
+func (r *refusal) aboutTheCall() bool {
+	aboutTheStream := strings.Contains(r.text, "stream ID") || strings.Contains(r.text, streamHeader) || strings.Contains(r.text, "Framework cannot be found")
+	return r.status == http.StatusRequestEntityTooLarge || r.status == http.StatusBadRequest && !aboutTheStream
+}
+
+func (s *stream) giveUp(call scheduler.Call, refused *refusal) {
+	s.client.config.Logger.Error("the Mesos master refused a call", "call", fmt.Sprintf("%T", call), "cause", refused)
+	if launch, ok := call.(scheduler.Launch); ok {
+		for _, assignment := range launch.Tasks {
+			s.reject(assignment.Task, fmt.Errorf("the Mesos master refused the launch: %w", refused))
+		}
+		s.send([]scheduler.Call{scheduler.Decline{Offers: launch.Offers}})
+	}
+}
+
+// reject ends a task that Mesos will never hear of.
+func (s *stream) reject(task *state.Task, why error) {
+	s.emit(&scheduler.Update{Task: task.ID.String(), Agent: task.Agent, Phase: scheduler.Invalid, Message: clip(why.Error())})
+}
+
+// survey answers the latest of the surveys that have piled up.
+func (s *stream) survey(calls []scheduler.Call) {
+	surveyed, err := s.client.survey(s.ctx, s.master)
+	for _, call := range calls {
+		asked := call.(scheduler.Survey)
+		surveyed.Round, surveyed.WithTasks = asked.Round, surveyed.WithTasks || asked.WithTasks
+	}
+	if err == nil && surveyed.WithTasks {
+		err = s.client.countForeign(s.ctx, s.master, s.framework, surveyed.Agents)
+	}
+	if err == nil {
+		s.emit(surveyed)
+	} else if s.ctx.Err() == nil {
+		s.client.config.Logger.Warn("cannot list the Mesos agents", "master", s.master.String(), "cause", err)
+	}
+}
