@@ -1,0 +1,83 @@
+package local
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+)
+
+const maxRead = 64 << 10 // a Mesos agent gives 16 pages at a time
+
+func (a *agent) serveOperator(w http.ResponseWriter, r *http.Request) error {
+	var call pb.AgentCall
+	if err := wire.ReadCall(w, r, &call); err != nil {
+		return err
+	}
+	if call.GetType() != pb.AgentCall_READ_FILE || call.ReadFile == nil {
+		return errors.New("Agents of the local cluster answer only READ_FILE, with 'read_file' present")
+	}
+	length := uint64(maxRead)
+	if call.ReadFile.Length != nil {
+		length = call.ReadFile.GetLength()
+	}
+	data, size, err := a.readFile(call.ReadFile.GetPath(), call.ReadFile.GetOffset(), length)
+	if err != nil {
+		return err
+	}
+	return wire.Reply(w, r, &pb.AgentResponse{
+		Type:     pb.AgentResponse_READ_FILE.Enum(),
+		ReadFile: &pb.AgentResponse_ReadFile{Size: &size, Data: data},
+	})
+}
+
+// serveFilesRead takes an absent number, or -1, to mean the file's end for offset and no limit for length.
+func (a *agent) serveFilesRead(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	var numbers [2]uint64
+	for i, name := range []string{"offset", "length"} {
+		n, err := strconv.ParseInt(cmp.Or(query.Get(name), "-1"), 10, 64)
+		if err != nil || n < -1 {
+			return fmt.Errorf("Failed to parse %s %q", name, query.Get(name))
+		}
+		numbers[i] = uint64(n)
+	}
+	data, size, err := a.readFile(query.Get("path"), numbers[0], numbers[1])
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", string(wire.JSON))
+	return json.NewEncoder(w).Encode(map[string]any{"data": string(data), "offset": min(numbers[0], size)})
+}
+
+// readFile reads below the agent's directory, and follows no link out of it.
+func (a *agent) readFile(path string, offset, length uint64) (data []byte, size uint64, err error) {
+	notFound := wire.Refuse(http.StatusNotFound, "No such file in a sandbox")
+	root, err := os.OpenRoot(a.dir)
+	if err != nil {
+		return nil, 0, notFound
+	}
+	defer root.Close()
+	file, err := root.OpenFile(strings.TrimLeft(strings.TrimPrefix(path, a.dir), "/"), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, 0, notFound
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, 0, errors.New("Cannot read anything but a regular file")
+	}
+	size = uint64(info.Size())
+	offset = min(offset, size)
+	data, err = io.ReadAll(io.NewSectionReader(file, int64(offset), int64(min(length, maxRead, size-offset))))
+	return data, size, err
+}
