@@ -1,0 +1,101 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+)
+
+var errNotJSON = errors.New("not valid JSON")
+
+type jsonReader struct {
+	decoder *json.Decoder
+	text    []byte
+	offset  int64 // up to where lines are counted
+	line    int
+}
+
+func readJSON(text []byte) ([]Node, error) {
+	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+	r.decoder.UseNumber()
+	var nodes []Node
+	for len(bytes.TrimLeft(text[r.offset:], " \t\r\n")) > 0 {
+		n, err := r.value(1)
+		if err != nil {
+			return nil, err
+		}
+		if n.Kind != Null {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes, nil
+}
+
+func (r *jsonReader) token() (json.Token, error) {
+	token, err := r.decoder.Token()
+	end := r.decoder.InputOffset()
+	r.line += bytes.Count(r.text[r.offset:end], []byte{'\n'})
+	r.offset = end
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, fmt.Errorf("line %d: %w: %w", r.line, errNotJSON, err)
+	}
+	return token, nil
+}
+
+func (r *jsonReader) value(depth int) (Node, error) {
+	token, err := r.token()
+	if err != nil {
+		return Node{}, err
+	}
+	n := Node{Kind: Scalar, Line: r.line}
+	switch token := token.(type) {
+	case string:
+		n.Text = token
+	case json.Number:
+		n.Text = string(token)
+	case bool:
+		n.Text = strconv.FormatBool(token)
+	case json.Delim:
+		n.Kind = List
+		if token == '{' {
+			n.Kind = Map
+		}
+		err = r.children(&n, depth)
+	default:
+		n.Kind = Null
+	}
+	return n, err
+}
+
+func (r *jsonReader) children(n *Node, depth int) error {
+	if depth > MaxDepth {
+		return tooDeep(n.Line)
+	}
+	for r.decoder.More() {
+		var key Node
+		var err error
+		if n.Kind == Map {
+			if key, err = r.value(depth); err != nil {
+				return err
+			}
+		}
+		child, err := r.value(depth + 1)
+		if err != nil {
+			return err
+		}
+		if n.Kind == Map {
+			child.Key, child.Line = key.Text, key.Line
+		}
+		n.Children = append(n.Children, child)
+	}
+	if _, err := r.token(); err != nil || n.Kind == List {
+		return err
+	}
+	return checkKeys(n.Children)
+}

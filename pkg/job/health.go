@@ -1,0 +1,46 @@
+package job
+
+import (
+	"cmp"
+	"strings"
+)
+
+func (h *Health) normalize(ports Ports) *Error {
+	if h == nil {
+		return nil
+	}
+	h.Interval = cmp.Or(h.Interval, defaultHealthInterval)
+	h.Timeout = cmp.Or(h.Timeout, defaultHealthTimeout)
+	h.Failures = cmp.Or(h.Failures, defaultHealthFailures)
+	fill(&h.Grace, defaultHealthGrace)
+	return cmp.Or(
+		h.checkProbe(ports),
+		finite("interval", h.Interval), finite("timeout", h.Timeout), finite("grace", *h.Grace),
+		between("failures", h.Failures, 1, maxRetries),
+	)
+}
+
+func (h *Health) checkProbe(ports Ports) *Error {
+	probes := 0
+	for _, set := range [...]bool{h.HTTP != "", h.TCP, h.Command != ""} {
+		if set {
+			probes++
+		}
+	}
+	switch index := h.PortIndex(ports); {
+	case probes != 1:
+		return invalid("", "set exactly one of http, tcp and command")
+	case h.Command != "" && h.Port != "":
+		return invalid("port", "has no meaning for a command")
+	case h.Command != "":
+	case h.HTTP != "" && (!strings.HasPrefix(h.HTTP, "/") || hasSpace(h.HTTP)):
+		return invalid("http", "%.100q is not a path such as /ready", h.HTTP)
+	case len(ports) == 0:
+		return invalid("", "needs a port to check, and the job has none; add ports: 1")
+	case index < 0:
+		return invalid("port", "%.100q is neither the name of a port nor an index from 0 to %d", string(h.Port), len(ports)-1)
+	case ports[index].Protocol != TCP:
+		return invalid("port", "ports[%d] is %s, and only a tcp port can be checked", index, ports[index].Protocol)
+	}
+	return nil
+}

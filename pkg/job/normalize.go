@@ -1,0 +1,170 @@
+package job
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// What Normalize writes into a spec that says nothing.
+const (
+	defaultMinHealthy = Duration(5 * time.Second)
+	defaultDeadline   = Duration(10 * time.Minute)
+	defaultDrainDelay = Duration(5 * time.Second)
+
+	defaultHealthInterval = Duration(5 * time.Second)
+	defaultHealthTimeout  = Duration(5 * time.Second)
+	defaultHealthGrace    = Duration(time.Minute)
+	defaultHealthFailures = 3
+)
+
+var (
+	namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*$`)
+	wordPattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+)
+
+// Normalize fills in defaults and validates the spec; a fault is an *Error. Doing it again changes
+// nothing, and neither does a round trip through JSON.
+func (s *Spec) Normalize() error { return s.normalize().of(s.Name) }
+
+func (s *Spec) normalize() *Error {
+	if err := cmp.Or(checkName(s.Name), oneOf("kind", &s.Kind, Service, Batch, Workflow)); err != nil {
+		return err
+	}
+	s.Kind = cmp.Or(s.Kind, Service)
+	if err := cmp.Or(tidySpec(s), s.checkKind(), s.Template.normalize(), s.normalizeSchedule()); err != nil {
+		return err
+	}
+	if s.Kind == Workflow {
+		return s.normalizeWorkflow()
+	}
+	s.sizeForHeap()
+	if err := cmp.Or(s.checkInstances(s.Instances, s.Kind), s.checkComplete()); err != nil || s.Kind == Batch {
+		return err
+	}
+	fill(&s.Budget, Budget{})
+	fill(&s.Deploy, Deploy{})
+	fill(&s.DrainDelay, defaultDrainDelay)
+	return cmp.Or(
+		s.Budget.normalize().under("budget"),
+		s.Deploy.normalize().under("deploy"),
+		finite("drain_delay", *s.DrainDelay),
+	)
+}
+
+func checkName(name string) *Error {
+	if name == "" {
+		return invalid("name", "is required")
+	}
+	if len(name) > maxName || !namePattern.MatchString(name) {
+		return invalid("name", "must be at most %d lower-case letters, digits, -, _ and ., starting with a letter or digit", maxName)
+	}
+	return nil
+}
+
+// checkKind refuses the fields that would be ignored for the job's kind.
+func (s *Spec) checkKind() *Error {
+	const service, batch, both = "kind: service", "kind: batch", "kind: batch or kind: workflow"
+	finishes := s.Kind != Service
+	for _, f := range [...]struct {
+		name         string
+		set, allowed bool
+		needs        string
+	}{
+		{"steps", s.Steps != nil, s.Kind == Workflow, "kind: workflow"},
+		{"instances", s.Instances != nil, s.Kind != Workflow, "to be set in a step"},
+		{"inputs", s.Inputs != nil, s.Kind == Batch, batch + ", or to be set in a step"},
+		{"health", s.Health != nil, !finishes, service},
+		{"budget", s.Budget != nil, !finishes, service},
+		{"deploy", s.Deploy != nil, !finishes, service},
+		{"drain_delay", s.DrainDelay != nil, !finishes, service},
+		{"schedule", s.Schedule != "", finishes, both},
+		{"retries", s.Retries != nil, finishes, both},
+		{"timeout", s.Timeout != nil, finishes, both},
+		{"resources.max_mem", s.Resources.MaxMem != 0, finishes, both},
+		{"time_zone", s.TimeZone != "", s.Schedule != "", "a schedule"},
+		{"overlap", s.Overlap != "", s.Schedule != "", "a schedule"},
+		{"catch_up", s.CatchUp != nil, s.Schedule != "", "a schedule"},
+	} {
+		if f.set && !f.allowed {
+			return invalid(f.name, "has no meaning for this %s job; it needs %s", s.Kind, f.needs)
+		}
+	}
+	return nil
+}
+
+func (t *Template) checkInstances(instances *int, kind Kind) *Error {
+	if len(t.Inputs) > MaxInstances {
+		return invalid("inputs", "%d is more than the limit of %d", len(t.Inputs), MaxInstances)
+	}
+	if instances == nil {
+		return nil
+	}
+	if len(t.Inputs) > 0 && *instances != len(t.Inputs) {
+		return invalid("instances", "is %d, but there are %d inputs, one for each instance; leave it out", *instances, len(t.Inputs))
+	}
+	if kind == Service {
+		return between("instances", *instances, 0, MaxInstances)
+	}
+	return between("instances", *instances, 1, MaxInstances)
+}
+
+func (b *Budget) normalize() *Error {
+	fill(&b.MaxUnavailable, Share{})
+	fill(&b.MaxSurge, Share{Value: 1})
+	if b.MaxUnavailable.Value == 0 && b.MaxSurge.Value == 0 {
+		return invalid("", "max_unavailable and max_surge are both 0, so no instance could ever be replaced; raise one")
+	}
+	return cmp.Or(b.MaxUnavailable.check("max_unavailable"), b.MaxSurge.check("max_surge"))
+}
+
+func (s *Share) check(field string) *Error {
+	if s.Percent {
+		return between(field, s.Value, 0, 100)
+	}
+	return between(field, s.Value, 0, MaxInstances)
+}
+
+func (d *Deploy) normalize() *Error {
+	fill(&d.MinHealthy, defaultMinHealthy)
+	d.Deadline = cmp.Or(d.Deadline, defaultDeadline)
+	d.OnFailure = cmp.Or(fold(d.OnFailure), Rollback)
+	if *d.MinHealthy >= d.Deadline {
+		return invalid("min_healthy", "%s is not shorter than the deadline of %s, so every deploy would fail", *d.MinHealthy, d.Deadline)
+	}
+	return oneOf("on_failure", &d.OnFailure, Rollback, Pause)
+}
+
+func fill[T any](field **T, value T) {
+	if *field == nil {
+		*field = &value
+	}
+}
+
+// oneOf puts value in lower case, and checks that it is empty or among the choices.
+func oneOf[T ~string](field string, value *T, choices ...T) *Error {
+	if *value = fold(*value); *value == "" || slices.Contains(choices, *value) {
+		return nil
+	}
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	return invalid(field, "%.100q is not one of %s", string(*value), strings.Join(names, ", "))
+}
+
+func between[T ~int | ~int64](field string, value, least, most T) *Error {
+	if value < least || value > most {
+		return invalid(field, "%v is not between %v and %v", value, least, most)
+	}
+	return nil
+}
+
+func finite(field string, d Duration) *Error {
+	if d == Forever {
+		return invalid(field, "cannot be forever")
+	}
+	return nil
+}

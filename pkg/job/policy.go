@@ -1,0 +1,93 @@
+package job
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+)
+
+// DefaultUser runs the tasks that name no user, unless the policy names another.
+const DefaultUser = "nobody"
+
+// Policy is what the operator lets jobs do on the agents. The zero value allows nothing that would
+// give a job's owner more than DefaultUser's rights there. In each list, "*" allows everything.
+type Policy struct {
+	DefaultUser      string   `json:"default_user,omitempty"`
+	Users            []string `json:"users,omitempty"`             // besides the default user
+	HostVolumes      []string `json:"host_volumes,omitempty"`      // directories that may be mounted, with all below them
+	FetchPaths       []string `json:"fetch_paths,omitempty"`       // directories of the agent that may be fetched from
+	DockerParameters []string `json:"docker_parameters,omitempty"` // each a key, or key=value for one value only
+	Privileged       bool     `json:"privileged,omitempty"`
+}
+
+// AllowAll returns the policy of a cluster whose only user is its operator.
+func AllowAll() Policy {
+	all := []string{"*"}
+	return Policy{Users: all, HostVolumes: all, FetchPaths: all, DockerParameters: all, Privileged: true}
+}
+
+// remoteSchemes cannot read the agent's own disk. Mesos hands any scheme that it does not know to
+// Hadoop, which has several names for that disk, so the rest need permission.
+var remoteSchemes = []string{"http", "https", "ftp", "ftps", "hdfs", "hftp", "webhdfs", "swebhdfs", "s3", "s3a", "s3n", "gs", "wasb", "wasbs", "abfs", "abfss"}
+
+// User returns who runs the tasks of a template.
+func (p Policy) User(t *Template) string { return cmp.Or(t.User, p.DefaultUser, DefaultUser) }
+
+// Check returns an *Error for the first thing in a normalized spec that the policy does not allow.
+func (p Policy) Check(s *Spec) error { return s.eachTemplate(p.check).of(s.Name) }
+
+func (p Policy) check(t *Template) *Error {
+	if user := p.User(t); user != cmp.Or(p.DefaultUser, DefaultUser) && !listed(p.Users, user) {
+		return notAllowed("user", user, "users")
+	}
+	for i, v := range t.Volumes {
+		if !within(p.HostVolumes, v.Host) {
+			return notAllowed("host", v.Host, "host volumes").at("volumes", i)
+		}
+	}
+	return cmp.Or(
+		p.checkFetch(t.Fetch),
+		p.checkFetch(valueOr(t.Executor, Executor{}).Fetch).under("executor"),
+		p.checkDocker(valueOr(t.Docker, Docker{})).under("docker"),
+	)
+}
+
+func (p Policy) checkFetch(files []Fetch) *Error {
+	for i, f := range files {
+		if scheme, _, ok := strings.Cut(f.URI, "://"); ok && slices.Contains(remoteSchemes, scheme) {
+			continue
+		}
+		if !within(p.FetchPaths, strings.TrimPrefix(f.URI, "file://")) {
+			return notAllowed("uri", f.URI, "paths to fetch from an agent's own disk").at("fetch", i)
+		}
+	}
+	return nil
+}
+
+func (p Policy) checkDocker(d Docker) *Error {
+	if d.Privileged && !p.Privileged {
+		return invalid("privileged", "the operator does not allow privileged containers")
+	}
+	for i, parameter := range d.Parameters {
+		if !listed(p.DockerParameters, parameter.Key) && !listed(p.DockerParameters, parameter.Key+"="+parameter.Value) {
+			return notAllowed("key", parameter.Key, "Docker parameters").at("parameters", i)
+		}
+	}
+	return nil
+}
+
+func notAllowed(field, value, list string) *Error {
+	return invalid(field, "%.100q is not on the operator's list of allowed %s", value, list)
+}
+
+func listed(allowed []string, value string) bool {
+	return slices.Contains(allowed, value) || slices.Contains(allowed, "*")
+}
+
+func within(directories []string, name string) bool {
+	return slices.ContainsFunc(directories, func(directory string) bool {
+		prefix := strings.TrimSuffix(path.Clean(directory), "/") + "/"
+		return directory == "*" || (path.IsAbs(name) && !climbs(name) && strings.HasPrefix(name+"/", prefix))
+	})
+}

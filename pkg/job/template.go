@@ -1,0 +1,229 @@
+package job
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/berth-scheduler/berth/pkg/resource"
+)
+
+var (
+	// No part of a secret's name starts with a dot, so it cannot climb out of the secrets directory.
+	secretPattern = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)*$`)
+	userPattern   = regexp.MustCompile(`^\w[\w.@-]*\$?$`)
+)
+
+// normalize checks each field that is set. A step's template may be incomplete until it inherits.
+func (t *Template) normalize() *Error {
+	if t.Unreachable != nil && t.Unreachable.ReplaceAfter == nil {
+		t.Unreachable = nil
+	}
+	if t.Timeout != nil && *t.Timeout == 0 {
+		return invalid("timeout", "must be above zero; leave it out for no limit")
+	}
+	return cmp.Or(
+		t.checkProcess(),
+		t.normalizeContainer(),
+		checkFetch(t.Fetch),
+		t.Resources.check().under("resources"),
+		t.Ports.normalize(),
+		t.Placement.normalize().under("placement"),
+		t.Executor.normalize().under("executor"),
+		t.Health.normalize(t.Ports).under("health"),
+		checkInputs(t.Inputs),
+		between("priority", valueOr(t.Priority, 0), -maxPriority, maxPriority),
+		between("retries", valueOr(t.Retries, 0), 0, maxRetries),
+		finite("kill_grace", valueOr(t.KillGrace, 0)),
+	)
+}
+
+func (t *Template) checkProcess() *Error {
+	switch {
+	case t.Command != "" && t.Args != nil:
+		return invalid("args", "cannot be used with command: command runs through a shell, args without one")
+	case t.Command != "" && strings.TrimSpace(t.Command) == "":
+		return invalid("command", "is blank")
+	case t.User != "" && !userPattern.MatchString(t.User):
+		return invalid("user", "%.100q is not a user name", t.User)
+	case hasSpace(t.Role):
+		return invalid("role", "%.100q holds a space or a control character", t.Role)
+	case t.entries() > maxEntries:
+		return invalid("", "its lists and mappings hold %d entries, more than the limit of %d", t.entries(), maxEntries)
+	}
+	_, err := heapOf(t.JVMOptions)
+	return cmp.Or(err,
+		checkEntries(t.Env, func(name, _ string) *Error { return checkVariable(name) }).under("env"),
+		checkEntries(t.Secrets, func(name, secret string) *Error {
+			return cmp.Or(checkVariable(name), checkSecret(secret))
+		}).under("secrets"),
+	)
+}
+
+// entries counts what is in the lists and maps that every task of the template carries.
+func (t *Template) entries() int {
+	p := &t.Placement
+	count := len(t.Args) + len(t.Env) + len(t.Secrets) + len(t.Labels) + len(t.Fetch) + len(t.Volumes) + len(t.Ports) +
+		len(p.Racks) + len(p.Attributes) + len(p.PreferHosts)
+	if t.Docker != nil {
+		count += len(t.Docker.Parameters)
+	}
+	if t.Executor != nil {
+		count += len(t.Executor.Ports) + len(t.Executor.Fetch) + len(t.Executor.Settings)
+	}
+	return count
+}
+
+func hasSpace(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+}
+
+func checkVariable(name string) *Error {
+	if hasSpace(name) || strings.Contains(name, "=") {
+		return invalid("", "a variable's name cannot hold =, a space or a control character")
+	}
+	return nil
+}
+
+func checkSecret(name string) *Error {
+	if len(name) > 255 || !secretPattern.MatchString(name) {
+		return invalid("", "a secret's name is a path inside the secrets directory, such as web/db-password: letters, digits, -, _ and ., with no part starting with . or -")
+	}
+	return nil
+}
+
+func checkFetch(files []Fetch) *Error {
+	for i, f := range files {
+		if f.URI == "" || f.URI != strings.TrimSpace(f.URI) || strings.ContainsFunc(f.URI, unicode.IsControl) {
+			return invalid("uri", "is required, without control characters or spaces around it").at("fetch", i)
+		}
+		if err := insideSandbox("output", f.Output); err != nil {
+			return err.at("fetch", i)
+		}
+	}
+	return nil
+}
+
+func insideSandbox(field, path string) *Error {
+	if path != "" && !filepath.IsLocal(path) {
+		return invalid(field, "%.100q must be a relative path that stays inside the sandbox", path)
+	}
+	return nil
+}
+
+func checkInputs(inputs []Input) *Error {
+	for i := range inputs {
+		if err := checkNames("prefer_hosts", inputs[i].PreferHosts); err != nil {
+			return err.at("inputs", i)
+		}
+	}
+	return nil
+}
+
+func checkNames(field string, names []string) *Error {
+	for i, name := range names {
+		if strings.TrimSpace(name) == "" {
+			return invalid("", "is empty").at(field, i)
+		}
+	}
+	return nil
+}
+
+func (r Resources) check() *Error {
+	if resource.Milli(r.GPUs)%resource.Unit != 0 {
+		return invalid("gpus", "%s is not a whole number; Mesos does not share a GPU", r.GPUs)
+	}
+	return cmp.Or(
+		between("cpus", r.CPUs, 0, maxCount), between("gpus", r.GPUs, 0, maxCount),
+		between("mem", r.Mem, 0, maxSize), between("disk", r.Disk, 0, maxSize), between("max_mem", r.MaxMem, 0, maxSize),
+	)
+}
+
+func (p *Placement) normalize() *Error {
+	return cmp.Or(
+		oneOf("agents", &p.Agents, Greedy, Separate, Optimistic),
+		checkNames("racks", p.Racks),
+		checkNames("prefer_hosts", p.PreferHosts),
+	)
+}
+
+func (e *Executor) normalize() *Error {
+	if e == nil {
+		return nil
+	}
+	e.Slots = cmp.Or(e.Slots, 1)
+	if e.Resources.MaxMem != 0 {
+		return invalid("resources.max_mem", "has no meaning for an executor")
+	}
+	return cmp.Or(
+		between("slots", e.Slots, 1, maxSlots),
+		e.Resources.check().under("resources"),
+		e.checkDefault(),
+		e.Ports.normalize(),
+		checkFetch(e.Fetch),
+		insideSandbox("directory", e.Directory),
+	)
+}
+
+// checkDefault refuses what Mesos's default executor cannot run with, or would ignore.
+func (e *Executor) checkDefault() *Error {
+	const needsCommand, tooLittle = "has no meaning without executor.command", "Mesos's default executor needs at least %s"
+	switch resources := e.Resources.or(leastExecutor); {
+	case e.Command != "":
+	case e.Fetch != nil:
+		return invalid("fetch", needsCommand)
+	case e.Directory != "":
+		return invalid("directory", needsCommand)
+	case e.Settings != nil:
+		return invalid("settings", needsCommand)
+	case resources.CPUs < leastExecutor.CPUs:
+		return invalid("resources.cpus", tooLittle, leastExecutor.CPUs)
+	case resources.Mem < leastExecutor.Mem:
+		return invalid("resources.mem", tooLittle, leastExecutor.Mem)
+	}
+	return nil
+}
+
+// checkComplete checks that a template which has inherited all it will can be run.
+func (t *Template) checkComplete() *Error {
+	heap, _ := heapOf(t.JVMOptions)
+	switch r := t.Resources; {
+	case t.Command == "" && t.Args == nil && t.Image == "" && (t.Executor == nil || t.Executor.Command == ""):
+		return invalid("command", "there is nothing to run: set command, args, image or executor.command")
+	case t.Args != nil && t.Args[0] == "" && t.Image == "":
+		return invalid("args[0]", "is empty; it must name the program")
+	case r.CPUs == 0:
+		return invalid("resources.cpus", "is required and must be above zero")
+	case r.Mem == 0:
+		return invalid("resources.mem", "is required and must be above zero, unless jvm_options has -Xmx")
+	case heap > r.Mem:
+		return invalid("jvm_options", "the heap of %s is larger than resources.mem, %s", heap, r.Mem)
+	case r.MaxMem != 0 && r.MaxMem < r.Mem:
+		return invalid("resources.max_mem", "%s is less than mem, %s", r.MaxMem, r.Mem)
+	}
+	return cmp.Or(t.checkContainer(), t.checkSharedPorts(), checkEntries(t.Secrets, func(name, _ string) *Error {
+		if _, both := t.Env[name]; both {
+			return invalid("", "is also set in env")
+		}
+		return nil
+	}).under("secrets"))
+}
+
+// checkSharedPorts refuses a fixed port that both a task and its executor claim.
+func (t *Template) checkSharedPorts() *Error {
+	if t.Executor == nil {
+		return nil
+	}
+	fixed := map[uint16]bool{}
+	for _, port := range t.Ports {
+		fixed[port.Host] = port.Host != 0
+	}
+	for i, port := range t.Executor.Ports {
+		if fixed[port.Host] {
+			return invalid("host", "the task already takes port %d", port.Host).at("executor.ports", i)
+		}
+	}
+	return nil
+}
