@@ -30,3 +30,39 @@ func (a Amounts) Minus(b Amounts) Amounts {
 func (a Amounts) Covers(b Amounts) bool {
 	return a.CPUs >= b.CPUs && a.Mem >= b.Mem && a.Disk >= b.Disk && a.GPUs >= b.GPUs
 }
+
+// Max returns the larger amount of each resource.
+func (a Amounts) Max(b Amounts) Amounts {
+	return Amounts{max(a.CPUs, b.CPUs), max(a.Mem, b.Mem), max(a.Disk, b.Disk), max(a.GPUs, b.GPUs)}
+}
+
+// Scalars lists the kinds that Amounts holds.
+var Scalars = [...]Kind{CPUs, Mem, Disk, GPUs}
+
+// Of returns the amount of one kind, and zero for a kind that is no scalar.
+func (a Amounts) Of(kind Kind) Milli {
+	if field := a.field(kind); field != nil {
+		return *field
+	}
+	return 0
+}
+
+// With returns a copy in which one scalar kind has this amount.
+func (a Amounts) With(kind Kind, amount Milli) Amounts {
+	*a.field(kind) = amount
+	return a
+}
+
+func (a *Amounts) field(kind Kind) *Milli {
+	switch kind {
+	case CPUs:
+		return &a.CPUs
+	case Mem:
+		return &a.Mem
+	case Disk:
+		return &a.Disk
+	case GPUs:
+		return &a.GPUs
+	}
+	return nil
+}

@@ -1,5 +1,7 @@
 package resource
 
+import "slices"
+
 // Kind is a resource's name in Mesos.
 type Kind string
 
@@ -35,3 +37,62 @@ type Part struct {
 
 // Pool is a list of parts, in which one kind may appear several times.
 type Pool []Part
+
+// NewPool returns unreserved parts for these amounts and ports.
+func NewPool(ordinary, revocable Amounts, ports PortSet) Pool {
+	var parts Pool
+	for _, kind := range Scalars {
+		parts = append(parts, Part{Kind: kind, Amount: ordinary.Of(kind)}, Part{Kind: kind, Amount: revocable.Of(kind), Revocable: true})
+	}
+	return Merge(append(parts, Part{Kind: Ports, Ports: ports}))
+}
+
+// Merge returns a pool that shares no memory with the given ones, in which like parts are joined and none is empty.
+func Merge(pools ...Pool) Pool {
+	var merged Pool
+	for _, pool := range pools {
+		merged = slices.Grow(merged, len(pool))
+		for _, part := range pool {
+			if part.Amount <= 0 && len(part.Ports) == 0 {
+				continue
+			}
+			i := slices.IndexFunc(merged, part.like)
+			if i < 0 {
+				i, merged = len(merged), append(merged, part.share(0, nil))
+			}
+			merged[i].Amount += part.Amount
+			if part.Kind == Ports {
+				merged[i].Ports = merged[i].Ports.Union(part.Ports)
+			}
+		}
+	}
+	return merged
+}
+
+func (p *Part) like(o Part) bool {
+	return p.Kind == o.Kind && p.Reserved == o.Reserved && p.Revocable == o.Revocable && p.Origin == o.Origin
+}
+
+func (p *Part) share(amount Milli, ports PortSet) Part {
+	return Part{Kind: p.Kind, Amount: amount, Ports: ports, Reserved: p.Reserved, Revocable: p.Revocable, Origin: p.Origin}
+}
+
+// Amounts sums the revocable parts, or the others.
+func (p Pool) Amounts(revocable bool) Amounts {
+	var sum Amounts
+	for i := range p {
+		if field := sum.field(p[i].Kind); field != nil && p[i].Revocable == revocable {
+			*field += p[i].Amount
+		}
+	}
+	return sum
+}
+
+// PortSet returns the ports of all parts.
+func (p Pool) PortSet() PortSet {
+	var ranges []Range
+	for i := range p {
+		ranges = append(ranges, p[i].Ports...)
+	}
+	return tidy(ranges)
+}
