@@ -1,0 +1,80 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/berth-scheduler/berth/election"
+)
+
+const (
+	// PeerPath starts the path of every request between replicas.
+	PeerPath = "/replica/"
+
+	leaderPath   = PeerPath + "leader"
+	standingPath = PeerPath + "standing"
+
+	// maxPeerRequest is above any job that the API accepts.
+	maxPeerRequest = 256 << 20
+	maxPeerError   = 1 << 10
+)
+
+// PeerHandler serves the other replicas, under PeerPath. It does its own authentication,
+// and one of its responses is an endless stream.
+func (r *Replica) PeerHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+election.HeartbeatPath, r.election.ServeHeartbeats)
+	mux.Handle("POST "+leaderPath, peerRoute(r, r.serveIfLeading))
+	mux.Handle("POST "+standingPath, peerRoute(r, r.standing))
+	return mux
+}
+
+func peerRoute[In, Out any](r *Replica, serve func(context.Context, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		if !r.election.Authentic(req) {
+			http.Error(w, "only replicas may call this", http.StatusUnauthorized)
+			return
+		}
+		var in In
+		if err := json.NewDecoder(http.MaxBytesReader(w, req.Body, maxPeerRequest)).Decode(&in); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		out, err := serve(req.Context(), in)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(out) // a caller that misses the answer asks again
+	}
+}
+
+func (r *Replica) callPeer(ctx context.Context, peer election.Replica, path string, in, out any) error {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, peer.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	known, _ := r.election.Leader()
+	known.Sign(req)
+	resp, err := r.peers.Do(req)
+	if err != nil {
+		return fmt.Errorf("replica %s does not answer: %w", peer.ID, err)
+	}
+	defer resp.Body.Close()
+	if body, err = io.ReadAll(resp.Body); err != nil {
+		return fmt.Errorf("replica %s broke off its answer: %w", peer.ID, err)
+	}
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("replica %s answered %s: %.*s", peer.ID, resp.Status, maxPeerError, bytes.TrimSpace(body))
+	}
+	return json.Unmarshal(body, out)
+}

@@ -1,0 +1,180 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/election"
+)
+
+const (
+	// statusPatience is how long Status waits for etcd, and then for the replicas.
+	statusPatience = 750 * time.Millisecond
+	// caughtUpWithin is how soon a standby must have the latest commit to count as caught up.
+	caughtUpWithin = 500 * time.Millisecond
+)
+
+// standingRequest asks a replica how it is doing.
+type standingRequest struct {
+	// Commit is what it needs in order to be caught up.
+	Commit     uint64 `json:"commit"`
+	ProbeMesos bool   `json:"probe_mesos,omitempty"`
+}
+
+type standing struct {
+	Instance     string          `json:"instance"`
+	Leading      bool            `json:"leading"`
+	Commit       uint64          `json:"commit"`
+	CaughtUp     bool            `json:"caught_up"`
+	ReachesMesos bool            `json:"reaches_mesos,omitempty"`
+	Mesos        api.MesosStatus `json:"mesos,omitzero"`
+	Problems     []string        `json:"problems,omitempty"`
+}
+
+func (r *Replica) standing(ctx context.Context, ask standingRequest) (standing, error) {
+	catchingUp, cancel := r.etcd.WithTimeout(ctx, caughtUpWithin)
+	defer cancel()
+	_, err := r.committed.await(catchingUp, ask.Commit)
+	s := standing{
+		Instance: r.election.Self().Instance, Commit: r.committed.Load().at.Number, Problems: r.problems.sentences(),
+		CaughtUp:     err == nil && r.problems.first(stoppingProblem, mirrorProblem) == nil,
+		ReachesMesos: ask.ProbeMesos && r.reachesMesos(ctx),
+	}
+	if l := r.leading.Load().leader; l != nil {
+		status := l.driver.Status()
+		s.Leading, s.Mesos = true, api.MesosStatus{Connected: status.Connected, Master: status.Master}
+	}
+	return s, nil
+}
+
+type standingAnswer struct {
+	standing
+	replica election.Replica
+	err     error
+}
+
+// askStandings asks all the replicas at once, and yields their answers as they come.
+func (r *Replica) askStandings(ctx context.Context, replicas []election.Replica, ask standingRequest) iter.Seq[standingAnswer] {
+	answers := make(chan standingAnswer, len(replicas))
+	for _, replica := range replicas {
+		go func() { answers <- r.askStanding(ctx, replica, ask) }()
+	}
+	return func(yield func(standingAnswer) bool) {
+		for range replicas {
+			if !yield(<-answers) {
+				return
+			}
+		}
+	}
+}
+
+func (r *Replica) askStanding(ctx context.Context, replica election.Replica, ask standingRequest) standingAnswer {
+	a := standingAnswer{replica: replica}
+	if replica.Instance == r.election.Self().Instance {
+		a.standing, a.err = r.standing(ctx, ask)
+	} else if a.err = r.callPeer(ctx, replica, standingPath, ask, &a.standing); a.err == nil && a.Instance != replica.Instance {
+		a.standing, a.err = standing{}, fmt.Errorf("another process answers at %s, the address that replica %s advertises", replica.URL, replica.ID)
+	}
+	return a
+}
+
+// replicas lists the registered replicas, with this one. With an error, they are the last known.
+func (r *Replica) replicas(ctx context.Context) ([]election.Replica, error) {
+	ctx, cancel := r.etcd.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	registered, err := r.election.Replicas(ctx)
+	if err == nil {
+		r.roster.Store(&registered)
+	}
+	self := r.election.Self()
+	others := slices.DeleteFunc(slices.Clone(*r.roster.Load()), func(o election.Replica) bool { return o.ID == self.ID })
+	return append(others, self), err
+}
+
+// Status describes the cluster as this replica sees it. It waits only briefly for etcd and the others.
+func (r *Replica) Status(ctx context.Context) api.Status {
+	space := r.space.Load()
+	known, _ := r.election.Leader()
+	status := api.Status{
+		Self: r.config.ID, Leader: known.ID,
+		Etcd: api.EtcdStatus{Members: space.Members, Healthy: space.Answering, SizeBytes: space.Used, QuotaBytes: space.Quota},
+	}
+	replicas, latest, err := r.survey(ctx)
+	if status.Etcd.Quorum = err == nil; err != nil && r.problems.first(etcdProblem) == nil {
+		status.Problems = append(status.Problems, fmt.Sprintf("%s: %v", headlines[etcdProblem], err))
+	}
+	ctx, cancel := r.etcd.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	answers := slices.SortedFunc(r.askStandings(ctx, replicas, standingRequest{Commit: latest}), func(a, b standingAnswer) int {
+		return strings.Compare(a.replica.ID, b.replica.ID)
+	})
+	for _, a := range answers {
+		status.Replicas = append(status.Replicas, api.Replica{
+			ID: a.replica.ID, URL: a.replica.URL, PID: a.replica.PID, Version: a.replica.Version,
+			CaughtUp: a.CaughtUp, Lag: latest - min(a.Commit, latest),
+		})
+		if a.replica.ID == known.ID && a.err == nil {
+			if status.Mesos = a.Mesos; !a.Leading {
+				status.Leader = ""
+			}
+		}
+	}
+	if status.Leader == "" {
+		status.Problems = append(status.Problems, errNoLeader.Error())
+	}
+	status.Mesos.FrameworkName = r.mesos.Name()
+	status.Problems = slices.Concat(status.Problems, problemsOf(answers), r.damagedRecords())
+	return status
+}
+
+// survey asks etcd for the replicas and the last commit's number. With an error, both are the last known.
+func (r *Replica) survey(ctx context.Context) ([]election.Replica, uint64, error) {
+	ctx, cancel := r.etcd.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	replicas, listErr := r.replicas(ctx)
+	at, err := r.store.Latest(ctx)
+	if err != nil {
+		at = r.committed.Load().at
+	}
+	return replicas, at.Number, cmp.Or(listErr, err)
+}
+
+// problemsOf says each problem once, with the replicas that have it.
+func problemsOf(answers []standingAnswer) (sentences []string) {
+	var distinct []string
+	owners := map[string][]string{}
+	for _, a := range answers {
+		if a.err != nil {
+			sentences = append(sentences, a.err.Error())
+		}
+		for _, problem := range a.Problems {
+			if owners[problem] == nil {
+				distinct = append(distinct, problem)
+			}
+			owners[problem] = append(owners[problem], a.replica.ID)
+		}
+	}
+	for _, problem := range distinct {
+		sentences = append(sentences, strings.Join(owners[problem], ", ")+": "+problem)
+	}
+	return sentences
+}
+
+// maxDamagedListed keeps the status short. The log names every damaged record.
+const maxDamagedListed = 10
+
+func (r *Replica) damagedRecords() (sentences []string) {
+	for key, cause := range r.committed.Load().state.Damaged() {
+		if len(sentences) == maxDamagedListed {
+			return append(sentences, "more stored records cannot be decoded; the log names them")
+		}
+		sentences = append(sentences, fmt.Sprintf("the stored record %q cannot be decoded: %s", key, cause))
+	}
+	return sentences
+}
