@@ -56,6 +56,7 @@ type agent struct {
 
 	tasks     map[*task]struct{}
 	executors map[executorKey]*executor
+	lingering []lingerer // oldest first
 }
 
 func (a *agent) linked() bool { return a.standing == registered && !a.muted }

@@ -15,6 +15,7 @@ import (
 
 const (
 	executorShutdownGrace = 5 * time.Second
+	commandExecutorLinger = time.Second
 	sigkilled             = syscall.WaitStatus(syscall.SIGKILL)
 )
 
@@ -186,5 +187,28 @@ func (c *Cluster) destroyExecutors(a *agent, f *framework) {
 		if f == nil || e.framework == f {
 			c.endExecutor(e, sigkilled, executorTerminated)
 		}
+	}
+}
+
+// lingerer is the executor of a command task that has just ended. Until it exits, the task's ID is no use on its agent.
+type lingerer struct {
+	key   executorKey
+	until time.Duration
+}
+
+func (c *Cluster) linger(t *task) {
+	if c.expireLingerers(t.agent); t.executor == nil {
+		t.agent.lingering = append(t.agent.lingering, lingerer{executorKey{t.framework, t.id}, c.agenda.now() + commandExecutorLinger})
+	}
+}
+
+func (c *Cluster) lingers(t *task) bool {
+	c.expireLingerers(t.agent)
+	return slices.ContainsFunc(t.agent.lingering, func(l lingerer) bool { return l.key == executorKey{t.framework, t.id} })
+}
+
+func (c *Cluster) expireLingerers(a *agent) {
+	for len(a.lingering) > 0 && a.lingering[0].until <= c.agenda.now() {
+		a.lingering = a.lingering[1:]
 	}
 }

@@ -77,7 +77,7 @@ func (c *Cluster) reregister(a *agent) {
 func (c *Cluster) crash(a *agent) {
 	c.destroyExecutors(a, nil)
 	for t := range a.tasks {
-		c.report(t, executorTerminated)
+		c.report(t, byAgent(pb.TaskState_TASK_FAILED, pb.TaskStatus_REASON_EXECUTOR_TERMINATED, "Abnormal executor termination: unknown container"))
 	}
 }
 

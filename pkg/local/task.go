@@ -32,6 +32,7 @@ type task struct {
 
 	heardState  pb.TaskState
 	heardHealth health
+	freed       bool // the master has heard of its end
 }
 
 func newTask(pool *offer, info *pb.TaskInfo, held ledger.Bag) *task {
@@ -70,6 +71,9 @@ func (c *Cluster) startTasks(tasks []*task, l launch, e *executor) {
 	}
 	for i, t := range tasks {
 		switch info := l.tasks[i]; {
+		case e == nil && c.lingers(t):
+			c.report(t, byAgent(t.framework.understood(pb.TaskState_TASK_DROPPED), pb.TaskStatus_REASON_TASK_INVALID,
+				"Cannot reuse an already existing executor for a command task"))
 		case needsContainer(info.Container) || needsContainer(l.executor.GetContainer()):
 			c.failSoon(t, launchFailure(errNoContainers))
 		case info.Command.GetValue() == "" && (e == nil || e.info.Command == nil):
@@ -87,7 +91,7 @@ func (c *Cluster) failSoon(t *task, failure update) {
 	t.limit = c.agenda.after(0, func() { c.report(t, failure) })
 }
 
-// setState moves a task that has not ended. If it ends now, its resources are freed and its process is killed.
+// setState moves a task that has not ended. If it ends now, its process is killed.
 func (c *Cluster) setState(t *task, state pb.TaskState) {
 	if t.state == pb.TaskState_TASK_RUNNING {
 		c.counts.Running--
@@ -100,12 +104,18 @@ func (c *Cluster) setState(t *task, state pb.TaskState) {
 	}
 	c.counts.Live--
 	c.agenda.cancel(t.limit)
-	c.release(t.agent, t.held)
 	if t.run != nil {
 		t.run.cancel()
 	}
 	if t.executor != nil {
 		delete(t.executor.tasks, t)
+	}
+}
+
+func (c *Cluster) freeIfEnded(t *task) {
+	if terminal(t.state) && !t.freed {
+		t.freed = true
+		c.release(t.agent, t.held)
 	}
 }
 
@@ -130,6 +140,7 @@ func (c *Cluster) discard(t *task, state pb.TaskState) {
 	if !terminal(t.state) {
 		c.setState(t, state)
 	}
+	c.freeIfEnded(t)
 	c.counts.Unacknowledged -= len(t.updates)
 	c.agenda.cancel(t.retry)
 	f := t.framework

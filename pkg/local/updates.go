@@ -94,10 +94,9 @@ func (c *Cluster) forward(t *task, retry time.Duration) {
 	}
 	u := &t.updates[0]
 	t.heardState, t.heardHealth = u.state, u.health
-	if t.framework.stream != nil {
-		t.framework.send(c.scratch.fromAgent(t, u))
-		t.retry = c.agenda.after(retry, func() { c.forward(t, min(2*retry, maxRetry)) })
-	}
+	t.framework.send(c.scratch.fromAgent(t, u))
+	t.retry = c.agenda.after(retry, func() { c.forward(t, min(2*retry, maxRetry)) })
+	c.freeIfEnded(t) // every update tells the master the task's latest state
 }
 
 func (c *Cluster) acknowledge(f *framework, call *pb.SchedulerCall_Acknowledge) {
@@ -115,6 +114,7 @@ func (c *Cluster) acknowledge(f *framework, call *pb.SchedulerCall_Acknowledge) 
 	c.forward(t, c.config.UpdateRetry)
 	if len(t.updates) == 0 && terminal(t.state) {
 		c.discard(t, t.state)
+		c.linger(t)
 		c.checkDrained(t.agent)
 	}
 }
