@@ -59,6 +59,7 @@ const (
 	InsufficientGPUs     Reason = "INSUFFICIENT_GPUS"
 	InsufficientPorts    Reason = "INSUFFICIENT_PORTS"
 	PreferredHosts       Reason = "PREFERRED_HOSTS"
+	HeldBack             Reason = "HELD_FOR_LARGER_TASK"
 	NoOffers             Reason = "NO_OFFERS"
 	Backoff              Reason = "BACKOFF"
 	Budget               Reason = "BUDGET"
