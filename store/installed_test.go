@@ -2,14 +2,19 @@ package store_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os/exec"
+	"strings"
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
 	"github.com/berth-scheduler/berth/internal/etcdtest"
@@ -75,6 +80,24 @@ func TestAUserWithRightsToThePrefixAloneCanUseTheStore(t *testing.T) {
 	wrong := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, Username: "berth", Password: "wrong"})
 	if _, err := store.New(wrong).Latest(t.Context()); !errors.Is(err, rpctypes.ErrAuthFailed) {
 		t.Fatalf("a wrong password gave %v", err)
+	}
+}
+
+func TestAnEtcdThatDemandsAClientCertificateServesOnlyThoseWithOne(t *testing.T) {
+	t.Parallel()
+	cert := must(transport.SelfCert(zap.NewNop(), t.TempDir(), []string{"127.0.0.1:0"}, 1, x509.ExtKeyUsageClientAuth))(t)
+	cert.TrustedCAFile, cert.ClientCertAuth = cert.CertFile, true
+	endpoints := etcdtest.Start(t, 1, func(config *embed.Config) {
+		config.ListenClientUrls[0].Scheme, config.ClientTLSInfo = "https", cert
+	}).Endpoints()
+	trusted := must(cert.ClientConfig())(t)
+	commit(t, takeOver(t, etcdtest.Open(t, etcd.Config{Endpoints: endpoints, TLS: trusted})), set("a", "1"))
+	anonymous := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, TLS: &tls.Config{RootCAs: trusted.RootCAs}})
+	if _, err := store.New(anonymous).Latest(t.Context()); err == nil {
+		t.Fatal("a client without a certificate was served")
+	}
+	if _, err := etcd.Open(etcd.Config{Endpoints: []string{strings.Replace(endpoints[0], "https", "http", 1)}, TLS: trusted}); err == nil {
+		t.Fatal("TLS settings were accepted for a plain endpoint")
 	}
 }
 

@@ -10,8 +10,6 @@ import (
 	"github.com/google/uuid"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-
-	"github.com/berth-scheduler/berth/store/etcd"
 )
 
 const mirrorRetryPause = 100 * time.Millisecond
@@ -37,7 +35,8 @@ type Sink interface {
 func (s *Store) Mirror(ctx context.Context, from Position, sink Sink) error {
 	m := &mirror{Store: s, sink: sink, at: from, mustLoad: from.Revision == 0}
 	for {
-		err := m.follow(ctx)
+		began := time.Now()
+		watched, err := m.follow(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -45,7 +44,9 @@ func (s *Store) Mirror(ctx context.Context, from Position, sink Sink) error {
 			return err
 		case errors.Is(err, errGap), errors.Is(err, rpctypes.ErrCompacted):
 			m.mustLoad = true
-		case !errors.Is(err, etcd.ErrMemberStalled):
+		case watched && time.Since(began) > s.etcd.Scaled(mirrorRetryPause):
+			// One member has gone, which is no trouble unless the others have too.
+		default:
 			sink.Trouble(err)
 			s.etcd.Pause(ctx, mirrorRetryPause)
 		}
@@ -64,24 +65,24 @@ type mirror struct {
 }
 
 // follow catches up and then watches, until something goes wrong.
-func (m *mirror) follow(ctx context.Context) error {
+func (m *mirror) follow(ctx context.Context) (watched bool, err error) {
 	latest, err := m.reconnect(ctx)
 	if errors.Is(err, ErrRestoring) {
 		// The restore leaves its own marker, and owes nothing to the old history.
 		m.at, m.mustLoad, m.rolledBack = Position{}, true, false
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	if m.mustLoad {
 		if err := m.load(ctx, latest); err != nil {
-			return err
+			return false, err
 		}
 	} else if latest.Sequence == m.at.Sequence {
 		m.at = latest // a recent revision cannot have been compacted
 	}
 	m.sink.Trouble(nil)
-	return m.etcd.Watch(ctx, m.root, m.at.Revision+1, m.deliver)
+	return true, m.etcd.Watch(ctx, m.root, m.at.Revision+1, m.deliver)
 }
 
 // reconnect returns the store's position, having marked the store if it went back in time.

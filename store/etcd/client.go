@@ -156,7 +156,8 @@ func race[T any](ctx context.Context, members []*Member, first int, patience tim
 	answers := make(chan answer, resendRounds*len(members))
 	resend := time.NewTimer(patience)
 	defer resend.Stop()
-	for sent, failed := 0, 0; ; {
+	failed := map[int]bool{}
+	for sent := 0; ; {
 		if sent < cap(answers) {
 			member := (first + sent) % len(members)
 			go func() {
@@ -173,7 +174,7 @@ func race[T any](ctx context.Context, members []*Member, first int, patience tim
 			if a.err == nil || isVerdict(a.err) {
 				return a.value, a.member, a.err
 			}
-			if failed++; failed == len(members) {
+			if failed[a.member] = true; len(failed) == len(members) {
 				return value, 0, a.err
 			}
 		case <-resend.C:

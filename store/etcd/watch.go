@@ -17,15 +17,14 @@ const (
 	watchProbePatience = 200 * time.Millisecond
 )
 
-// ErrMemberStalled ends a watch whose member is silent while another answers.
-var ErrMemberStalled = errors.New("the watched etcd member stopped answering")
+var errMemberStalled = errors.New("the watched etcd member stopped answering")
 
 // Watch delivers the changes under prefix from a revision on, or from now if it is 0.
 // The first delivery is empty and says that the watch stands; a later one never
 // holds only part of a revision.
 //
 // It always ends with an error: deliver's, the context's, rpctypes.ErrCompacted,
-// ErrMemberStalled or a broken connection. It does not reconnect by itself, since
+// a stalled member or a broken connection. It does not reconnect by itself, since
 // the cluster behind a new connection may have been restored from a snapshot.
 func (c *Client) Watch(ctx context.Context, prefix string, from int64, deliver func([]*mvccpb.Event) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -74,7 +73,7 @@ func (c *Client) awaitStall(ctx context.Context, watched int) error {
 		_, winner, err := race(ctx, c.members, watched, c.Scaled(watchProbePatience), probe)
 		if err == nil && winner != watched {
 			c.preferred.CompareAndSwap(int32(watched), int32(winner))
-			return ErrMemberStalled
+			return errMemberStalled
 		}
 	}
 	return ctx.Err()
