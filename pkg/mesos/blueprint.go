@@ -5,8 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -66,9 +64,7 @@ func (b *blueprint) discovery(ports []uint16) *pb.DiscoveryInfo {
 	}
 	list := &pb.Ports{}
 	for i, port := range b.stage.Ports {
-		for protocol := range protocols(port) {
-			list.Ports = append(list.Ports, &pb.Port{Number: new(uint32(ports[i])), Name: optional(port.Name), Protocol: &protocol})
-		}
+		list.Ports = append(list.Ports, &pb.Port{Number: new(uint32(ports[i])), Name: optional(port.Name), Protocol: &b.stage.Ports[i].Protocol})
 	}
 	return &pb.DiscoveryInfo{Visibility: b.portless.Visibility, Name: &b.name, Ports: list}
 }
@@ -92,7 +88,7 @@ func (b *blueprint) healthCheck(ports []uint16, own []*pb.Environment_Variable) 
 		check.Command = &pb.CommandInfo{Value: &health.Command, Environment: &pb.Environment{Variables: own}}
 		return check
 	}
-	i := portIndex(health.Port, b.stage.Ports)
+	i := health.PortIndex(b.stage.Ports)
 	port := new(uint32(b.innerPort(b.stage.Ports[i], ports[i])))
 	if health.TCP {
 		check.Type, check.Tcp = pb.HealthCheck_TCP.Enum(), &pb.HealthCheck_TCPCheckInfo{Port: port}
@@ -105,10 +101,6 @@ func (b *blueprint) healthCheck(ports []uint16, own []*pb.Environment_Variable) 
 // seconds stays below what Mesos can convert back to nanoseconds.
 func seconds(d job.Duration) *float64 {
 	return new(min(time.Duration(d), maxFailoverTimeout).Seconds())
-}
-
-func protocols(port job.Port) func(func(string) bool) {
-	return strings.SplitSeq(cmp.Or(port.Protocol, "tcp"), ",")
 }
 
 func uris(files []job.Fetch) []*pb.CommandInfo_URI {
@@ -135,11 +127,4 @@ func sortedKeys(m map[string]string) []string {
 		return nil
 	}
 	return slices.Sorted(maps.Keys(m))
-}
-
-func portIndex(ref job.PortRef, ports job.Ports) int {
-	if i, err := strconv.Atoi(string(ref)); err == nil {
-		return i
-	}
-	return max(0, slices.IndexFunc(ports, func(p job.Port) bool { return ref != "" && p.Name == string(ref) }))
 }

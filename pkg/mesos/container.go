@@ -18,14 +18,7 @@ func (b *blueprint) docker() job.Docker {
 	return *b.stage.Docker
 }
 
-// usesDocker picks the Docker containerizer for an image, unless the job needs what only Mesos's own has.
-func (b *blueprint) usesDocker() bool {
-	settings, executor := b.docker(), b.stage.Executor
-	if settings.Containerizer != "" {
-		return b.stage.Image != "" && settings.Containerizer == job.DockerContainerizer
-	}
-	return b.stage.Image != "" && settings.Login == "" && (executor == nil || executor.Command != "")
-}
+func (b *blueprint) usesDocker() bool { return b.stage.Containerizer() == job.DockerContainerizer }
 
 // innerPort is the number that the task listens on, and that its health check sees.
 func (b *blueprint) innerPort(port job.Port, host uint16) uint16 {
@@ -38,16 +31,14 @@ func (b *blueprint) innerPort(port job.Port, host uint16) uint16 {
 // container returns nil for a task that runs straight on the host.
 func (b *blueprint) container(named job.Ports, ports []uint16) *pb.ContainerInfo {
 	bridged := b.stage.Network == job.BridgeNetwork
-	if b.stage.Image == "" && len(b.stage.Volumes) == 0 && !bridged {
+	if b.stage.Image == "" && len(b.stage.Volumes) == 0 {
 		return nil
 	}
 	var mappings []*pb.NetworkInfo_PortMapping
 	for i := 0; bridged && i < len(ports); i++ {
-		for protocol := range protocols(named[i]) {
-			mappings = append(mappings, &pb.NetworkInfo_PortMapping{
-				HostPort: new(uint32(ports[i])), ContainerPort: new(uint32(b.innerPort(named[i], ports[i]))), Protocol: &protocol,
-			})
-		}
+		mappings = append(mappings, &pb.NetworkInfo_PortMapping{
+			HostPort: new(uint32(ports[i])), ContainerPort: new(uint32(b.innerPort(named[i], ports[i]))), Protocol: &named[i].Protocol,
+		})
 	}
 	container := &pb.ContainerInfo{Volumes: volumes(b.stage.Volumes)}
 	if b.usesDocker() {

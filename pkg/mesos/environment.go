@@ -2,7 +2,6 @@ package mesos
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
@@ -44,17 +43,10 @@ func (v *variables) setPorts(named job.Ports, ports []uint16) {
 			v.set("PORT", number)
 		}
 		v.set("PORT"+strconv.Itoa(i), number)
-		if name := named[i].Name; name != "" {
-			v.set("PORT_"+strings.Map(variableRune, strings.ToUpper(name)), number)
+		if named[i].Name != "" {
+			v.set(named[i].Variable(), number)
 		}
 	}
-}
-
-func variableRune(r rune) rune {
-	if 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-		return r
-	}
-	return '_'
 }
 
 // plainVariables returns the job's env with its JVM options, sorted.

@@ -1,0 +1,15 @@
+package mesos
+
+import (
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+)
+
+var defaults = Config{}.withDefaults()
+
+// AppendCall encodes a call as a batch of its own.
+func AppendCall(out []byte, call scheduler.Call) ([]byte, error) {
+	e := encoder{config: &defaults, framework: &pb.FrameworkID{Value: new("framework")}}
+	message := e.encode(call)
+	return appendMessage(out, message, message.SizeVT())
+}
