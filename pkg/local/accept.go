@@ -2,14 +2,13 @@ package local
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"iter"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/berth-scheduler/berth/pkg/local/internal/ledger"
+	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
@@ -79,9 +78,9 @@ func (c *Cluster) pool(f *framework, ids []*pb.OfferID) (*offer, error) {
 		o := c.offers[id.GetValue()]
 		switch {
 		case slices.ContainsFunc(offers, func(o *offer) bool { return o.id == id.GetValue() }):
-			err = fmt.Errorf("Duplicate offer %s in offer list", id.GetValue())
+			err = wire.Invalid("Duplicate offer %s in offer list", id.GetValue())
 		case o == nil || o.framework != f:
-			err = fmt.Errorf("Offer %s is no longer valid", id.GetValue())
+			err = wire.Invalid("Offer %s is no longer valid", id.GetValue())
 		default:
 			c.consume(o)
 			offers = append(offers, o)
@@ -101,15 +100,15 @@ func (c *Cluster) pool(f *framework, ids []*pb.OfferID) (*offer, error) {
 
 func combinable(offers []*offer) error {
 	if len(offers) == 0 {
-		return errors.New("No offers specified")
+		return wire.Invalid("No offers specified")
 	}
 	for _, o := range offers[1:] {
 		if o.agent != offers[0].agent {
-			return fmt.Errorf("Aggregated offers must belong to one single agent. Offer %s uses agent %s and agent %s",
+			return wire.Invalid("Aggregated offers must belong to one single agent. Offer %s uses agent %s and agent %s",
 				o.id, o.agent.id, offers[0].agent.id)
 		}
 		if o.role != offers[0].role {
-			return fmt.Errorf("Aggregated offers must be allocated to the same role. Offer %s uses role %s but another is using role %s",
+			return wire.Invalid("Aggregated offers must be allocated to the same role. Offer %s uses role %s but another is using role %s",
 				o.id, o.role, offers[0].role)
 		}
 	}
@@ -123,7 +122,7 @@ func (c *Cluster) admit(pool *offer, l launch) error {
 	for i, info := range l.tasks {
 		held, err := validateTask(pool, l, i)
 		if err != nil && l.grouped {
-			return fmt.Errorf("Task '%s' is invalid: %w", info.TaskId.GetValue(), err)
+			return wire.Invalid("Task '%s' is invalid: %v", info.TaskId.GetValue(), err)
 		} else if err != nil {
 			return err
 		}
@@ -162,14 +161,14 @@ func executorFor(pool *offer, l launch) (*executor, error) {
 	}
 	info.Resources = running.info.Resources // compared as sums
 	if !proto.Equal(info, running.info) || !held.Contains(running.held) || !running.held.Contains(held) || running.role != pool.role {
-		return nil, errors.New("ExecutorInfo is not compatible with existing ExecutorInfo with same ExecutorID.")
+		return nil, wire.Invalid("ExecutorInfo is not compatible with existing ExecutorInfo with same ExecutorID.")
 	}
 	return running, nil
 }
 
 func affordable(pool *offer, l launch, total ledger.Bag) error {
 	if name := total.Mixed(); name != "" {
-		return fmt.Errorf("Task mixes revocable and non-revocable resources: "+
+		return wire.Invalid("Task mixes revocable and non-revocable resources: "+
 			"Cannot use both revocable and non-revocable '%s' at the same time", name)
 	}
 	if !pool.resources.Contains(total) {
@@ -177,7 +176,7 @@ func affordable(pool *offer, l launch, total ledger.Bag) error {
 		if l.grouped {
 			who = "task group and its executor are"
 		}
-		return fmt.Errorf("Total resources %v required by %s more than available %v", total, who, pool.resources)
+		return wire.Invalid("Total resources %v required by %s more than available %v", total, who, pool.resources)
 	}
 	return nil
 }

@@ -1,8 +1,6 @@
 package local
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -20,7 +18,7 @@ func (c *Cluster) serveScheduler(w http.ResponseWriter, r *http.Request) error {
 	}
 	seen := Call{Time: time.Now(), Message: call}
 	if err := c.validateCall(call); err != nil {
-		seen.Err = fmt.Errorf("Failed to validate scheduler::Call: %w", err)
+		seen.Err = wire.Invalid("Failed to validate scheduler::Call: %v", err)
 		return c.observed(seen)
 	}
 	if call.GetType() == pb.SchedulerCall_SUBSCRIBE {
@@ -45,22 +43,22 @@ func (c *Cluster) serveScheduler(w http.ResponseWriter, r *http.Request) error {
 func (c *Cluster) validateCall(call *pb.SchedulerCall) error {
 	switch {
 	case call.GetType() == pb.SchedulerCall_UNKNOWN:
-		return errors.New("Expecting 'type' to be present")
+		return wire.Invalid("Expecting 'type' to be present")
 	case call.GetType() != pb.SchedulerCall_SUBSCRIBE && call.FrameworkId == nil:
-		return errors.New("Expecting 'framework_id' to be present")
+		return wire.Invalid("Expecting 'framework_id' to be present")
 	case lacksPayload(call):
-		return fmt.Errorf("Expecting '%s' to be present", strings.ToLower(call.GetType().String()))
+		return wire.Invalid("Expecting '%s' to be present", strings.ToLower(call.GetType().String()))
 	case call.GetType() == pb.SchedulerCall_ACKNOWLEDGE && len(call.Acknowledge.Uuid) != uuidSize:
-		return errors.New("Not a valid UUID")
+		return wire.Invalid("Not a valid UUID")
 	case call.GetType() != pb.SchedulerCall_SUBSCRIBE:
 		return nil
 	}
 	info := call.Subscribe.FrameworkInfo
 	if info.GetId().GetValue() != call.GetFrameworkId().GetValue() {
-		return errors.New("'framework_id' differs from 'subscribe.framework_info.id'")
+		return wire.Invalid("'framework_id' differs from 'subscribe.framework_info.id'")
 	}
 	if info.Principal != nil && info.GetPrincipal() != c.config.Principal {
-		return fmt.Errorf("Authenticated principal '%s' does not match principal '%s' set in `FrameworkInfo`",
+		return wire.Invalid("Authenticated principal '%s' does not match principal '%s' set in `FrameworkInfo`",
 			c.config.Principal, info.GetPrincipal())
 	}
 	return nil
@@ -101,13 +99,13 @@ func (c *Cluster) caller(call *pb.SchedulerCall, streamID string) (*framework, e
 	case c.down:
 		return nil, errNoLeader
 	case f == nil || f.forgotten():
-		return nil, errors.New("Framework cannot be found")
+		return nil, wire.Invalid("Framework cannot be found")
 	case f.stream == nil:
 		return nil, wire.Refuse(http.StatusForbidden, "Framework is not subscribed")
 	case streamID == "":
-		return nil, errors.New("All non-subscribe calls should include the 'Mesos-Stream-Id' header")
+		return nil, wire.Invalid("All non-subscribe calls should include the 'Mesos-Stream-Id' header")
 	case streamID != f.streamID:
-		return nil, fmt.Errorf("The stream ID '%s' included in this request didn't match the stream ID currently "+
+		return nil, wire.Invalid("The stream ID '%s' included in this request didn't match the stream ID currently "+
 			"associated with framework ID %s", streamID, f.id)
 	}
 	return f, nil

@@ -2,7 +2,6 @@ package local
 
 import (
 	"crypto/subtle"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -96,7 +95,7 @@ func (c *Cluster) handleExecutorCall(e *executor, call *pb.ExecutorCall) error {
 			}})
 		}
 	case kind != pb.ExecutorCall_HEARTBEAT:
-		return errors.New("Failed to validate executor::Call: Expecting 'type', and the field of that name, to be present")
+		return wire.Invalid("Failed to validate executor::Call: Expecting 'type', and the field of that name, to be present")
 	}
 	return nil
 }
@@ -104,11 +103,11 @@ func (c *Cluster) handleExecutorCall(e *executor, call *pb.ExecutorCall) error {
 func (c *Cluster) takeUpdate(e *executor, status *pb.TaskStatus) error {
 	switch {
 	case len(status.Uuid) != uuidSize:
-		return errors.New("Failed to validate executor::Call: Expecting a valid 'uuid' to be present")
+		return wire.Invalid("Failed to validate executor::Call: Expecting a valid 'uuid' to be present")
 	case status.GetSource() != pb.TaskStatus_SOURCE_EXECUTOR:
-		return errors.New("Failed to validate executor::Call: Expecting the source SOURCE_EXECUTOR")
+		return wire.Invalid("Failed to validate executor::Call: Expecting the source SOURCE_EXECUTOR")
 	case status.GetState() == pb.TaskState_TASK_STAGING:
-		return errors.New("Failed to validate executor::Call: An executor may not send TASK_STAGING")
+		return wire.Invalid("Failed to validate executor::Call: An executor may not send TASK_STAGING")
 	}
 	u := update{state: status.GetState(), id: uuid.UUID(status.Uuid), given: status}
 	if status.GetHealthy() {

@@ -3,8 +3,6 @@ package local
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -24,7 +22,7 @@ func (a *agent) serveOperator(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if call.GetType() != pb.AgentCall_READ_FILE || call.ReadFile == nil {
-		return errors.New("Agents of the local cluster answer only READ_FILE, with 'read_file' present")
+		return wire.Invalid("Agents of the local cluster answer only READ_FILE, with 'read_file' present")
 	}
 	length := uint64(maxRead)
 	if call.ReadFile.Length != nil {
@@ -47,7 +45,7 @@ func (a *agent) serveFilesRead(w http.ResponseWriter, r *http.Request) error {
 	for i, name := range []string{"offset", "length"} {
 		n, err := strconv.ParseInt(cmp.Or(query.Get(name), "-1"), 10, 64)
 		if err != nil || n < -1 {
-			return fmt.Errorf("Failed to parse %s %q", name, query.Get(name))
+			return wire.Invalid("Failed to parse %s %q", name, query.Get(name))
 		}
 		numbers[i] = uint64(n)
 	}
@@ -74,7 +72,7 @@ func (a *agent) readFile(path string, offset, length uint64) (data []byte, size 
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
-		return nil, 0, errors.New("Cannot read anything but a regular file")
+		return nil, 0, wire.Invalid("Cannot read anything but a regular file")
 	}
 	size = uint64(info.Size())
 	offset = min(offset, size)

@@ -1,8 +1,6 @@
 package local
 
 import (
-	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -64,7 +62,7 @@ func endWithError(stream *wire.Stream, message string) {
 func (c *Cluster) serveSubscription(w http.ResponseWriter, r *http.Request, seen Call) error {
 	stream, err := wire.NewStream(r)
 	if err == nil && r.Header.Get(streamIDHeader) != "" {
-		err = errors.New("Subscribe calls should not include the 'Mesos-Stream-Id' header")
+		err = wire.Invalid("Subscribe calls should not include the 'Mesos-Stream-Id' header")
 	}
 	if seen.Err = err; err != nil {
 		return c.observed(seen)
@@ -98,7 +96,7 @@ func (c *Cluster) subscribe(call *pb.SchedulerCall_Subscribe, stream *wire.Strea
 	}
 	id := call.FrameworkInfo.GetId().GetValue()
 	if c.removed[id] != nil {
-		return nil, errors.New("Framework has been removed")
+		return nil, wire.Invalid("Framework has been removed")
 	}
 	f := c.frameworks[id]
 	if f == nil {
@@ -158,12 +156,12 @@ func (c *Cluster) updateFramework(f *framework, call *pb.SchedulerCall_UpdateFra
 	err := validateFramework(info, call.SuppressedRoles)
 	switch {
 	case info.GetUser() != f.info.GetUser():
-		err = errors.New("Updating 'FrameworkInfo.user' is unsupported")
+		err = wire.Invalid("Updating 'FrameworkInfo.user' is unsupported")
 	case info.GetCheckpoint() != f.info.GetCheckpoint():
-		err = errors.New("Updating 'FrameworkInfo.checkpoint' is unsupported")
+		err = wire.Invalid("Updating 'FrameworkInfo.checkpoint' is unsupported")
 	}
 	if err != nil {
-		return fmt.Errorf("FrameworkInfo update is not valid: %w", err)
+		return wire.Invalid("FrameworkInfo update is not valid: %v", err)
 	}
 	for _, o := range c.offers {
 		if o.framework == f && !slices.Contains(rolesOf(info), o.role) {

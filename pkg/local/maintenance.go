@@ -2,11 +2,11 @@ package local
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
@@ -27,11 +27,11 @@ func (c *Cluster) setSchedule(schedule *pb.MaintenanceSchedule) error {
 	windows := map[string]*pb.Unavailability{}
 	for _, window := range schedule.Windows {
 		if len(window.MachineIds) == 0 || window.Unavailability.GetDuration().GetNanoseconds() < 0 {
-			return errors.New("A maintenance window needs machines, and a duration that is not negative")
+			return wire.Invalid("A maintenance window needs machines, and a duration that is not negative")
 		}
 		for _, machine := range window.MachineIds {
 			if host, matches := hostOf(machine); matches && windows[host] != nil {
-				return fmt.Errorf("Machine '%s' appears more than once in the schedule", host)
+				return wire.Invalid("Machine '%s' appears more than once in the schedule", host)
 			} else if matches {
 				windows[host] = window.Unavailability
 			}
@@ -50,7 +50,7 @@ func (c *Cluster) setSchedule(schedule *pb.MaintenanceSchedule) error {
 func (c *Cluster) startMaintenance(machines []*pb.MachineID) error {
 	for _, machine := range machines {
 		if host, matches := hostOf(machine); !matches || c.windows[host] == nil {
-			return fmt.Errorf("Machine '%s' is not part of a maintenance schedule", host)
+			return wire.Invalid("Machine '%s' is not part of a maintenance schedule", host)
 		}
 	}
 	for _, machine := range machines {
@@ -71,7 +71,7 @@ func (c *Cluster) stopMaintenance(machines []*pb.MachineID) error {
 	for _, machine := range machines {
 		host, matches := hostOf(machine)
 		if !matches || !c.machinesDown[host] {
-			return fmt.Errorf("Machine '%s' is not in DOWN mode and cannot be brought up", host)
+			return wire.Invalid("Machine '%s' is not in DOWN mode and cannot be brought up", host)
 		}
 		up[host] = true
 	}
@@ -156,7 +156,7 @@ func (c *Cluster) deactivate(a *agent) error {
 
 func (c *Cluster) reactivate(a *agent) error {
 	if !a.deactivated || a.drain.GetState() == pb.DrainState_DRAINING {
-		return errors.New("Agent is not deactivated, or is still draining")
+		return wire.Invalid("Agent is not deactivated, or is still draining")
 	}
 	a.deactivated, a.drain = false, nil
 	c.touch(a)
@@ -165,7 +165,7 @@ func (c *Cluster) reactivate(a *agent) error {
 
 func (c *Cluster) drain(a *agent, config *pb.DrainConfig) error {
 	if a.window != nil {
-		return errors.New("Agent is part of a maintenance schedule, which cannot be combined with draining")
+		return wire.Invalid("Agent is part of a maintenance schedule, which cannot be combined with draining")
 	}
 	a.drain = &pb.DrainInfo{State: pb.DrainState_DRAINING.Enum(), Config: config}
 	err := c.deactivate(a)

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -81,12 +80,12 @@ func (c *Cluster) command(call *pb.MasterCall) error {
 	case kind == pb.MasterCall_TEARDOWN && call.Teardown != nil:
 		f := c.frameworks[call.Teardown.FrameworkId.GetValue()]
 		if f == nil {
-			return errors.New("No framework found with specified ID")
+			return wire.Invalid("No framework found with specified ID")
 		}
 		c.removeFramework(f)
 		return nil
 	}
-	return errors.New("Failed to validate master::Call: Expecting a 'type' that the local cluster implements, and its field, to be present")
+	return wire.Invalid("Failed to validate master::Call: Expecting a 'type' that the local cluster implements, and its field, to be present")
 }
 
 func (c *Cluster) withAgentID(id *pb.AgentID, statusIfUnknown int, do func(*agent) error) error {

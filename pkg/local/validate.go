@@ -2,7 +2,6 @@ package local
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/local/internal/ledger"
 	"github.com/berth-scheduler/berth/pkg/local/internal/sandbox"
+	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
@@ -20,13 +20,13 @@ import (
 func validateID(id string) error {
 	switch {
 	case id == "":
-		return errors.New("ID must not be empty")
+		return wire.Invalid("ID must not be empty")
 	case len(id) > 255:
-		return errors.New("ID must not be greater than 255 characters")
+		return wire.Invalid("ID must not be greater than 255 characters")
 	case id == "." || id == "..":
-		return fmt.Errorf("'%s' is disallowed", id)
+		return wire.Invalid("'%s' is disallowed", id)
 	case strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r == 0x7f || r == '/' || r == '\\' }):
-		return fmt.Errorf("'%s' contains invalid characters", id)
+		return wire.Invalid("'%s' contains invalid characters", id)
 	}
 	return nil
 }
@@ -35,23 +35,23 @@ func validateFramework(info *pb.FrameworkInfo, suppressed []string) error {
 	multiRole, roles := can(info, pb.FrameworkInfo_Capability_MULTI_ROLE), rolesOf(info)
 	switch timeout := info.GetFailoverTimeout(); {
 	case multiRole && info.Role != nil:
-		return errors.New("'FrameworkInfo.role' must not be set when the framework is MULTI_ROLE capable")
+		return wire.Invalid("'FrameworkInfo.role' must not be set when the framework is MULTI_ROLE capable")
 	case !multiRole && len(info.Roles) > 0:
-		return errors.New("'FrameworkInfo.roles' must not be set when the framework is not MULTI_ROLE capable")
+		return wire.Invalid("'FrameworkInfo.roles' must not be set when the framework is not MULTI_ROLE capable")
 	case math.IsNaN(timeout) || math.Abs(timeout) > time.Duration(math.MaxInt64).Seconds():
-		return fmt.Errorf("The framework failover_timeout (%v) is invalid", timeout)
+		return wire.Invalid("The framework failover_timeout (%v) is invalid", timeout)
 	}
 	for i, role := range roles {
 		if slices.Contains(roles[:i], role) {
-			return fmt.Errorf("'FrameworkInfo.roles' contains duplicate items: { %s }", role)
+			return wire.Invalid("'FrameworkInfo.roles' contains duplicate items: { %s }", role)
 		}
 		if err := validateRole(role); err != nil {
-			return fmt.Errorf("'FrameworkInfo.roles' contains invalid role: %w", err)
+			return wire.Invalid("'FrameworkInfo.roles' contains invalid role: %v", err)
 		}
 	}
 	for _, role := range suppressed {
 		if !slices.Contains(roles, role) {
-			return fmt.Errorf("Suppressed roles { %s } are not contained in the set of roles", role)
+			return wire.Invalid("Suppressed roles { %s } are not contained in the set of roles", role)
 		}
 	}
 	if id := info.GetId().GetValue(); id != "" {
@@ -66,10 +66,10 @@ func validateRole(role string) error {
 	}
 	for component := range strings.SplitSeq(role, "/") {
 		if strings.ContainsAny(component, "\t\n\v\f\r \x7f") {
-			return fmt.Errorf("Role component '%s' is invalid because it contains backspace or whitespace", component)
+			return wire.Invalid("Role component '%s' is invalid because it contains backspace or whitespace", component)
 		}
 		if slices.Contains([]string{"", ".", "..", "*"}, component) || component[0] == '-' {
-			return fmt.Errorf("Role '%s' cannot include '%s' as a component", role, component)
+			return wire.Invalid("Role '%s' cannot include '%s' as a component", role, component)
 		}
 	}
 	return nil
@@ -84,17 +84,17 @@ func validateTask(pool *offer, l launch, i int) (ledger.Bag, error) {
 	}
 	switch known := pool.framework.tasks[id]; {
 	case known != nil && known.agent.standing == unreachable:
-		return nil, fmt.Errorf("Task reuses the ID of an unreachable task: %s", id)
+		return nil, wire.Invalid("Task reuses the ID of an unreachable task: %s", id)
 	case known != nil || slices.ContainsFunc(l.tasks[:i], func(t *pb.TaskInfo) bool { return t.TaskId.GetValue() == id }):
-		return nil, fmt.Errorf("Task has duplicate ID: %s", id)
+		return nil, wire.Invalid("Task has duplicate ID: %s", id)
 	case info.AgentId.GetValue() != pool.agent.id:
-		return nil, fmt.Errorf("Task uses invalid agent %s while agent %s is expected", info.AgentId.GetValue(), pool.agent.id)
+		return nil, wire.Invalid("Task uses invalid agent %s while agent %s is expected", info.AgentId.GetValue(), pool.agent.id)
 	case info.KillPolicy.GetGracePeriod().GetNanoseconds() < 0:
-		return nil, errors.New("Task's 'kill_policy.grace_period' must be non-negative")
+		return nil, wire.Invalid("Task's 'kill_policy.grace_period' must be non-negative")
 	case info.MaxCompletionTime.GetNanoseconds() < 0:
-		return nil, errors.New("Task's `max_completion_time` must be non-negative")
+		return nil, wire.Invalid("Task's `max_completion_time` must be non-negative")
 	case len(info.Resources) == 0:
-		return nil, errors.New("Task uses no resources")
+		return nil, wire.Invalid("Task uses no resources")
 	}
 	err := cmp.Or(
 		validateMembership(l, info),
@@ -119,13 +119,13 @@ func prefixed(prefix string, err error) error {
 func validateMembership(l launch, info *pb.TaskInfo) error {
 	switch {
 	case !l.grouped && (info.Command == nil) == (info.Executor == nil):
-		return errors.New("Task should have at least one (but not both) of CommandInfo or ExecutorInfo present")
+		return wire.Invalid("Task should have at least one (but not both) of CommandInfo or ExecutorInfo present")
 	case !l.grouped:
 		return nil
 	case info.Executor != nil && !proto.Equal(info.Executor, l.executor):
-		return errors.New("The `ExecutorInfo` of the task is different from the executor of its group")
+		return wire.Invalid("The `ExecutorInfo` of the task is different from the executor of its group")
 	case info.Container != nil && info.Container.GetType() == pb.ContainerInfo_DOCKER:
-		return errors.New("Docker ContainerInfo is not supported on the task")
+		return wire.Invalid("Docker ContainerInfo is not supported on the task")
 	}
 	return nil
 }
@@ -133,25 +133,29 @@ func validateMembership(l launch, info *pb.TaskInfo) error {
 func validateResources(pool *offer, resources []*pb.Resource) (ledger.Bag, error) {
 	for _, r := range resources {
 		if role := r.AllocationInfo.GetRole(); role != "" && role != pool.role {
-			return nil, fmt.Errorf("Total resources allocated to role %s are more than available: the offer is for role %s", role, pool.role)
+			return nil, wire.Invalid("Total resources allocated to role %s are more than available: the offer is for role %s", role, pool.role)
 		}
 	}
-	return ledger.Sum(resources)
+	held, err := ledger.Sum(resources)
+	if err != nil {
+		return nil, wire.Invalid("Resource %v", err)
+	}
+	return held, nil
 }
 
 func validateCommand(command *pb.CommandInfo) error {
 	for _, v := range command.GetEnvironment().GetVariables() {
 		switch secret := v.GetType() == pb.Environment_Variable_SECRET; {
 		case secret && (v.Secret == nil || v.Value != nil):
-			return fmt.Errorf("Environment variable '%s' of type 'SECRET' must have a secret set, and no value", v.GetName())
+			return wire.Invalid("Environment variable '%s' of type 'SECRET' must have a secret set, and no value", v.GetName())
 		case secret && slices.Contains(v.Secret.GetValue().GetData(), 0):
-			return fmt.Errorf("Environment variable '%s' specifies a secret containing null bytes", v.GetName())
+			return wire.Invalid("Environment variable '%s' specifies a secret containing null bytes", v.GetName())
 		case secret && (v.Secret.GetType() == pb.Secret_VALUE) != (v.Secret.Value != nil):
-			return fmt.Errorf("Environment variable '%s' specifies a secret that does not match its type", v.GetName())
+			return wire.Invalid("Environment variable '%s' specifies a secret that does not match its type", v.GetName())
 		case !secret && v.Value == nil:
-			return fmt.Errorf("Environment variable '%s' of type 'VALUE' must have a value set", v.GetName())
+			return wire.Invalid("Environment variable '%s' of type 'VALUE' must have a value set", v.GetName())
 		case !secret && v.Secret != nil:
-			return fmt.Errorf("Environment variable '%s' of type 'VALUE' must not have a secret set", v.GetName())
+			return wire.Invalid("Environment variable '%s' of type 'VALUE' must not have a secret set", v.GetName())
 		}
 	}
 	return nil
@@ -159,11 +163,11 @@ func validateCommand(command *pb.CommandInfo) error {
 
 func validateContainer(container *pb.ContainerInfo) error {
 	if container != nil && container.GetType() == pb.ContainerInfo_DOCKER && container.Docker == nil {
-		return errors.New("DockerInfo 'docker' is not set for DOCKER typed ContainerInfo")
+		return wire.Invalid("DockerInfo 'docker' is not set for DOCKER typed ContainerInfo")
 	}
 	for _, volume := range container.GetVolumes() {
 		if (volume.HostPath == nil) == (volume.Source == nil) {
-			return errors.New("Invalid volume: Only one of them should be set: 'host_path', 'image' and 'source'")
+			return wire.Invalid("Invalid volume: Only one of them should be set: 'host_path', 'image' and 'source'")
 		}
 	}
 	return nil
@@ -175,23 +179,23 @@ func validateHealthCheck(check *pb.HealthCheck) error {
 	}
 	if shortest := min(check.GetDelaySeconds(), check.GetIntervalSeconds(), check.GetTimeoutSeconds(),
 		check.GetGracePeriodSeconds()); shortest < 0 || math.IsNaN(shortest) {
-		return errors.New("Expecting its times to be non-negative")
+		return wire.Invalid("Expecting its times to be non-negative")
 	}
 	switch kind, path, scheme := sandbox.CheckType(check), check.Http.GetPath(), check.Http.GetScheme(); {
 	case kind == pb.HealthCheck_COMMAND && check.Command != nil && check.Command.Value != nil:
 		return validateCommand(check.Command)
 	case kind == pb.HealthCheck_HTTP && check.Http != nil:
 		if check.Http.Scheme != nil && scheme != "http" && scheme != "https" {
-			return fmt.Errorf("Unsupported HTTP health check scheme: '%s'", scheme)
+			return wire.Invalid("Unsupported HTTP health check scheme: '%s'", scheme)
 		}
 		if check.Http.Path != nil && !strings.HasPrefix(path, "/") {
-			return fmt.Errorf("The path '%s' of HTTP health check must start with '/'", path)
+			return wire.Invalid("The path '%s' of HTTP health check must start with '/'", path)
 		}
 		return nil
 	case kind == pb.HealthCheck_TCP && check.Tcp != nil:
 		return nil
 	}
-	return errors.New("Expecting a 'type', and the field of that name to be set")
+	return wire.Invalid("Expecting a 'type', and the field of that name to be set")
 }
 
 // validateExecutor checks the launch's executor, and returns its resources.
@@ -200,19 +204,19 @@ func validateExecutor(pool *offer, l launch) (ledger.Bag, error) {
 	id, builtIn := info.ExecutorId.GetValue(), info.GetType() == pb.ExecutorInfo_DEFAULT
 	switch {
 	case l.grouped && info.FrameworkId == nil:
-		return nil, errors.New("'ExecutorInfo.framework_id' must be set")
+		return nil, wire.Invalid("'ExecutorInfo.framework_id' must be set")
 	case info.FrameworkId != nil && info.FrameworkId.GetValue() != pool.framework.id:
-		return nil, fmt.Errorf("ExecutorInfo has an invalid FrameworkID (Actual: %s vs Expected: %s)", info.FrameworkId.GetValue(), pool.framework.id)
+		return nil, wire.Invalid("ExecutorInfo has an invalid FrameworkID (Actual: %s vs Expected: %s)", info.FrameworkId.GetValue(), pool.framework.id)
 	case l.grouped && info.GetType() == pb.ExecutorInfo_UNKNOWN:
-		return nil, errors.New("Unknown executor type")
+		return nil, wire.Invalid("Unknown executor type")
 	case !l.grouped && builtIn:
-		return nil, errors.New("'ExecutorInfo.type' must be 'CUSTOM'")
+		return nil, wire.Invalid("'ExecutorInfo.type' must be 'CUSTOM'")
 	case builtIn != (info.Command == nil):
-		return nil, errors.New("'ExecutorInfo.command' must be set for a 'CUSTOM' executor, and must not be for the 'DEFAULT' one")
+		return nil, wire.Invalid("'ExecutorInfo.command' must be set for a 'CUSTOM' executor, and must not be for the 'DEFAULT' one")
 	case l.grouped && info.Container != nil && info.Container.GetType() == pb.ContainerInfo_DOCKER:
-		return nil, errors.New("Docker ContainerInfo is not supported on the executor")
+		return nil, wire.Invalid("Docker ContainerInfo is not supported on the executor")
 	case builtIn && info.Container.GetMesos().GetImage() != nil:
-		return nil, errors.New("'ExecutorInfo.container.mesos.image' must not be set for 'DEFAULT' executor")
+		return nil, wire.Invalid("'ExecutorInfo.container.mesos.image' must not be set for 'DEFAULT' executor")
 	}
 	if err := cmp.Or(validateID(id), validateCommand(info.Command), validateContainer(info.Container)); err != nil {
 		return nil, err
@@ -222,11 +226,11 @@ func validateExecutor(pool *offer, l launch) (ledger.Bag, error) {
 	case err != nil || !l.grouped:
 		return held, err
 	case held.Milli("cpus") < minMilliCPUs:
-		return nil, fmt.Errorf("Executor '%s' uses less CPUs than the minimum required (0.01)", id)
+		return nil, wire.Invalid("Executor '%s' uses less CPUs than the minimum required (0.01)", id)
 	case held.Milli("mem") < minMilliMem:
-		return nil, fmt.Errorf("Executor '%s' uses less memory than the minimum required (32MB)", id)
+		return nil, wire.Invalid("Executor '%s' uses less memory than the minimum required (32MB)", id)
 	case held.Milli("disk") == 0:
-		return nil, fmt.Errorf("Executor '%s' uses no disk", id)
+		return nil, wire.Invalid("Executor '%s' uses no disk", id)
 	}
 	return held, nil
 }

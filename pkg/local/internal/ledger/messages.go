@@ -18,7 +18,7 @@ func Sum(resources []*pb.Resource) (Bag, error) {
 	for _, r := range resources {
 		p, err := partOf(r)
 		if err != nil {
-			return nil, fmt.Errorf("Resource '%s' is invalid: %w", r.GetName(), err)
+			return nil, fmt.Errorf("'%s' is invalid: %w", r.GetName(), err)
 		}
 		if p.milli > 0 || len(p.spans) > 0 {
 			bag.add(p)
@@ -46,11 +46,11 @@ func partOf(r *pb.Resource) (part, error) {
 
 func milliOf(value float64) (int64, error) {
 	if math.IsNaN(value) || math.Abs(value) > maxScalar {
-		return 0, fmt.Errorf("Invalid scalar resource: %v is out of range", value)
+		return 0, fmt.Errorf("invalid scalar resource: %v is out of range", value)
 	}
 	milli := int64(math.Round(value * 1000))
 	if value != 0 && milli <= 0 {
-		return 0, errors.New("Invalid scalar resource: value <= 0")
+		return 0, errors.New("invalid scalar resource: value <= 0")
 	}
 	return milli, nil
 }
@@ -63,10 +63,10 @@ func spansOf(ranges []*pb.Value_Range) (spans, error) {
 	slices.SortFunc(all, byBegin)
 	for i, s := range all {
 		if s.begin > s.end {
-			return nil, errors.New("Invalid ranges resource: begin > end")
+			return nil, errors.New("invalid ranges resource: begin > end")
 		}
 		if i > 0 && s.begin <= all[i-1].end {
-			return nil, errors.New("Invalid ranges resource: overlapping ranges")
+			return nil, errors.New("invalid ranges resource: overlapping ranges")
 		}
 	}
 	return spans(nil).union(all), nil
@@ -80,7 +80,7 @@ func kindOf(r *pb.Resource) (kind, error) {
 		whole:     r.GetDisk().GetSource().GetType() == pb.Resource_DiskInfo_Source_MOUNT,
 	}
 	if k.name == "" {
-		return k, errors.New("Empty resource name")
+		return k, errors.New("empty resource name")
 	}
 	stack, err := reservationsOf(r)
 	if err != nil {
@@ -105,16 +105,16 @@ func kindOf(r *pb.Resource) (kind, error) {
 func reservationsOf(r *pb.Resource) ([]*pb.Resource_ReservationInfo, error) {
 	for _, reservation := range r.Reservations {
 		if reservation.Type == nil || reservation.GetRole() == "" || reservation.GetRole() == "*" {
-			return nil, errors.New("Invalid reservation: it needs a type, and a role other than '*'")
+			return nil, errors.New("invalid reservation: it needs a type, and a role other than '*'")
 		}
 	}
 	switch {
 	case len(r.Reservations) > 0 && r.Role != nil && r.GetRole() != r.Reservations[0].GetRole():
-		return nil, errors.New("Invalid resource format: 'Resource.role' does not match 'Resource.reservations'")
+		return nil, errors.New("invalid resource format: 'Resource.role' does not match 'Resource.reservations'")
 	case len(r.Reservations) > 0:
 		return r.Reservations, nil
 	case r.GetRole() == "*" && r.Reservation != nil:
-		return nil, errors.New(`Invalid reservation: role "*" cannot be dynamically reserved`)
+		return nil, errors.New(`invalid reservation: role "*" cannot be dynamically reserved`)
 	case r.GetRole() == "*":
 		return nil, nil
 	case r.Reservation == nil:

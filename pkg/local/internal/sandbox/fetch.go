@@ -26,7 +26,7 @@ func (b Box) Prepare(ctx context.Context, uris []*pb.CommandInfo_URI) error {
 	}
 	for _, uri := range uris {
 		if err := b.fetch(ctx, uri); err != nil {
-			return fmt.Errorf("Failed to fetch '%s': %w", uri.GetValue(), err)
+			return fmt.Errorf("failed to fetch '%s': %w", uri.GetValue(), err)
 		}
 	}
 	return nil
@@ -91,6 +91,9 @@ func save(target string, source io.Reader, mode os.FileMode) error {
 		return err
 	}
 	_, err = io.Copy(file, source)
+	// A child that is being forked holds the file open for writing, and until it lets go the file cannot be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	return cmp.Or(err, file.Close())
 }
 

@@ -48,6 +48,9 @@ func Refuse(status int, format string, args ...any) error {
 	return &Refusal{status, fmt.Sprintf(format, args...)}
 }
 
+// Invalid returns a Refusal with status 400. Its text is for the wire, so it is worded as Mesos words it.
+func Invalid(format string, args ...any) error { return Refuse(http.StatusBadRequest, format, args...) }
+
 // WriteError answers with err's text, and status 400 unless it is a Refusal.
 func WriteError(w http.ResponseWriter, err error) {
 	status := http.StatusBadRequest
@@ -63,7 +66,7 @@ var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 func ReadCall(w http.ResponseWriter, r *http.Request, call Message) error {
 	encoding := Encoding(r.Header.Get("Content-Type"))
 	if encoding == "" {
-		return errors.New("Expecting 'Content-Type' to be present")
+		return Invalid("Expecting 'Content-Type' to be present")
 	}
 	if encoding != JSON && encoding != Protobuf {
 		return Refuse(http.StatusUnsupportedMediaType, "Expecting 'Content-Type' of %s or %s", JSON, Protobuf)
@@ -72,13 +75,13 @@ func ReadCall(w http.ResponseWriter, r *http.Request, call Message) error {
 	defer bodies.Put(body)
 	body.Reset()
 	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxCall)); err != nil {
-		return fmt.Errorf("Failed to read a body of at most %d bytes: %w", maxCall, err)
+		return Invalid("Failed to read a body of at most %d bytes: %v", maxCall, err)
 	}
 	if encoding == JSON {
 		return decodeJSON(body.Bytes(), call)
 	}
 	if err := call.UnmarshalVT(body.Bytes()); err != nil {
-		return fmt.Errorf("Failed to parse body into Call protobuf: %w", err)
+		return Invalid("Failed to parse body into Call protobuf: %v", err)
 	}
 	return nil
 }
@@ -88,7 +91,7 @@ func decodeJSON(body []byte, call Message) error {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()
 	if err := decoder.Decode(&tree); err != nil {
-		return fmt.Errorf("Failed to parse body into JSON: %w", err)
+		return Invalid("Failed to parse body into JSON: %v", err)
 	}
 	err := narrow(tree)
 	if err == nil {
@@ -96,7 +99,7 @@ func decodeJSON(body []byte, call Message) error {
 		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(body, call)
 	}
 	if err != nil {
-		return fmt.Errorf("Failed to convert JSON into Call protobuf: %w", err)
+		return Invalid("Failed to convert JSON into Call protobuf: %v", err)
 	}
 	return nil
 }
@@ -110,7 +113,7 @@ func narrow(tree any) (err error) {
 		}
 	case map[string]any:
 		if _, numeric := node["type"].(json.Number); numeric {
-			return errors.New("Not expecting a JSON number for field 'type'")
+			return Invalid("Not expecting a JSON number for field 'type'")
 		}
 		for key, value := range node {
 			if key != strings.ToLower(key) {
@@ -157,6 +160,6 @@ func Reply(w http.ResponseWriter, r *http.Request, m Message) error {
 		return Refuse(http.StatusInternalServerError, "Failed to encode the response: %v", err)
 	}
 	w.Header().Set("Content-Type", string(encoding))
-	w.Write(body)
+	_, _ = w.Write(body) // a caller that has left needs no answer
 	return nil
 }
