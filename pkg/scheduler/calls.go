@@ -70,6 +70,7 @@ type AnswerInverse struct {
 // Survey asks for a Surveyed. One that fails is not answered.
 type Survey struct {
 	WithTasks bool
+	WithPorts bool
 	Round     uint64
 }
 

@@ -98,6 +98,8 @@ type Surveyed struct {
 	Recovered []string
 	// WithTasks says that other frameworks' tasks were counted.
 	WithTasks bool
+	// Ports holds the host ports of each of Berth's tasks, in the spec's order, if the Survey was WithPorts.
+	Ports map[string][]uint16
 	// Round is that of the Survey that asked.
 	Round uint64
 }

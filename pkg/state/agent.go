@@ -95,7 +95,8 @@ type Intent struct {
 	Tasks          int32 `json:"tasks,omitempty"` // placed there at the start
 	Deadline       Time  `json:"deadline,omitempty"`
 	KillAtDeadline bool  `json:"kill_at_deadline,omitempty"`
-	Expired        bool  `json:"expired,omitempty"` // the deadline passed with tasks left
+	Expired        bool  `json:"expired,omitempty"`    // the deadline passed with tasks left
+	EmptiedAt      Time  `json:"emptied_at,omitempty"` // when Berth's last task there ended
 	// Surveyed is set once other frameworks' tasks there have been counted.
 	Surveyed bool `json:"surveyed,omitempty"`
 	// Forget asks that the target be forgotten once it is empty and no longer registered.

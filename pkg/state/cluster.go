@@ -64,4 +64,7 @@ type Receipt struct {
 	ID      string  `json:"id"`
 	At      Time    `json:"at"`
 	Outcome Outcome `json:"outcome,omitzero"`
+	// Refused and Message hold the kind and cause of a refusal.
+	Refused string `json:"refused,omitempty"`
+	Message string `json:"message,omitempty"`
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"net/url"
 	"strconv"
 	"strings"
@@ -170,27 +169,4 @@ func recordFor(key string) (Record, error) {
 		return nil, errPart
 	}
 	return nil, errors.New("no record has such a key")
-}
-
-// Damaged yields the key of each record that could not be decoded, with the cause.
-func (s *State) Damaged() iter.Seq2[string, string] { return s.damaged.Scan }
-
-// DamagedJobs returns the jobs that own a damaged record, each with the key of one.
-// Scheduling such a job could double a task whose record is the damaged one.
-func (s *State) DamagedJobs() map[JobKey]string {
-	owners := map[JobKey]string{}
-	for key := range s.Damaged() {
-		record, _ := recordFor(key)
-		switch record := record.(type) {
-		case *Task:
-			owners[record.ID.Job] = key
-		case *Job:
-			owners[record.Key] = key
-		case *Version:
-			owners[record.Job] = key
-		case *Run:
-			owners[record.Job] = key
-		}
-	}
-	return owners
 }

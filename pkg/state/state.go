@@ -100,6 +100,9 @@ func (s *State) Apply(c Change) {
 	} else {
 		c.Record.putInto(s)
 	}
+	if s.damaged.Len() > 0 {
+		s.damaged.Delete(c.Record.storeKey())
+	}
 }
 
 // Control returns the cluster's record. It is never nil.
