@@ -165,11 +165,9 @@ func TestASuccessorFindsAndKillsItsPredecessorsTask(t *testing.T) {
 		task := first.Run(sleeper, 1).Tasks[0].Task
 		first.Await(task, scheduler.Running)
 		first.Close()
-		if err := awaitFailure(t, func() *drivertest.Framework {
-			f := drivertest.New(t, config, nil)
-			f.Call(scheduler.Connect{FrameworkID: "from-an-empty-store", First: true})
-			return f
-		}()); !errors.Is(err, mesos.ErrNameTaken) {
+		rival := drivertest.New(t, config, nil)
+		rival.Call(scheduler.Connect{FrameworkID: "from-an-empty-store", First: true})
+		if err := awaitFailure(t, rival); !errors.Is(err, mesos.ErrNameTaken) {
 			t.Errorf("a second installation got %v", err)
 		}
 

@@ -1,7 +1,6 @@
 package mesos
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -49,32 +48,7 @@ func readPorts(ranges *pb.Value_Ranges) (resource.PortSet, error) {
 			ports = append(ports, resource.Range{First: uint16(first), Last: uint16(last)})
 		}
 	}
-	return mergePorts(ports), nil
-}
-
-func mergePorts(ports resource.PortSet) resource.PortSet {
-	slices.SortFunc(ports, func(a, b resource.Range) int { return cmp.Compare(a.First, b.First) })
-	merged := ports[:0]
-	for _, r := range ports {
-		if n := len(merged) - 1; n >= 0 && int(r.First) <= int(merged[n].Last)+1 {
-			merged[n].Last = max(merged[n].Last, r.Last)
-		} else {
-			merged = append(merged, r)
-		}
-	}
-	return merged
-}
-
-func amounts(part resource.Part) resource.Amounts {
-	switch part.Kind {
-	case resource.CPUs:
-		return resource.Amounts{CPUs: part.Amount}
-	case resource.Mem:
-		return resource.Amounts{Mem: part.Amount}
-	case resource.Disk:
-		return resource.Amounts{Disk: part.Amount}
-	}
-	return resource.Amounts{GPUs: part.Amount}
+	return resource.NewPortSet(ports...), nil
 }
 
 // reservedFor returns the role that owns a resource, in either of the formats that Mesos has.

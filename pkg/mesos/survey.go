@@ -66,29 +66,28 @@ func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme
 	}
 	agent := scheduler.SurveyedAgent{Agent: described}
 	agent.Deactivated = listed.GetDeactivated() || listed.GetDrainInfo() != nil
-	if agent.Total, agent.Revocable, agent.Ports, err = c.sum(listed.GetTotalResources()); err != nil {
+	total, err := c.usable(listed.GetTotalResources())
+	if err != nil {
 		return agent, err
 	}
-	agent.Allocated, _, _, err = c.sum(listed.GetAllocatedResources())
+	agent.Total, agent.Revocable, agent.Ports = total.Amounts(false), total.Amounts(true), total.PortSet()
+	allocated, err := c.usable(listed.GetAllocatedResources())
+	agent.Allocated = allocated.Amounts(false)
 	return agent, err
 }
 
-// sum adds up what the framework's roles can be offered.
-func (c *Config) sum(resources []*pb.Resource) (firm, revocable resource.Amounts, ports resource.PortSet, err error) {
+// usable returns the parts that the framework's roles can be offered.
+func (c *Config) usable(resources []*pb.Resource) (pool resource.Pool, err error) {
 	for _, r := range resources {
 		part, usable, err := readPart(r)
-		switch {
-		case err != nil:
-			return firm, revocable, nil, err
-		case !usable || !c.mayUse(reservedFor(r)):
-		case part.Revocable:
-			revocable = revocable.Plus(amounts(part))
-		default:
-			firm = firm.Plus(amounts(part))
-			ports = append(ports, part.Ports...)
+		if err != nil {
+			return nil, err
+		}
+		if usable && c.mayUse(reservedFor(r)) {
+			pool = append(pool, part)
 		}
 	}
-	return firm, revocable, mergePorts(ports), nil
+	return pool, nil
 }
 
 // mayUse reports whether a reservation is offered to one of the roles. A role is offered its ancestors' reservations.

@@ -16,10 +16,8 @@ import (
 
 // SampleOffer returns a large offer, for masters that keep no books.
 func SampleOffer() scheduler.Offer {
-	pool := resource.Pool{{Kind: resource.Ports, Ports: resource.PortSet{{First: 31000, Last: 32000}}}}
-	for _, kind := range []resource.Kind{resource.CPUs, resource.Mem, resource.Disk, resource.GPUs} {
-		pool = append(pool, resource.Part{Kind: kind, Amount: 1 << 20 * resource.Unit})
-	}
+	const plenty = 1 << 20 * resource.Unit
+	pool := resource.NewPool(resource.Amounts{CPUs: plenty, Mem: plenty, Disk: plenty}, resource.Amounts{}, resource.PortSet{{First: 31000, Last: 32000}})
 	return scheduler.Offer{
 		Offer: placement.Offer{ID: "offer-1", Agent: "agent-id", Role: "*", Pool: pool},
 		From:  state.Agent{ID: "agent-id", Host: "host-1", Rack: "r1"},
@@ -40,24 +38,36 @@ func Place(t testing.TB, offer scheduler.Offer, file string, n int) scheduler.La
 func PlaceSpec(t testing.TB, offer scheduler.Offer, spec *job.Spec, n int) scheduler.Launch {
 	t.Helper()
 	stages := spec.Stages()
-	stage, pool := stages[len(stages)-1], slices.Clone(offer.Pool)
+	stage, pool := stages[len(stages)-1], resource.Merge(offer.Pool)
 	launch := placement.Launch{Agent: &offer.From, Role: offer.Role, Offers: []string{offer.ID}}
 	var executor *placement.Executor
 	if stage.Executor != nil {
 		executor = &placement.Executor{ID: uuid.NewString()}
-		executor.Takes, executor.Ports = takeFrom(t, &pool, stage.Executor.Resources.Amounts(), stage.Executor.Ports, stage.Revocable)
+		executor.Takes, executor.Ports = takeFrom(t, pool, stage.Executor.Resources.Amounts(), stage.Executor.Ports, stage.Revocable)
 	}
 	for i := range n {
 		slot := state.Slot{StageKey: state.StageKey{Job: state.JobKey{Name: spec.Name}}, Instance: int32(i)}
 		task := &state.Task{ID: state.TaskID{Slot: slot, Attempt: 1, Launch: uuid.New()}, Need: stage.Need, Agent: offer.Agent, Host: offer.From.Host}
 		assignment := placement.Assignment{Task: task, Stage: stage, Executor: executor}
-		assignment.Takes, assignment.Ports = takeFrom(t, &pool, stage.Need, stage.Ports, stage.Revocable)
+		assignment.Takes, assignment.Ports = takeFrom(t, pool, stage.Need, stage.Ports, stage.Revocable)
 		if executor != nil {
 			task.Executor = executor.ID
 		}
 		launch.Tasks = append(launch.Tasks, assignment)
 	}
 	return scheduler.Launch{Launch: launch}
+}
+
+func takeFrom(t testing.TB, pool resource.Pool, need resource.Amounts, ports job.Ports, revocable bool) (resource.Pool, []uint16) {
+	t.Helper()
+	request := resource.Request{Amounts: need, Revocable: revocable}
+	for _, port := range ports {
+		request.Ports = append(request.Ports, port.Host)
+	}
+	if !pool.Fits(request) {
+		t.Fatalf("%+v does not fit %+v", request, pool)
+	}
+	return pool.Take(request)
 }
 
 // Offer revives offers, and returns the first that meets the conditions. It hands the others back.
