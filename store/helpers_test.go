@@ -35,6 +35,14 @@ func write(t testing.TB, client *etcd.Client, ops ...*pb.RequestOp) int64 {
 	}))(t).Header.Revision
 }
 
+func awaitEtcd(t testing.TB, client *etcd.Client) {
+	t.Helper()
+	etcdtest.Eventually(t, "etcd serves", func() bool {
+		_, err := store.New(client).Latest(t.Context())
+		return err == nil
+	})
+}
+
 func compact(t testing.TB, client *etcd.Client) {
 	t.Helper()
 	revision := write(t, client, etcd.Put("other", nil))

@@ -36,10 +36,7 @@ func startInstalledEtcd(t *testing.T) *etcd.Client {
 	}
 	t.Cleanup(func() { _ = server.Wait() })
 	client := etcdtest.Open(t, etcd.Config{Endpoints: []string{url}})
-	etcdtest.Eventually(t, "etcd serves", func() bool {
-		_, err := store.New(client).Latest(t.Context())
-		return err == nil
-	})
+	awaitEtcd(t, client)
 	return client
 }
 

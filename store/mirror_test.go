@@ -3,7 +3,6 @@ package store_test
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"testing"
 
@@ -96,17 +95,18 @@ func TestAMirrorMarksAnEtcdThatWentBackInTime(t *testing.T) {
 		t.Run("the other history is "+name, func(t *testing.T) {
 			t.Parallel()
 			cluster := etcdtest.Start(t, 1)
-			client, snapshot := cluster.Client(), t.TempDir()
+			client := cluster.Client()
 			c := takeOver(t, client)
 			commit(t, c, set("kept", "1"))
-			replaceDir(t, cluster, client, snapshot, cluster.Dir(0))
+			snapshot := cluster.Snapshot()
 			var r replica
 			stop := r.follow(t, client)
 			commit(t, c, set("lost", "1"))
 			r.reach(t, commit(t, c, set("lost", "2")))
 			stop()
 
-			replaceDir(t, cluster, client, cluster.Dir(0), snapshot)
+			cluster.RollBack(snapshot)
+			awaitEtcd(t, client)
 			unaware := takeOver(t, client)
 			for range commitsSince {
 				commit(t, unaware, set("kept", "1"))
@@ -118,20 +118,6 @@ func TestAMirrorMarksAnEtcdThatWentBackInTime(t *testing.T) {
 			}
 		})
 	}
-}
-
-// replaceDir copies one directory over another while the only member is stopped.
-func replaceDir(t *testing.T, cluster *etcdtest.Cluster, client *etcd.Client, to, from string) {
-	t.Helper()
-	cluster.Stop(0)
-	if err := errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(from))); err != nil {
-		t.Fatal(err)
-	}
-	cluster.Restart(0)
-	etcdtest.Eventually(t, "etcd is back", func() bool {
-		_, err := store.New(client).Latest(t.Context())
-		return err == nil
-	})
 }
 
 func TestANewerFormatIsRefusedAtTheStartAndWhenItAppears(t *testing.T) {

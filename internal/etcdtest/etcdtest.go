@@ -2,9 +2,11 @@
 package etcdtest
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -143,8 +145,24 @@ func (c *Cluster) Restart(member int) {
 	c.awaitReady(member)
 }
 
-// Dir is a member's data directory.
-func (c *Cluster) Dir(member int) string { return c.configs[member].Dir }
+// Snapshot restarts a cluster of one member, and returns a copy of its data for RollBack.
+func (c *Cluster) Snapshot() string {
+	snapshot := c.t.TempDir()
+	c.replaceWhileStopped(snapshot, c.configs[0].Dir)
+	return snapshot
+}
+
+// RollBack restarts a cluster of one member with the data that it had at a Snapshot.
+func (c *Cluster) RollBack(snapshot string) { c.replaceWhileStopped(c.configs[0].Dir, snapshot) }
+
+func (c *Cluster) replaceWhileStopped(to, from string) {
+	c.t.Helper()
+	c.Stop(0)
+	if err := errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(from))); err != nil {
+		c.t.Fatal(err)
+	}
+	c.Restart(0)
+}
 
 // Leader waits until a member leads the cluster, and returns it.
 func (c *Cluster) Leader() (leader int) {
