@@ -38,6 +38,7 @@ func (k Kind) String() string {
 // Node is one value.
 type Node struct {
 	Kind     Kind
+	Quoted   bool   // a Scalar that was written as a string
 	Line     int    // of its key, if it has one
 	Key      string // inside a Map
 	Text     string // of a Scalar, as it was spelled

@@ -56,7 +56,7 @@ func (r *jsonReader) value(depth int) (Node, error) {
 	n := Node{Kind: Scalar, Line: r.line}
 	switch token := token.(type) {
 	case string:
-		n.Text = token
+		n.Text, n.Quoted = token, true
 	case json.Number:
 		n.Text = string(token)
 	case bool:

@@ -5,6 +5,7 @@ import (
 	"path"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -57,15 +58,25 @@ func (d *Docker) normalize() *Error {
 }
 
 // Containerizer returns what runs the template's image: Docker unless the template says otherwise,
-// or has no image, or uses Mesos's default executor, which only the Mesos containerizer can start.
+// or has no image, or needs what only the Mesos containerizer has: a login, or the default executor.
 func (t *Template) Containerizer() Containerizer {
 	if t.Docker != nil && t.Docker.Containerizer != "" {
 		return t.Docker.Containerizer
 	}
-	if t.Image == "" || t.usesDefaultExecutor() {
+	if t.Image == "" || t.usesDefaultExecutor() || (t.Docker != nil && t.Docker.Login != "") {
 		return MesosContainerizer
 	}
 	return DockerContainerizer
+}
+
+// network returns the network that the template names. If it names none, an image with container
+// ports is bridged, since they would otherwise be ignored.
+func (t *Template) network() Network {
+	mapped := slices.ContainsFunc(t.Ports, func(p Port) bool { return p.Container != 0 })
+	if t.Network == "" && t.Image != "" && t.Executor == nil && mapped {
+		return BridgeNetwork
+	}
+	return t.Network
 }
 
 func (t *Template) usesDefaultExecutor() bool { return t.Executor != nil && t.Executor.Command == "" }
@@ -81,6 +92,8 @@ func (t *Template) checkContainer() *Error {
 		return invalid("network", "tasks that share an executor use the host's network")
 	case docker && t.usesDefaultExecutor():
 		return invalid("docker.containerizer", "Mesos's default executor runs images only with the mesos containerizer")
+	case docker && t.Docker != nil && t.Docker.Login != "":
+		return invalid("docker.login", "works only with the mesos containerizer; the docker one uses the agent's --docker_config")
 	case !docker && t.Docker != nil && t.Docker.Privileged:
 		return invalid("docker.privileged", needsDocker)
 	case !docker && t.Docker != nil && t.Docker.Parameters != nil:

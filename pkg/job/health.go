@@ -39,8 +39,8 @@ func (h *Health) checkProbe(ports Ports) *Error {
 		return invalid("", "needs a port to check, and the job has none; add ports: 1")
 	case index < 0:
 		return invalid("port", "%.100q is neither the name of a port nor an index from 0 to %d", string(h.Port), len(ports)-1)
-	case ports[index].Protocol != TCP:
-		return invalid("port", "ports[%d] is %s, and only a tcp port can be checked", index, ports[index].Protocol)
+	case ports[index].Protocol == UDP:
+		return invalid("port", "ports[%d] is udp, and only a tcp port can be checked", index)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ const (
 	MaxPorts     = 1000
 
 	maxName     = 100
+	maxPortName = 63 // a label in DNS
 	maxRetries  = 10_000
 	maxSlots    = 10_000
 	maxPriority = 1_000_000

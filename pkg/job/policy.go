@@ -38,8 +38,8 @@ func (p Policy) User(t *Template) string { return cmp.Or(t.User, p.DefaultUser, 
 func (p Policy) Check(s *Spec) error { return s.eachTemplate(p.check).of(s.Name) }
 
 func (p Policy) check(t *Template) *Error {
-	if user := p.User(t); user != cmp.Or(p.DefaultUser, DefaultUser) && !listed(p.Users, user) {
-		return notAllowed("user", user, "users")
+	if err := p.checkUser("user", p.User(t)); err != nil {
+		return err
 	}
 	for i, v := range t.Volumes {
 		if !within(p.HostVolumes, v.Host) {
@@ -51,6 +51,13 @@ func (p Policy) check(t *Template) *Error {
 		p.checkFetch(valueOr(t.Executor, Executor{}).Fetch).under("executor"),
 		p.checkDocker(valueOr(t.Docker, Docker{})).under("docker"),
 	)
+}
+
+func (p Policy) checkUser(field, user string) *Error {
+	if user != cmp.Or(p.DefaultUser, DefaultUser) && !listed(p.Users, user) {
+		return notAllowed(field, user, "users")
+	}
+	return nil
 }
 
 func (p Policy) checkFetch(files []Fetch) *Error {
@@ -72,6 +79,9 @@ func (p Policy) checkDocker(d Docker) *Error {
 	for i, parameter := range d.Parameters {
 		if !listed(p.DockerParameters, parameter.Key) && !listed(p.DockerParameters, parameter.Key+"="+parameter.Value) {
 			return notAllowed("key", parameter.Key, "Docker parameters").at("parameters", i)
+		}
+		if err := p.checkUser("value", parameter.Value); err != nil && parameter.Key == "user" {
+			return err.at("parameters", i)
 		}
 	}
 	return nil

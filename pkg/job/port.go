@@ -11,12 +11,13 @@ import (
 
 // The protocols of a port.
 const (
-	TCP = "tcp"
-	UDP = "udp"
+	TCP       = "tcp"
+	UDP       = "udp"
+	UDPAndTCP = "udp,tcp"
 )
 
-// A port's name starts with a letter, so that it is never taken for an index.
-var portNamePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,62}$`)
+// A port's name holds a letter, so that it is never taken for an index.
+var portNamePattern = regexp.MustCompile(`^[\w-]*[A-Za-z][\w-]*$`)
 
 func (p *Ports) expand(text string) error {
 	count, ok := parseWhole(text)
@@ -48,27 +49,43 @@ func (p Ports) normalize() *Error {
 	if len(p) > MaxPorts {
 		return invalid("ports", "%d is more than the limit of %d", len(p), MaxPorts)
 	}
-	names, numbers := map[string]int{}, map[Port]int{}
+	owners := map[string]int{} // of variables, and of fixed ports such as 53/udp
+	claim := func(i int, field, what string) *Error {
+		if first, taken := owners[what]; taken {
+			return invalid(field, "ports[%d] already takes %s", first, what)
+		}
+		owners[what] = i
+		return nil
+	}
 	for i := range p {
 		port := &p[i]
-		if err := oneOf("protocol", &port.Protocol, TCP, UDP); err != nil {
+		err := port.normalize()
+		if port.Name != "" {
+			err = cmp.Or(err, claim(i, "name", port.Variable()))
+		}
+		for protocol := range strings.SplitSeq(port.Protocol, ",") {
+			if port.Host != 0 {
+				err = cmp.Or(err, claim(i, "host", fmt.Sprintf("%d/%s", port.Host, protocol)))
+			}
+		}
+		if err != nil {
 			return err.at("ports", i)
 		}
-		port.Protocol = cmp.Or(port.Protocol, TCP)
-		if port.Name != "" {
-			if !portNamePattern.MatchString(port.Name) {
-				return invalid("name", "%.100q must be a letter followed by at most 62 letters, digits, - and _", port.Name).at("ports", i)
-			}
-			if first, taken := names[port.Variable()]; taken {
-				return invalid("name", "ports[%d] already sets %s", first, port.Variable()).at("ports", i)
-			}
-			names[port.Variable()] = i
-		}
-		fixed := Port{Host: port.Host, Protocol: port.Protocol}
-		if first, taken := numbers[fixed]; taken && port.Host != 0 {
-			return invalid("host", "ports[%d] already takes %d/%s", first, port.Host, port.Protocol).at("ports", i)
-		}
-		numbers[fixed] = i
+	}
+	return nil
+}
+
+func (p *Port) normalize() *Error {
+	if p.Name != "" && (len(p.Name) > maxPortName || !portNamePattern.MatchString(p.Name)) {
+		return invalid("name", "%.100q must be at most %d letters, digits, - and _, with at least one letter", p.Name, maxPortName)
+	}
+	switch protocol := strings.ReplaceAll(fold(p.Protocol), " ", ""); protocol {
+	case "", TCP, UDP, UDPAndTCP:
+		p.Protocol = cmp.Or(protocol, TCP)
+	case "tcp,udp":
+		p.Protocol = UDPAndTCP
+	default:
+		return invalid("protocol", "%.100q is not %s, %s or %q", p.Protocol, TCP, UDP, UDPAndTCP)
 	}
 	return nil
 }

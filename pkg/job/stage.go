@@ -43,6 +43,7 @@ func (s *Spec) Stages() []*Stage {
 
 func (s *Spec) stage(name string, instances *int, t Template) *Stage {
 	t.sizeForHeap()
+	t.Network = t.network()
 	t.Placement.Agents = cmp.Or(t.Placement.Agents, Greedy)
 	if t.Executor != nil {
 		executor := *t.Executor

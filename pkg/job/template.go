@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -15,6 +16,12 @@ var (
 	secretPattern = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)*$`)
 	userPattern   = regexp.MustCompile(`^\w[\w.@-]*\$?$`)
 )
+
+// ownVariables tell a task who it is. Other BERTH_ names, such as BERTH_ADDR, are the job's to set.
+var ownVariables = []string{
+	"BERTH_JOB", "BERTH_STEP", "BERTH_INSTANCE", "BERTH_ATTEMPT", "BERTH_TASK_ID",
+	"BERTH_HOST", "BERTH_RACK", "BERTH_INPUT", "BERTH_SCHEDULED_TIME",
+}
 
 // normalize checks each field that is set. A step's template may be incomplete until it inherits.
 func (t *Template) normalize() *Error {
@@ -83,6 +90,9 @@ func hasSpace(text string) bool {
 func checkVariable(name string) *Error {
 	if hasSpace(name) || strings.Contains(name, "=") {
 		return invalid("", "a variable's name cannot hold =, a space or a control character")
+	}
+	if slices.Contains(ownVariables, name) {
+		return invalid("", "is set by Berth for each task")
 	}
 	return nil
 }
