@@ -35,3 +35,12 @@ func (s *State) DamagedJobs() map[JobKey][]string {
 	}
 	return owners
 }
+
+// TaskOfKey returns the ID of the task that a store key belongs to, if it does to one.
+func TaskOfKey(key string) (TaskID, bool) {
+	record, err := recordFor(key)
+	if task, ok := record.(*Task); ok && err == nil {
+		return task.ID, true
+	}
+	return TaskID{}, false
+}

@@ -55,19 +55,7 @@ func (s *State) StageCounts(key StageKey) Counts { return s.counts.find(stageCou
 
 // RunCounts tallies the stored tasks of a run. A service's tasks are run 0.
 func (s *State) RunCounts(key JobKey, run int32) Counts {
-	sum := s.StageCounts(StageKey{key, run, 0})
-	later := s.StageCounts(StageKey{key, run, laterSteps})
-	sum.merge(later)
-	return sum
-}
-
-func (c *Counts) merge(o Counts) {
-	*c = Counts{
-		c.Pending + o.Pending, c.Launching + o.Launching, c.Running + o.Running, c.Healthy + o.Healthy,
-		c.Unhealthy + o.Unhealthy, c.Killing + o.Killing, c.Unreachable + o.Unreachable, c.Finished + o.Finished,
-		c.Failed + o.Failed, c.Killed + o.Killed, c.Lost + o.Lost, c.Retried + o.Retried,
-		c.Holders + o.Holders, c.Launched + o.Launched, c.Local + o.Local,
-	}
+	return s.StageCounts(StageKey{key, run, 0}).Plus(s.StageCounts(StageKey{key, run, laterSteps}))
 }
 
 // EndpointChanges grows whenever a service's task becomes ready or stops being so.

@@ -90,7 +90,9 @@ type Run struct {
 	Instances int32    `json:"instances,omitempty"` // of a batch job
 	State     RunState `json:"state"`
 	// Round grows when an operator continues the run. Tasks that failed in an earlier round run again.
-	Round       int32  `json:"round,omitempty"`
+	Round int32 `json:"round,omitempty"`
+	// Resume has a run that is stopping go on once its tasks have ended.
+	Resume      bool   `json:"resume,omitempty"`
 	Actor       string `json:"actor,omitempty"`
 	Message     string `json:"message,omitempty"`
 	ScheduledAt Time   `json:"scheduled_at,omitempty"`

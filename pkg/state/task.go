@@ -153,6 +153,16 @@ func (c Counts) Records() int32 {
 	return c.Live() + c.Finished + c.Failed + c.Killed + c.Lost + c.Retried
 }
 
+// Plus returns the sum.
+func (c Counts) Plus(o Counts) Counts {
+	return Counts{
+		c.Pending + o.Pending, c.Launching + o.Launching, c.Running + o.Running, c.Healthy + o.Healthy,
+		c.Unhealthy + o.Unhealthy, c.Killing + o.Killing, c.Unreachable + o.Unreachable, c.Finished + o.Finished,
+		c.Failed + o.Failed, c.Killed + o.Killed, c.Lost + o.Lost, c.Retried + o.Retried,
+		c.Holders + o.Holders, c.Launched + o.Launched, c.Local + o.Local,
+	}
+}
+
 func (c *Counts) add(t *Task, n int32) {
 	if t == nil {
 		return

@@ -1,0 +1,42 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// After a restore, launches wait this long for Mesos to name the tasks that the store lacks.
+const adoptionTime = 2 * time.Second
+
+func (e Subscribed) deliver(c *Core) {
+	c.endStream()
+	c.stream, c.disconnected = e.Stream, ""
+	if control := *c.state.Control(); !control.Registered {
+		control.Registered = true
+		c.put(&control)
+	}
+	c.offers.begin(c.now)
+	c.machines.surveyAt = c.now
+	c.beginRound()
+	if c.state.Control().Brake.Is(state.Restored) {
+		c.call(Reconcile{})
+		c.offers.launchAfter = c.now.Add(adoptionTime)
+	}
+	c.unpark()
+}
+
+func (e Disconnected) deliver(c *Core) {
+	if c.stream != 0 {
+		c.log(state.Event{Type: "mesos.disconnected", Message: e.Cause})
+	}
+	c.endStream()
+	c.disconnected = e.Cause
+}
+
+func (c *Core) endStream() {
+	c.stream = 0
+	c.journal.voidCalls()
+	c.placer.Release(state.Never)
+	c.reconciler = reconciler{}
+}
