@@ -24,6 +24,8 @@ type Backend interface {
 	Ask(ctx context.Context, query scheduler.Query) (scheduler.Answer, error)
 	// Status answers promptly even when etcd or the leader cannot be reached, and then says so.
 	Status(ctx context.Context) Status
+	// Leader returns the leader's advertised URL, or "" if there is none. It answers from memory.
+	Leader() (url string, self bool)
 	// Ready returns nil on a leader, and on a standby that is caught up.
 	Ready() error
 	// Resign has the leader hand over, and returns once another leads.

@@ -1,6 +1,11 @@
 // Package v1 holds the wire types of Berth's HTTP API. Fields tagged `query` are query parameters.
 package v1
 
+import (
+	"fmt"
+	"net/http"
+)
+
 // Headers of the API's own.
 const (
 	// IdempotencyHeader makes a write that is sent again take effect once.
@@ -44,7 +49,18 @@ type Problem struct {
 	Detail string `json:"detail"`
 }
 
+// Problemf returns a problem with this HTTP status.
+func Problemf(status int, format string, args ...any) *Problem {
+	return &Problem{Status: status, Title: http.StatusText(status), Detail: fmt.Sprintf(format, args...)}
+}
+
 func (p *Problem) Error() string { return p.Detail }
+
+// GetStatus returns the status to send the problem with.
+func (p *Problem) GetStatus() int { return p.Status }
+
+// ContentType returns the type to send the problem as, whichever was negotiated.
+func (p *Problem) ContentType(string) string { return "application/problem+json" }
 
 // Note is the body of a write that takes nothing but a reason.
 type Note struct {

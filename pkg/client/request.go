@@ -141,9 +141,7 @@ func (r *response) problem() error {
 
 // retryable reports whether another replica, or a later try, may do better.
 func (r *response) retryable() bool {
-	switch r.status {
-	case http.StatusServiceUnavailable, http.StatusBadGateway, http.StatusGatewayTimeout:
-		return true
-	}
-	return false
+	// A proxy's 502 is about the replica. A replica's own is about a Mesos agent, which the others would find the same.
+	fromProxy := r.header.Get("Content-Type") != "application/problem+json"
+	return r.status == http.StatusServiceUnavailable || fromProxy && (r.status == http.StatusBadGateway || r.status == http.StatusGatewayTimeout)
 }

@@ -1,0 +1,148 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"reflect"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/job"
+)
+
+const bearer = "bearer"
+
+// humaConfig leaves out huma's own routes: they would take no token, and its docs page loads from elsewhere.
+func humaConfig(version string) huma.Config {
+	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
+	describeSpec(schemas)
+	return huma.Config{
+		OpenAPI: &huma.OpenAPI{
+			Info: &huma.Info{Title: "Berth", Version: cmp.Or(version, "unknown")},
+			Components: &huma.Components{
+				Schemas:         schemas,
+				SecuritySchemes: map[string]*huma.SecurityScheme{bearer: {Type: "http", Scheme: bearer}},
+			},
+		},
+		Formats:                      map[string]huma.Format{"application/json": huma.DefaultJSONFormat, "json": huma.DefaultJSONFormat},
+		RejectUnknownQueryParameters: true,
+	}
+}
+
+// schemaName keeps the parts of a spec apart from v1's types of the same names.
+func schemaName(t reflect.Type, hint string) string {
+	name := huma.DefaultSchemaNamer(t, hint)
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if spec := reflect.TypeFor[job.Spec](); t.PkgPath() == spec.PkgPath() && t != spec {
+		return "Spec" + name
+	}
+	return name
+}
+
+func (r route) operation() huma.Operation {
+	method, path, _ := strings.Cut(r.pattern, " ")
+	op := huma.Operation{
+		OperationID: r.id, Method: method, Path: path, Summary: r.summary,
+		MaxBodyBytes: cmp.Or(r.maxBody, maxBodyBytes), BodyReadTimeout: bodyPatience,
+	}
+	if r.access != anyone {
+		op.Security = []map[string][]string{{bearer: {}}}
+		op.Description = "Needs the role " + r.access.role.String() + "."
+	}
+	if r.access.cluster {
+		op.Description += " A token with a prefix is refused."
+	}
+	if method != http.MethodGet && r.access != admins {
+		op.Parameters = []*huma.Param{{
+			Name: v1.IdempotencyHeader, In: "header", Description: "Makes the same request, sent again with the same token, take effect once.",
+			Schema: &huma.Schema{Type: huma.TypeString, MaxLength: new(maxKeyLength)},
+		}}
+	}
+	if r.produces != "" {
+		content := map[string]*huma.MediaType{r.produces: {Schema: &huma.Schema{Type: huma.TypeString}}}
+		op.Responses = map[string]*huma.Response{"200": {Content: content}}
+	}
+	return op
+}
+
+// describePut tells of the body that job.ParseOne reads, which huma sees only as bytes.
+func describePut(document *huma.OpenAPI, op *huma.Operation) {
+	schemas := document.Components.Schemas
+	spec := &huma.MediaType{Schema: schemas.Schema(reflect.TypeFor[job.Spec](), true, "")}
+	op.RequestBody.Content = map[string]*huma.MediaType{"application/json": spec, "application/yaml": spec}
+	schemas.SchemaFromRef(spec.Schema.Ref).Required = nil // the name is in the path
+	created := *op.Responses["200"]
+	created.Description = http.StatusText(http.StatusCreated)
+	op.Responses["201"] = &created
+}
+
+// The long forms of what may also be written as one string.
+type (
+	specFetch job.Fetch
+	specInput job.Input
+)
+
+// writtenAs stands in for a type of the spec whose JSON does not follow from its Go type.
+type writtenAs[T any] struct{}
+
+func (writtenAs[T]) Schema(r huma.Registry) *huma.Schema {
+	text, whole, number := &huma.Schema{Type: huma.TypeString}, &huma.Schema{Type: huma.TypeInteger}, &huma.Schema{Type: huma.TypeNumber}
+	either := func(description string, forms ...*huma.Schema) *huma.Schema {
+		return &huma.Schema{Description: description, OneOf: forms}
+	}
+	switch any(*new(T)).(type) {
+	case job.Duration:
+		return &huma.Schema{Type: huma.TypeString, Description: "Such as 500ms, 30s, 7d, or forever."}
+	case job.CatchUp:
+		return &huma.Schema{Type: huma.TypeString, Description: "latest, all, none, or a duration."}
+	case job.Count:
+		return number
+	case job.Size:
+		return either("A number of MiB, or a size such as 2GiB.", number, text)
+	case job.Share:
+		return either("A count, or a percentage such as 25%.", whole, text)
+	case job.PortRef:
+		return either("A port's index or name.", whole, text)
+	case job.Ports:
+		return either("A count, or a list.", whole, r.Schema(reflect.TypeFor[[]job.Port](), true, ""))
+	case job.Fetch:
+		return either("A URI, alone or with options.", text, r.Schema(reflect.TypeFor[specFetch](), true, ""))
+	case job.Input:
+		return either("A value, alone or with preferred hosts.", text, r.Schema(reflect.TypeFor[specInput](), true, ""))
+	}
+	return &huma.Schema{Type: huma.TypeString, Enum: specEnums[reflect.TypeFor[T]()]}
+}
+
+var specEnums = map[reflect.Type][]any{
+	reflect.TypeFor[job.Kind]():          enum(job.Service, job.Batch, job.Workflow),
+	reflect.TypeFor[job.Spread]():        enum(job.Greedy, job.Separate, job.Optimistic),
+	reflect.TypeFor[job.OnFailure]():     enum(job.Rollback, job.Pause),
+	reflect.TypeFor[job.Overlap]():       enum(job.Skip, job.Queue, job.Allow, job.Replace),
+	reflect.TypeFor[job.Network]():       enum(job.HostNetwork, job.BridgeNetwork),
+	reflect.TypeFor[job.Containerizer](): enum(job.DockerContainerizer, job.MesosContainerizer),
+}
+
+func enum[T ~string](values ...T) (names []any) {
+	for _, value := range values {
+		names = append(names, string(value))
+	}
+	return names
+}
+
+func describeSpec(r huma.Registry) {
+	for _, describe := range []func(huma.Registry){
+		alias[job.Duration], alias[job.CatchUp], alias[job.Count], alias[job.Size], alias[job.Share],
+		alias[job.PortRef], alias[job.Ports], alias[job.Fetch], alias[job.Input],
+		alias[job.Kind], alias[job.Spread], alias[job.OnFailure], alias[job.Overlap], alias[job.Network], alias[job.Containerizer],
+	} {
+		describe(r)
+	}
+}
+
+func alias[T any](r huma.Registry) {
+	r.RegisterTypeAlias(reflect.TypeFor[T](), reflect.TypeFor[writtenAs[T]]())
+}

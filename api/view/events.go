@@ -1,0 +1,64 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Events lists the log, oldest first. It also returns the cursor from which to go on, even at the end of the log.
+// A token with a prefix sees only the events of its jobs.
+func (v View) Events(q v1.EventQuery) (list v1.List[v1.Event], resume string, err error) {
+	if err := v.requireFilter(q.Job); err != nil {
+		return list, "", err
+	}
+	selected := func(e *state.Event) bool {
+		return v.Token.Covers(e.Job) && matches(q.Job, e.Job) && (matches(q.Type, e.Type) || strings.HasPrefix(e.Type, q.Type+"."))
+	}
+	var after uint64
+	var missed []v1.Event
+	if q.After != "" {
+		if after, err = strconv.ParseUint(q.After, 10, 64); err != nil {
+			return list, "", badCursor(q.After)
+		}
+		after, missed = v.checkCursor(after)
+	} else if q.Tail > 0 {
+		if all := slices.Collect(where(v.State.Events(0), selected)); len(all) > q.Tail {
+			after = all[len(all)-q.Tail-1].Seq
+		}
+	}
+	page, next := paged(where(v.State.Events(after), selected), q.Limit, func(e *state.Event) string { return strconv.FormatUint(e.Seq, 10) })
+	list = v1.List[v1.Event]{Items: slices.Insert(convert(page, event), 0, missed...), Next: next}
+	if next != "" {
+		return list, next, nil
+	}
+	_, last := v.State.EventRange()
+	return list, strconv.FormatUint(last, 10), nil
+}
+
+// checkCursor moves a cursor that lies outside the log to its start, with an event that says so.
+func (v View) checkCursor(after uint64) (uint64, []v1.Event) {
+	first, last := v.State.EventRange()
+	start := max(first, 1) - 1
+	var message string
+	switch {
+	case after < start:
+		message = fmt.Sprintf("events %d to %d have been dropped from the log", after+1, start)
+	case after > last:
+		message = fmt.Sprintf("the log ends at %d, before %d: the store was restored or replaced", last, after)
+	default:
+		return after, nil
+	}
+	return start, []v1.Event{{Seq: start, At: instant(v.State.Clock()), Type: v1.EventsMissed, Message: message}}
+}
+
+func event(e *state.Event) v1.Event {
+	return v1.Event{
+		Seq: e.Seq, At: instant(e.At), Type: e.Type, Message: e.Message, Actor: e.Actor, Reason: e.Reason,
+		Job: e.Job, Task: e.Task, Host: e.Host, Rack: e.Rack, TakeoverMillis: e.TakeoverMillis,
+	}
+}

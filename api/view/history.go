@@ -1,0 +1,153 @@
+package view
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Versions lists a job's history, newest first.
+func (v View) Versions(name string, p v1.Page) (v1.List[v1.Version], error) {
+	j, err := v.FindJob(name)
+	if err != nil {
+		return v1.List[v1.Version]{}, err
+	}
+	page, next, err := newestFirst(slices.Collect(v.State.Versions(j.Key)), p, func(r *state.Version) int32 { return r.Number }, specWeight)
+	return v1.List[v1.Version]{Items: convert(page, func(r *state.Version) v1.Version { return v.version(j, r) }), Next: next}, err
+}
+
+// Version returns one version with its spec.
+func (v View) Version(name string, number int32) (v1.Version, error) {
+	j, err := v.FindJob(name)
+	if err != nil {
+		return v1.Version{}, err
+	}
+	version, err := v.findVersion(j, number)
+	if err != nil {
+		return v1.Version{}, err
+	}
+	item := v.version(j, version)
+	item.Spec = v.shown(version.Spec)
+	return item, nil
+}
+
+func (v View) version(j *state.Job, version *state.Version) v1.Version {
+	item := v1.Version{
+		Number: int(version.Number), Current: version.Number == j.Version, Origin: version.Origin,
+		Actor: version.Actor, CreatedAt: instant(version.CreatedAt), Diff: []v1.Change{},
+	}
+	var before *state.Version
+	for earlier := range v.State.Versions(j.Key) {
+		if earlier.Number < version.Number {
+			before = earlier
+		}
+	}
+	if before != nil {
+		// The count is the job's, not a version's.
+		old := *before.Spec
+		old.Instances = version.Spec.Instances
+		item.Diff = v.diff(&old, version.Spec)
+	}
+	return item
+}
+
+// diff compares what the token is shown, so that no path of the comparison can give a hidden value away.
+func (v View) diff(old, now *job.Spec) []v1.Change {
+	return convert(job.Diff(v.shown(old), v.shown(now)), func(c job.FieldChange) v1.Change { return v1.Change{Path: c.Field, Old: c.Old, New: c.New} })
+}
+
+// Runs lists a job's runs, newest first.
+func (v View) Runs(name string, p v1.Page) (v1.List[v1.Run], error) {
+	j, err := v.FindJob(name)
+	if err != nil {
+		return v1.List[v1.Run]{}, err
+	}
+	steps := func(r *state.Run) int {
+		if version := v.State.Version(r.Job, r.Version); version != nil {
+			return 2 * len(version.Stages)
+		}
+		return 0
+	}
+	page, next, err := newestFirst(slices.Collect(v.State.Runs(j.Key)), p, func(r *state.Run) int32 { return r.Number }, steps)
+	return v1.List[v1.Run]{Items: convert(page, v.run), Next: next}, err
+}
+
+// Run returns one run.
+func (v View) Run(name string, number int32) (v1.Run, error) {
+	j, err := v.FindJob(name)
+	if err != nil {
+		return v1.Run{}, err
+	}
+	run := v.State.Run(j.Key, number)
+	if run == nil {
+		return v1.Run{}, notFound("the job %q keeps no run %d", name, number)
+	}
+	return v.run(run), nil
+}
+
+func (v View) run(r *state.Run) v1.Run {
+	_, tally := v.State.RunProgress(r)
+	item := v1.Run{
+		Number: int(r.Number), Version: int(r.Version), State: v1.RunState(r.State), Counts: counts(tally), Actor: r.Actor,
+		Message: r.Message, ScheduledAt: instant(r.ScheduledAt), StartedAt: instant(r.StartedAt), EndedAt: instant(r.EndedAt),
+	}
+	version := v.State.Version(r.Job, r.Version)
+	if version == nil {
+		return item
+	}
+	item.Locality = v.locality(version, r.Number, tally)
+	if version.Spec.Kind != job.Workflow {
+		return item
+	}
+	item.Steps = make([]v1.RunStep, len(version.Stages))
+	for i, stage := range version.Stages {
+		progress, tally := v.State.StepProgress(r, int32(i), stage)
+		needs := convert(stage.Needs, func(parent int) string { return version.Stages[parent].Name })
+		item.Steps[i] = v1.RunStep{Name: stage.Name, Needs: needs, State: v1.JobState(progress), Instances: stage.Instances, Counts: counts(tally)}
+	}
+	return item
+}
+
+// newestFirst pages backwards through numbered records that are given oldest first.
+func newestFirst[R any](records []R, p v1.Page, number func(R) int32, weigh func(R) int) (page []R, next string, err error) {
+	if p.After != "" {
+		after, err := strconv.ParseInt(p.After, 10, 32)
+		if err != nil {
+			return nil, "", badCursor(p.After)
+		}
+		records = slices.DeleteFunc(records, func(r R) bool { return number(r) >= int32(after) })
+	}
+	slices.Reverse(records)
+	page, next = pagedByWeight(slices.Values(records), p.Limit, func(r R) string { return strconv.Itoa(int(number(r))) }, weigh)
+	return page, next, nil
+}
+
+// RollbackTarget returns a job and its version of this number; for zero, the latest whose spec differs from the current one.
+func (v View) RollbackTarget(name string, number int32) (*state.Job, *state.Version, error) {
+	j, err := v.FindJob(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if number != 0 {
+		version, err := v.findVersion(j, number)
+		return j, version, err
+	}
+	current := v.State.Version(j.Key, j.Version)
+	for _, version := range slices.Backward(slices.Collect(v.State.Versions(j.Key))) {
+		if version.Number < j.Version && (current == nil || !version.Spec.Equal(current.Spec)) {
+			return j, version, nil
+		}
+	}
+	return nil, nil, v1.Problemf(http.StatusConflict, "the job %q keeps no earlier version that differs from version %d", name, j.Version)
+}
+
+func (v View) findVersion(j *state.Job, number int32) (*state.Version, error) {
+	if version := v.State.Version(j.Key, number); version != nil {
+		return version, nil
+	}
+	return nil, notFound("the job %q keeps no version %d; it is at version %d", j.Key.Name, number, j.Version)
+}

@@ -1,0 +1,238 @@
+package view
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"strings"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Jobs lists jobs by name.
+func (v View) Jobs(ctx context.Context, q v1.JobQuery) v1.List[v1.Job] {
+	selected := where(v.jobsAfter(q.Prefix, q.After), func(j *state.Job) bool {
+		if q.State != "" {
+			if progress, _ := v.State.JobProgress(j); v1.JobState(progress) != q.State {
+				return false
+			}
+		}
+		return matches(q.Kind, j.Kind)
+	})
+	page, next := pagedByWeight(selected, q.Limit, func(j *state.Job) string { return j.Key.Name }, func(j *state.Job) int {
+		if q.Brief {
+			return 0
+		}
+		return specWeight(v.State.Version(j.Key, j.Version))
+	})
+	return v1.List[v1.Job]{Items: v.explained(ctx, page, q.Brief), Next: next}
+}
+
+// Job returns one job; if brief, without its spec.
+func (v View) Job(ctx context.Context, name string, brief bool) (v1.Job, error) {
+	j, err := v.FindJob(name)
+	if err != nil {
+		return v1.Job{}, err
+	}
+	return v.explained(ctx, []*state.Job{j}, brief)[0], nil
+}
+
+// FindJob returns the record of a job that the token may see.
+func (v View) FindJob(name string) (*state.Job, error) {
+	if err := v.Token.RequireJob(name); err != nil {
+		return nil, err
+	}
+	if j := v.State.Job(name); j != nil {
+		return j, nil
+	}
+	return nil, notFound("there is no job named %q", name)
+}
+
+// jobsAfter yields the token's jobs that have the prefix and follow a name.
+func (v View) jobsAfter(prefix, after string) iter.Seq[*state.Job] {
+	return func(yield func(*state.Job) bool) {
+		for j := range v.State.Jobs(max(prefix, v.Token.Prefix, after)) {
+			name := j.Key.Name
+			if !strings.HasPrefix(name, prefix) || !v.Token.Covers(name) || name != after && !yield(j) {
+				return
+			}
+		}
+	}
+}
+
+// explained describes jobs, and asks the leader once about those that may be waiting.
+func (v View) explained(ctx context.Context, jobs []*state.Job, brief bool) []v1.Job {
+	items := convert(jobs, func(j *state.Job) v1.Job { return v.job(j, brief) })
+	if v.Leader == nil {
+		return items
+	}
+	var asked []*v1.Job
+	var query scheduler.Query
+	paused, draining, damaged := v.State.Control().Brake != nil, len(v.drains()) > 0, v.State.DamagedJobs()
+	for i, j := range jobs {
+		item := &items[i]
+		if paused || damaged[j.Key] != "" || mayWait(item) || draining && item.Counts.Running > 0 {
+			asked, query.Waiting = append(asked, item), append(query.Waiting, item.Name)
+		}
+	}
+	if len(asked) > 0 {
+		answer, heard := v.ask(ctx, query)
+		for _, item := range asked {
+			item.Waiting, item.WaitingUnknown = convert(answer.Waiting[item.Name], waiting), !heard
+		}
+	}
+	return items
+}
+
+func mayWait(j *v1.Job) bool {
+	c := j.Counts
+	moving := j.Deploy != nil && j.Deploy.Outdated > 0
+	return j.State == v1.JobPending || c.Pending+c.Killing+c.Unreachable+c.Unhealthy > 0 || moving || !j.NextRun.IsZero()
+}
+
+func (v View) job(j *state.Job, brief bool) v1.Job {
+	progress, tally := v.State.JobProgress(j)
+	item := v1.Job{
+		Name: j.Key.Name, Kind: j.Kind, State: v1.JobState(progress), Version: int(j.Version), Tag: scheduler.Tag(j),
+		Instances: int(j.Instances), Counts: counts(tally), Waiting: []v1.Waiting{}, Deploy: v.deploy(j),
+		CreatedAt: instant(j.CreatedAt), UpdatedAt: instant(j.UpdatedAt),
+	}
+	if run := v.State.CurrentRun(j.Key); run != nil {
+		item.Run = int(run.Number)
+	}
+	version := v.State.Version(j.Key, j.Version)
+	if version == nil {
+		return item
+	}
+	if !brief {
+		item.Spec = v.shown(v.State.Spec(j))
+	}
+	if j.Kind == job.Workflow {
+		item.Instances = 0
+		for _, stage := range version.Stages {
+			item.Instances += stage.Instances
+		}
+	}
+	item.BelowBudget = item.Counts.Healthy < v.floor(j)
+	item.NextRun = instant(NextTick(v.State, j))
+	item.Locality = v.locality(version, int32(item.Run), tally)
+	return item
+}
+
+func (v View) shown(spec *job.Spec) *job.Spec {
+	if v.Token.SeesEnv() {
+		return spec
+	}
+	return spec.Redacted()
+}
+
+// floor returns the fewest healthy instances that a service's budget allows, and zero for other jobs.
+func (v View) floor(j *state.Job) int {
+	if j.Kind != job.Service || j.Stopped || j.Instances == 0 {
+		return 0
+	}
+	version := v.State.Version(j.Key, j.Version)
+	if version == nil {
+		return 0
+	}
+	unavailable, _ := version.Spec.Budget.Resolve(int(j.Instances))
+	return int(j.Instances) - unavailable
+}
+
+// NextTick returns the first scheduled time of a job that has not been dealt with, or Never.
+func NextTick(s *state.State, j *state.Job) state.Time {
+	if j.Kind == job.Service || j.Stopped {
+		return state.Never
+	}
+	if version := s.Version(j.Key, j.Version); version != nil {
+		if next := version.Spec.Next(max(j.LastTick, j.CreatedAt).Std()); !next.IsZero() {
+			return state.At(next)
+		}
+	}
+	return state.Never
+}
+
+func (v View) deploy(j *state.Job) *v1.Deploy {
+	d := j.Deploy
+	if d == nil {
+		return nil
+	}
+	item := &v1.Deploy{
+		State: v1.DeployState(d.State), From: int(d.From), To: int(d.To), Proven: int(d.Proven),
+		Message: d.Message, StartedAt: instant(d.StartedAt), Deadline: instant(d.Deadline),
+	}
+	wanted := v.State.Version(j.Key, j.Version)
+	if wanted == nil || !d.Active() && d.State != state.DeployHeld {
+		return item
+	}
+	current := map[int32]bool{}
+	for version := range v.State.Versions(j.Key) {
+		current[version.Number] = version.Generation == wanted.Generation
+	}
+	for t := range v.State.JobTasks(j.Key) {
+		if !current[t.Version] && !t.State.Ended() {
+			item.Outdated++
+		} else if t.Ready() {
+			item.Updated++
+		}
+	}
+	return item
+}
+
+// locality counts only the stages that prefer hosts, for as long as a run's tasks are kept.
+func (v View) locality(version *state.Version, run int32, whole state.Counts) *v1.Locality {
+	var sum v1.Locality
+	prefers := false
+	for step, stage := range version.Stages {
+		if len(stage.Placement.PreferHosts) > 0 || slices.ContainsFunc(stage.Inputs, func(in job.Input) bool { return len(in.PreferHosts) > 0 }) {
+			tally := v.State.StageCounts(state.StageKey{Job: version.Job, Run: run, Step: int32(step)})
+			prefers, sum.Local, sum.Placed = true, sum.Local+int(tally.Local), sum.Placed+int(tally.Launched)
+		}
+	}
+	if !prefers {
+		return nil
+	}
+	if sum.Placed == 0 && whole.Local > 0 {
+		sum.Local, sum.Placed = int(whole.Local), int(whole.Launched)
+	}
+	if sum.Placed > 0 {
+		sum.Share = float64(sum.Local) / float64(sum.Placed)
+	}
+	return &sum
+}
+
+// specWeight stands for the size of a spec, in about the cost of one input.
+func specWeight(version *state.Version) int {
+	if version == nil {
+		return 0
+	}
+	weight := 0
+	for _, stage := range version.Stages {
+		weight += 2 + len(stage.Inputs) + (len(stage.Env)+len(stage.Labels))/4 + len(stage.Command)/256
+	}
+	return weight
+}
+
+// Preview describes what storing a spec would do, given the leader's answer.
+func (v View) Preview(spec *job.Spec, answer *scheduler.PutPreview) v1.JobResult {
+	result := v1.JobResult{
+		Job:     v1.Job{Name: spec.Name, Kind: spec.Kind, State: v1.JobPending, Spec: spec, Waiting: []v1.Waiting{}},
+		Changed: answer.Changed, Created: answer.Created,
+		Preview: &v1.JobPreview{Diff: []v1.Change{}, Start: answer.Start, Stop: answer.Stop, Fits: len(answer.Unfit) == 0, Unfit: convert(answer.Unfit, waiting)},
+	}
+	if j := v.State.Job(spec.Name); j != nil {
+		result.Job = v.job(j, false)
+		if old, wanted := v.State.Spec(j), *spec; old != nil {
+			if wanted.Instances == nil && len(wanted.Inputs) == 0 {
+				wanted.Instances = old.Instances
+			} else if wanted.Instances == nil {
+				wanted.Instances = new(len(wanted.Inputs))
+			}
+			result.Preview.Diff = v.diff(old, &wanted)
+		}
+	}
+	return result
+}

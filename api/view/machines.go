@@ -1,0 +1,149 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Agents lists agents by host and ID.
+func (v View) Agents(ctx context.Context, q v1.AgentQuery) (v1.List[v1.Agent], error) {
+	var after state.Agent
+	if q.After != "" {
+		host, id, cut := strings.Cut(q.After, "/")
+		host, err := url.PathUnescape(host)
+		if !cut || err != nil {
+			return v1.List[v1.Agent]{}, badCursor(q.After)
+		}
+		after = state.Agent{Host: host, ID: id}
+	}
+	candidates := v.State.Agents(after.Host)
+	if q.Rack != "" {
+		candidates = slices.Values(slices.SortedFunc(v.State.AgentsOf(rackTarget(q.Rack)), byHost))
+	}
+	page, next := paged(where(candidates, func(a *state.Agent) bool {
+		return byHost(a, &after) > 0 && (q.State == "" || q.State == v1.MachineState(v.State.AgentState(a)))
+	}), q.Limit, func(a *state.Agent) string { return url.PathEscape(a.Host) + "/" + a.ID })
+
+	list := v1.List[v1.Agent]{Items: convert(page, v.agent), Next: next}
+	var drains drainSet
+	for _, item := range list.Items {
+		// What blocks a rack is told once, with the rack.
+		if item.Drain != nil && item.Intent.Scope != string(state.RackScope) {
+			drains.add(hostTarget(item.Host), item.Drain)
+		}
+	}
+	v.addBlockers(ctx, drains)
+	return list, nil
+}
+
+func byHost(a, b *state.Agent) int {
+	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.ID, b.ID))
+}
+
+func hostTarget(name string) state.Target { return state.Target{Scope: state.HostScope, Name: name} }
+func rackTarget(name string) state.Target { return state.Target{Scope: state.RackScope, Name: name} }
+
+// Agent returns the agent with this ID, or the one that stands for this host.
+func (v View) Agent(ctx context.Context, name string) (v1.Agent, error) {
+	a := v.findAgent(name)
+	if a == nil {
+		return v1.Agent{}, notFound("there is no agent or host named %q", name)
+	}
+	item := v.agent(a)
+	var drains drainSet
+	drains.add(hostTarget(a.Host), item.Drain)
+	v.addBlockers(ctx, drains)
+	return item, nil
+}
+
+func (v View) findAgent(name string) *state.Agent {
+	if a := v.State.FindAgent(name); a != nil || name == "" || v.HostSuffix == "" {
+		return a
+	}
+	return v.State.FindAgent(name + "." + strings.Trim(v.HostSuffix, "."))
+}
+
+func (v View) agent(a *state.Agent) v1.Agent {
+	usage, governing := v.State.Usage(a.ID), v.State.Governing(a.Host, a.Rack)
+	item := v1.Agent{
+		ID: a.ID, Host: a.Host, Rack: a.Rack, State: v1.MachineState(v.State.AgentState(a)), IP: a.IP, Attributes: a.Attributes,
+		Liveness: string(a.Liveness), Since: instant(a.Since), Deactivated: a.Deactivated, Tasks: int(usage.Tasks),
+		Total: resources(a.Total), Used: resources(usage.Total), Intent: intent(governing), Drain: v.drain(hostTarget(a.Host), governing),
+	}
+	if a.Maintenance != (state.Window{}) {
+		item.Maintenance = &v1.Window{Start: instant(a.Maintenance.Start), End: instant(a.Maintenance.End)}
+	}
+	return item
+}
+
+// Racks lists racks by ID.
+func (v View) Racks(ctx context.Context, q v1.RackQuery) v1.List[v1.Rack] {
+	page, next := paged(where(slices.Values(v.State.RackIDs()), func(id string) bool {
+		return id > q.After && (q.State == "" || q.State == v1.MachineState(v.State.Rack(id).State))
+	}), q.Limit, func(id string) string { return id })
+	return v1.List[v1.Rack]{Items: v.racks(ctx, convert(page, v.State.Rack)), Next: next}
+}
+
+// Rack returns one rack.
+func (v View) Rack(ctx context.Context, id string) (v1.Rack, error) {
+	r := v.State.Rack(id)
+	if r == nil {
+		return v1.Rack{}, notFound("there is no rack named %q", id)
+	}
+	return v.racks(ctx, []*state.Rack{r})[0], nil
+}
+
+func (v View) racks(ctx context.Context, racks []*state.Rack) []v1.Rack {
+	var drains drainSet
+	items := convert(racks, func(r *state.Rack) v1.Rack {
+		item := v1.Rack{
+			ID: r.ID, State: v1.MachineState(r.State), Tasks: int(r.Usage.Tasks), Total: resources(r.Total),
+			Used: resources(r.Usage.Total), Intent: intent(r.Intent), Drain: v.drain(rackTarget(r.ID), r.Intent),
+		}
+		for _, a := range r.Agents {
+			countMachine(&item.Agents, v.State.AgentState(a))
+		}
+		drains.add(rackTarget(r.ID), item.Drain)
+		return item
+	})
+	v.addBlockers(ctx, drains)
+	return items
+}
+
+func countMachine(c *v1.MachineCounts, s state.MachineState) {
+	c.Total++
+	switch s {
+	case state.Active:
+		c.Active++
+	case state.Frozen:
+		c.Frozen++
+	case state.Decommissioning:
+		c.Decommissioning++
+	case state.Decommissioned:
+		c.Decommissioned++
+	case state.Dead:
+		c.Dead++
+	}
+}
+
+func intent(i *state.Intent) *v1.Intent {
+	if i == nil {
+		return nil
+	}
+	item := &v1.Intent{
+		Want: v1.MachineVerb(i.Want), Scope: string(i.Target.Scope), Actor: i.Actor, Reason: i.Reason,
+		Since: instant(i.Since), Deadline: instant(i.Deadline), ForgetWhenGone: i.Forget,
+	}
+	if i.KillAtDeadline {
+		item.OnDeadline = v1.KillAtDeadline
+	} else if !item.Deadline.IsZero() {
+		item.OnDeadline = v1.FailAtDeadline
+	}
+	return item
+}
