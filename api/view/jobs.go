@@ -74,7 +74,7 @@ func (v View) explained(ctx context.Context, jobs []*state.Job, brief bool) []v1
 	paused, draining, damaged := v.State.Control().Brake != nil, len(v.drains()) > 0, v.State.DamagedJobs()
 	for i, j := range jobs {
 		item := &items[i]
-		if paused || damaged[j.Key] != "" || mayWait(item) || draining && item.Counts.Running > 0 {
+		if paused || len(damaged[j.Key]) > 0 || mayWait(item) || draining && item.Counts.Running > 0 {
 			asked, query.Waiting = append(asked, item), append(query.Waiting, item.Name)
 		}
 	}
