@@ -114,17 +114,17 @@ func (g gauges) machines(s *state.State, c view.Census) {
 
 func (g gauges) schedules(s *state.State) {
 	now := state.At(time.Now())
-	earliest, skipped := now, state.Time(0)
+	earliest, missed := now, state.Time(0)
 	for j := range s.Jobs("") {
 		earliest = min(earliest, view.NextTick(s, j))
 	}
-	for r := range s.AllRuns() {
-		if r.State == state.RunSkipped {
-			skipped = max(skipped, r.ScheduledAt)
+	for e := range s.Events(0) {
+		if e.Type == "schedule.missed" || e.Type == "run.skipped" {
+			missed = e.At
 		}
 	}
 	g.one("schedule_overdue_seconds", "Age of the oldest scheduled time that has not been dealt with.", now.Since(earliest).Seconds())
-	g.one("schedule_last_skipped_timestamp_seconds", "The latest scheduled time whose run was skipped, or 0.", skipped.Since(0).Seconds())
+	g.one("schedule_last_missed_timestamp_seconds", "When a scheduled time last went without a run, as far as the event log goes back; or 0.", missed.Since(0).Seconds())
 }
 
 func (g gauges) store(s *state.State) {

@@ -217,7 +217,9 @@ func (s *server) submitRollback(ctx context.Context, command *scheduler.Command)
 		return state.Outcome{}, v, err
 	}
 	v.Leader = nil
-	if receipt := v.State.Receipt(command.ID); receipt != nil {
+	if receipt := v.State.Receipt(command.ID); receipt != nil && receipt.Refused != "" {
+		return state.Outcome{}, v, &scheduler.Refusal{Kind: scheduler.RefusalKind(receipt.Refused), Message: receipt.Message}
+	} else if receipt != nil {
 		return receipt.Outcome, v, nil
 	}
 	action := command.Job

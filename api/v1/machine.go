@@ -143,8 +143,8 @@ type MachineOptions struct {
 
 // MachineRequest is the body of an action on several agents and racks, which acts on all or on none.
 type MachineRequest struct {
-	Agents []string `json:"agents,omitempty" maxItems:"10000" doc:"Host names or agent IDs."`
-	Racks  []string `json:"racks,omitempty" maxItems:"10000"`
+	Agents []string `json:"agents,omitempty" maxItems:"500" doc:"Host names or agent IDs."`
+	Racks  []string `json:"racks,omitempty" maxItems:"500"`
 	MachineOptions
 }
 

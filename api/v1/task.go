@@ -26,13 +26,14 @@ func (s TaskState) Ended() bool {
 // TaskQuery selects tasks.
 type TaskQuery struct {
 	Page
-	Job   string    `query:"job"`
-	Run   int       `query:"run" minimum:"1" maximum:"2147483647" doc:"Needs job."`
-	Step  string    `query:"step" doc:"Needs job."`
-	State TaskState `query:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
-	Live  bool      `query:"live" doc:"Only tasks that have not ended."`
-	Host  string    `query:"host" doc:"A host name, or an agent's ID."`
-	Rack  string    `query:"rack"`
+	Job    string    `query:"job"`
+	Run    int       `query:"run" minimum:"1" maximum:"2147483647" doc:"Needs job."`
+	Step   string    `query:"step" doc:"Needs job."`
+	State  TaskState `query:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
+	Live   bool      `query:"live" doc:"Only tasks that have not ended."`
+	Host   string    `query:"host" doc:"A host name, or an agent's ID."`
+	Rack   string    `query:"rack"`
+	Prefix string    `query:"prefix" doc:"Only tasks whose IDs start with this."`
 }
 
 // Task is one launch of one instance.

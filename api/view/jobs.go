@@ -89,7 +89,7 @@ func (v View) explained(ctx context.Context, jobs []*state.Job, brief bool) []v1
 
 func mayWait(j *v1.Job) bool {
 	c := j.Counts
-	moving := j.Deploy != nil && j.Deploy.Outdated > 0
+	moving := j.Deploy != nil && j.Deploy.Outdated > 0 || j.Kind == job.Service && c.Launching+c.Running > j.Instances
 	return j.State == v1.JobPending || c.Pending+c.Killing+c.Unreachable+c.Unhealthy > 0 || moving || !j.NextRun.IsZero()
 }
 

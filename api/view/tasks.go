@@ -3,7 +3,9 @@ package view
 import (
 	"iter"
 	"net/http"
+	"regexp"
 	"slices"
+	"strings"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -44,9 +46,14 @@ func (v View) selectTasks(q v1.TaskQuery) (iter.Seq[*state.Task], error) {
 	}
 	wanted, byState := state.ParseTaskState(string(q.State))
 	host, agent := v.hostOf(q.Host)
-	candidates := v.tasksAfter(after, q.Job, int32(q.Run))
-	if q.Host != "" && (q.Live || wanted.Placed()) {
+	var candidates iter.Seq[*state.Task]
+	switch {
+	case q.Prefix != "":
+		candidates = v.prefixedAfter(after, q.Prefix)
+	case q.Host != "" && (q.Live || wanted.Placed()):
 		candidates = v.placedAfter(after, host)
+	default:
+		candidates = v.tasksAfter(after, q.Job, int32(q.Run))
 	}
 	var owner *state.Job
 	return where(candidates, func(t *state.Task) bool {
@@ -104,6 +111,32 @@ func (v View) tasksAfter(after state.TaskID, name string, run int32) iter.Seq[*s
 				return
 			}
 			if t.ID != after && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// slotPrefix matches the start of an ID that names one instance.
+var slotPrefix = regexp.MustCompile(`^.+\.[0-9a-f]{8}\.\d+-\d+-\d+\.`)
+
+// prefixedAfter walks one instance if the prefix names it, and else the jobs whose names it may start with.
+func (v View) prefixedAfter(after state.TaskID, prefix string) iter.Seq[*state.Task] {
+	name, _, _ := strings.Cut(prefix, ".")
+	first, err := state.ParseTaskID(slotPrefix.FindString(prefix) + "0." + strings.Repeat("0", 32))
+	slot, oneSlot := first.Slot, err == nil
+	if !oneSlot {
+		first.Job.Name = name
+	}
+	if after.Compare(&first) > 0 {
+		first = after
+	}
+	return func(yield func(*state.Task) bool) {
+		for t := range v.State.TasksFrom(first) {
+			if oneSlot && t.ID.Slot != slot || !strings.HasPrefix(t.ID.Job.Name, name) {
+				return
+			}
+			if t.ID != after && strings.HasPrefix(t.ID.String(), prefix) && !yield(t) {
 				return
 			}
 		}

@@ -49,7 +49,7 @@ groups:
       - alert: BerthScheduleMissed
         expr: |
           max by (cluster) (berth_schedule_overdue_seconds and berth_ready == 1) > 120
-          or time() - max by (cluster) (berth_schedule_last_skipped_timestamp_seconds > 0) < 900
+          or time() - max by (cluster) (max_over_time(berth_schedule_last_missed_timestamp_seconds[15m]) > 0) < 900
         for: 1m
         labels: {severity: warning}
         annotations:

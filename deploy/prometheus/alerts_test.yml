@@ -17,7 +17,7 @@ tests:
       - {series: 'berth_drain_remaining_tasks{instance="b"}', values: 100-1x60}
       - {series: 'berth_drains{instance="b", state="failed"}', values: 0x60}
       - {series: 'berth_schedule_overdue_seconds{instance="b"}', values: 0x60}
-      - {series: 'berth_schedule_last_skipped_timestamp_seconds{instance="b"}', values: 0x60}
+      - {series: 'berth_schedule_last_missed_timestamp_seconds{instance="b"}', values: 0x60}
       - {series: 'berth_etcd_size_bytes{instance="b"}', values: 70x60}
       - {series: 'berth_etcd_quota_bytes{instance="b"}', values: 100x30 0x30}
       - {series: 'berth_brake{instance="b", cause="pause"}', values: 0x60}
@@ -42,7 +42,7 @@ tests:
       - {series: 'berth_brake{cluster="sick", cause="mass_loss"}', values: 1x40}
       - {series: 'berth_ready{cluster="late"}', values: 1x40}
       - {series: 'berth_drains{cluster="late", state="failed"}', values: 1x40}
-      - {series: 'berth_schedule_last_skipped_timestamp_seconds{cluster="late"}', values: 0x29 1800x10}
+      - {series: 'berth_schedule_last_missed_timestamp_seconds{cluster="late"}', values: 0x29 1800x10}
     promql_expr_test:
       - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
         eval_time: 35m
