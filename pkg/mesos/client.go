@@ -138,6 +138,11 @@ func readRefusal(response *http.Response) *refusal {
 	return &refusal{response.StatusCode, strings.TrimSpace(string(text)), response.Header.Get("Location")}
 }
 
+func refusedWith(err error, status int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.status == status
+}
+
 func (r *refusal) Error() string {
 	status := fmt.Sprintf("%d %s", r.status, http.StatusText(r.status))
 	switch {

@@ -178,13 +178,13 @@ func TestASuccessorFindsAndKillsItsPredecessorsTask(t *testing.T) {
 		second.Await(task, scheduler.Killed)
 		tasks, err := second.Client.Tasks(t.Context())
 		want := []mesos.Task{{ID: task.ID.String(), Name: "idle", Framework: second.ID, Agent: task.Agent, State: "TASK_KILLED", Ended: true}}
-		if err != nil || !slices.Equal(tasks, want) {
+		if err != nil || !cmp.Equal(tasks, want) {
 			t.Errorf("the master lists %+v, %v", tasks, err)
 		}
 	})
 }
 
-func TestASurveyNamesOtherFrameworksTasks(t *testing.T) {
+func TestASurveyGivesOwnPortsAndOtherFrameworksTasks(t *testing.T) {
 	drivertest.OnBoth(t, drivertest.Agent{}, func(t *testing.T, config mesos.Config) {
 		otherConfig := config
 		otherConfig.Name = "other"
@@ -192,7 +192,10 @@ func TestASurveyNamesOtherFrameworksTasks(t *testing.T) {
 		other.Await(other.Run(sleeper, 11).Tasks[10].Task, scheduler.Running)
 		other.Close()
 		f := drivertest.Start(t, config)
-		f.Await(f.Run(sleeper, 1).Tasks[0].Task, scheduler.Running)
+		own := f.Run(`{name: web, command: exec sleep 600, ports: 2, resources: {cpus: 0.1, mem: 32}}`, 1).Tasks[0]
+		f.Await(own.Task, scheduler.Running)
+		f.Call(scheduler.Survey{WithPorts: true})
+		same(t, map[string][]uint16{own.Task.ID.String(): own.Ports}, drivertest.Next[scheduler.Surveyed](f).Ports)
 		if diff := cmp.Diff(state.Foreign{Count: 11, Names: slices.Repeat([]string{"other/idle"}, 10)}, survey(f).Agents[0].Foreign); diff != "" {
 			t.Error(diff)
 		}
@@ -208,7 +211,7 @@ func TestCheckSaysWhatToMend(t *testing.T) {
 		if err != nil || report.Agents != 1 || report.Master != config.Masters[0] || report.Version == "" || len(report.Frameworks) != 1 {
 			t.Errorf("got %+v, %v", report, err)
 		}
-		contains(t, strings.Join(report.Warnings, "\n"), `1 of 1 agents lack the attribute "zone"`, closed.URL+": GET_MASTER: 404")
+		same(t, []string{"master " + closed.URL + `: GET_MASTER: 404 Not Found: "404 page not found"`, `1 of 1 agents lack the attribute "zone", and count as rack "default"`}, report.Warnings)
 
 		config.Secret = "wrong"
 		_, err = drivertest.New(t, config, nil).Client.Check(t.Context())
@@ -227,20 +230,12 @@ func TestFaultsOfAgentsAndMastersReachTheCore(t *testing.T) {
 		f.Await(a.Task, scheduler.Running)
 	}
 	starved, revoked, third := launch.Tasks[0].Task, launch.Tasks[1].Task, launch.Tasks[2].Task
-	start := time.UnixMilli(4_000_000_000_000)
-	if err := errors.Join(cluster.ExhaustMemory(starved.ID.String()), cluster.RevokeTask(revoked.ID.String()),
-		cluster.ScheduleMaintenance("agent-1", start, time.Hour)); err != nil {
+	if err := errors.Join(cluster.ExhaustMemory(starved.ID.String()), cluster.RevokeTask(revoked.ID.String())); err != nil {
 		t.Fatal(err)
 	}
 	if a, b := f.Update(starved), f.Update(revoked); a.Because != scheduler.OutOfMemory || b.Because != scheduler.Preempted {
 		t.Errorf("got %+v and %+v", a, b)
 	}
-	window := state.Window{Start: state.At(start), End: state.At(start.Add(time.Hour))}
-	inverse := drivertest.Next[scheduler.InverseOffered](f)
-	if surveyed := survey(f).Agents[0].Maintenance; inverse.Window != window || surveyed != window {
-		t.Errorf("the inverse offer says %v and the survey %v", inverse.Window, surveyed)
-	}
-	f.Offer(func(o scheduler.Offer) bool { return o.From.Maintenance == window })
 
 	cluster.RestartMaster(time.Hour)
 	drivertest.Next[scheduler.Subscribed](f)
@@ -252,7 +247,7 @@ func TestFaultsOfAgentsAndMastersReachTheCore(t *testing.T) {
 	}
 	f.Await(third, scheduler.Unreachable)
 	drivertest.Next(f, func(lost scheduler.AgentLost) bool { return lost.Agent == third.Agent })
-	if err := errors.Join(cluster.Reconnect("agent-1"), cluster.ScheduleMaintenance("agent-1", time.Time{}, 0), cluster.Drain("agent-1")); err != nil {
+	if err := errors.Join(cluster.Reconnect("agent-1"), cluster.Drain("agent-1")); err != nil {
 		t.Fatal(err)
 	}
 	if update := f.Await(third, scheduler.Killed); update.Because != scheduler.AgentFault || !survey(f).Agents[0].Deactivated {

@@ -58,7 +58,7 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	whole, err := c.readFile(ctx, &r, 0, 0)
+	whole, err := c.readFile(ctx, r.Agent, r.path(), 0, 0)
 	size := int64(whole.GetSize())
 	chunk := LogChunk{Offset: min(r.Offset, size), Size: size}
 	if r.Offset < 0 {
@@ -68,7 +68,7 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 	for want := min(r.Limit, size-chunk.Offset); err == nil && int64(len(chunk.Data)) < want; {
 		have := int64(len(chunk.Data))
 		var part *pb.AgentResponse_ReadFile
-		if part, err = c.readFile(ctx, &r, chunk.Offset+have, want-have); len(part.GetData()) == 0 {
+		if part, err = c.readFile(ctx, r.Agent, r.path(), chunk.Offset+have, want-have); len(part.GetData()) == 0 {
 			break
 		}
 		chunk.Data = append(chunk.Data, part.Data...)
@@ -76,18 +76,18 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 	return chunk, err
 }
 
-func (c *Client) readFile(ctx context.Context, r *LogRequest, offset, length int64) (*pb.AgentResponse_ReadFile, error) {
-	read := &pb.AgentCall_ReadFile{Path: new(r.path()), Offset: new(uint64(offset)), Length: new(uint64(length))}
+func (c *Client) readFile(ctx context.Context, agent *state.Agent, file string, offset, length int64) (*pb.AgentResponse_ReadFile, error) {
+	read := &pb.AgentCall_ReadFile{Path: &file, Offset: new(uint64(offset)), Length: new(uint64(length))}
 	answer := &pb.AgentResponse{}
-	err := c.exchange(ctx, r.Agent.URL, &pb.AgentCall{Type: pb.AgentCall_READ_FILE.Enum(), ReadFile: read}, answer)
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusNotFound {
-		return nil, fmt.Errorf("%w: %s has no %s of the task; it has not started, or its sandbox was removed", ErrNoLog, r.Agent.Host, r.File)
+	err := c.exchange(ctx, agent.URL, &pb.AgentCall{Type: pb.AgentCall_READ_FILE.Enum(), ReadFile: read}, answer)
+	if refusedWith(err, http.StatusNotFound) {
+		return nil, fmt.Errorf("%w: %s has no %s of the task; it has not started, or its sandbox was removed", ErrNoLog, agent.Host, path.Base(file))
 	}
 	if err == nil && answer.ReadFile == nil {
 		err = errors.New("the answer holds no file")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s from %s at %s: %w", r.File, r.Agent.Host, r.Agent.URL, err)
+		return nil, fmt.Errorf("reading from %s at %s: %w", agent.Host, agent.URL, err)
 	}
 	return answer.ReadFile, nil
 }

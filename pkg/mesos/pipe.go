@@ -20,8 +20,8 @@ const (
 	callTimeout = 30 * time.Second
 	// maxIdle is shorter than proxies keep an idle connection. A launch sent into a closed one would cost the stream.
 	maxIdle = 5 * time.Second
-	// maxKeptBuffer is the largest buffer that a pipe keeps between batches.
-	maxKeptBuffer = 1 << 20
+	// fullBatch is the size at which a batch should be sent, however few calls it has.
+	fullBatch = 1 << 20
 )
 
 // pipe sends the calls of one stream over one connection. It writes a batch at once and then reads the answers
@@ -71,6 +71,8 @@ func (p *pipe) add(call *pb.SchedulerCall) error {
 	return nil
 }
 
+func (p *pipe) full() bool { return len(p.out) >= fullBatch }
+
 // flush sends the added calls, and tells answered of each in turn; refused is nil for one that the master took.
 // After an error the outcome of the remaining calls is unknown.
 func (p *pipe) flush(answered func(i int, refused *refusal) error) error {
@@ -95,7 +97,7 @@ func (p *pipe) flush(answered func(i int, refused *refusal) error) error {
 
 func (p *pipe) reset() {
 	p.out, p.starts = p.out[:0], p.starts[:0]
-	if cap(p.out) > maxKeptBuffer {
+	if cap(p.out) > 2*fullBatch {
 		p.out = nil
 	}
 }

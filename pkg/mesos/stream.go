@@ -115,11 +115,23 @@ func (s *stream) yield() {
 // deliver sends a batch. After an error the core must assume nothing of these calls, so the stream has to end.
 func (s *stream) deliver(p *pipe, calls []scheduler.Call) error {
 	e := encoder{config: &s.client.config, framework: &pb.FrameworkID{Value: &s.framework}, reject: s.reject}
-	for _, call := range calls {
+	first := 0
+	for i, call := range calls {
 		if err := p.add(e.encode(call)); err != nil {
 			return err
 		}
+		if p.full() || i == len(calls)-1 {
+			if err := s.flush(p, calls[first:i+1]); err != nil {
+				return err
+			}
+			first = i + 1
+		}
 	}
+	return nil
+}
+
+// flush sends the calls that the pipe holds, and tells the core which launches the master has answered.
+func (s *stream) flush(p *pipe, calls []scheduler.Call) error {
 	var delivered []state.TaskID
 	err := p.flush(func(i int, refused *refusal) error {
 		if refused != nil {
@@ -162,17 +174,19 @@ func (s *stream) reject(task *state.Task, why error) {
 	s.emit(&scheduler.Update{Task: task.ID.String(), Agent: task.Agent, Phase: scheduler.Invalid, Message: clip(why.Error())})
 }
 
-// survey answers the latest of the surveys that have piled up.
+// survey gives one answer to all the surveys that have piled up.
 func (s *stream) survey(calls []scheduler.Call) {
-	surveyed, err := s.client.survey(s.ctx, s.master)
+	var asked scheduler.Survey
 	for _, call := range calls {
-		asked := call.(scheduler.Survey)
-		surveyed.Round, surveyed.WithTasks = asked.Round, surveyed.WithTasks || asked.WithTasks
+		next := call.(scheduler.Survey)
+		asked = scheduler.Survey{Round: next.Round, WithTasks: asked.WithTasks || next.WithTasks, WithPorts: asked.WithPorts || next.WithPorts}
 	}
-	if err == nil && surveyed.WithTasks {
-		err = s.client.countForeign(s.ctx, s.master, s.framework, surveyed.Agents)
+	surveyed, err := s.client.survey(s.ctx, s.master)
+	if err == nil {
+		err = s.client.surveyTasks(s.ctx, s.master, s.framework, asked, &surveyed)
 	}
 	if err == nil {
+		surveyed.Round, surveyed.WithTasks = asked.Round, asked.WithTasks
 		s.emit(surveyed)
 	} else if s.ctx.Err() == nil {
 		s.client.config.Logger.Warn("cannot list the Mesos agents", "master", s.master.String(), "cause", err)

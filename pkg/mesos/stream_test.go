@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -197,4 +198,17 @@ func BenchmarkAcknowledge(b *testing.B) {
 		}
 	}
 	b.ReportMetric(float64(b.N*len(calls))/b.Elapsed().Seconds(), "calls/s")
+}
+
+func TestLaunchesTooLargeToSendTogetherAllArrive(t *testing.T) {
+	f, m := start(t, &drivertest.Master{})
+	large := containerJob("command: " + strings.Repeat("x", 30_000))
+	launches := []scheduler.Call{sample(t, large, 20), sample(t, large, 21), sample(t, large, 22)}
+	f.Call(launches...)
+	for i := range launches {
+		same(t, 20+i, len(taskInfos(m.Next())))
+	}
+	for _, tasks := range []int{41, 22} {
+		same(t, tasks, len(drivertest.Next[scheduler.Delivered](f).Tasks))
+	}
 }

@@ -97,28 +97,39 @@ func (c *Config) mayUse(owner string) bool {
 	})
 }
 
-// countForeign fills in the tasks that frameworks other than self have on each agent.
-func (c *Client) countForeign(ctx context.Context, master url.URL, self string, agents []scheduler.SurveyedAgent) error {
-	answer, err := c.askMaster(ctx, master, pb.MasterCall_GET_FRAMEWORKS)
+// surveyTasks adds what was asked for of the master's task list. Self is this framework's ID.
+func (c *Client) surveyTasks(ctx context.Context, master url.URL, self string, asked scheduler.Survey, surveyed *scheduler.Surveyed) error {
 	others := map[string]string{}
-	for _, framework := range answer.GetGetFrameworks().GetFrameworks() {
-		others[framework.GetFrameworkInfo().GetId().GetValue()] = framework.GetFrameworkInfo().GetName()
+	if asked.WithTasks {
+		frameworks, err := c.frameworks(ctx, master)
+		if err != nil {
+			return err
+		}
+		others = frameworks
+		delete(others, self)
 	}
-	delete(others, self)
-	if err != nil || len(others) == 0 {
-		return err // the task list is the master's dearest answer
+	if len(others) == 0 && !asked.WithPorts {
+		return nil // the task list is the master's dearest answer
 	}
 	tasks, err := c.tasksOf(ctx, master)
-	names := map[string][]string{}
+	if asked.WithPorts {
+		surveyed.Ports = map[string][]uint16{}
+	}
+	foreign := map[string][]string{}
 	for _, t := range tasks {
-		if t.Framework != self && !t.Ended {
-			names[t.Agent] = append(names[t.Agent], clip(others[t.Framework]+"/"+t.Name))
+		switch {
+		case t.Ended:
+		case t.Framework != self && asked.WithTasks:
+			foreign[t.Agent] = append(foreign[t.Agent], clip(others[t.Framework]+"/"+t.Name))
+		case t.Framework == self && asked.WithPorts && len(t.Ports) > 0:
+			surveyed.Ports[t.ID] = t.Ports
 		}
 	}
-	for i := range agents {
-		if found := names[agents[i].ID]; len(found) > 0 {
-			slices.Sort(found) // so that the same tasks give the same record
-			agents[i].Foreign = state.Foreign{Count: len(found), Names: slices.Clone(found[:min(len(found), maxForeignNames)])}
+	for i := range surveyed.Agents {
+		agent := &surveyed.Agents[i]
+		if names := foreign[agent.ID]; len(names) > 0 {
+			slices.Sort(names) // so that the same tasks give the same record
+			agent.Foreign = state.Foreign{Count: len(names), Names: slices.Clone(names[:min(len(names), maxForeignNames)])}
 		}
 	}
 	return err
