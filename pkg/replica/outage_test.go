@@ -4,14 +4,17 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 
 	etcdpb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/berth-scheduler/berth/api"
 	"github.com/berth-scheduler/berth/internal/etcdtest"
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 	"github.com/berth-scheduler/berth/store"
@@ -134,6 +137,25 @@ func TestAnEmptyStoreDoesNotRegisterASecondFrameworkOfTheSameName(t *testing.T) 
 	c.configure = func(config *Config) { config.Etcd.Prefix = "/mistyped" }
 	c.wantFatal(c.start(1).nodes[1], "already has a framework")
 	c.wantUntouched(1)
+}
+
+func TestARemovedFrameworkStopsTheReplicaWithAClearMessage(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t).start(1)
+	c.run(c.nodes[0], service("web", 1), 1)
+	call, err := proto.Marshal(&pb.MasterCall{
+		Type:     pb.MasterCall_TEARDOWN.Enum(),
+		Teardown: &pb.MasterCall_Teardown{FrameworkId: &pb.FrameworkID{Value: &c.master.Tasks()[0].FrameworkID}},
+	})
+	c.check(err)
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, c.master.URL()+"/api/v1", bytes.NewReader(call))
+	c.check(err)
+	req.Header.Set("Content-Type", "application/x-protobuf")
+	req.SetBasicAuth(c.master.Credentials())
+	resp, err := http.DefaultClient.Do(req)
+	c.check(err)
+	resp.Body.Close()
+	c.wantFatal(c.nodes[0], "removed this framework")
 }
 
 func TestANewerStoreFormatStopsTheReplica(t *testing.T) {
