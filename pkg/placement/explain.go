@@ -104,9 +104,8 @@ func (p *Placer) ownObstacles(q *queue, roomy []*node, now state.Time) (found []
 	t := q.roamer(now)
 	if t == nil {
 		t, _ = q.tasks.Min()
-		roomy = p.preferredAmong(q, t, roomy)
-		if len(roomy) == 0 {
-			return []Waiting{{Reason: PreferredHosts, Detail: fmt.Sprintf("waiting for room on %s%s", namesOf(q.preferred(t)), q.patienceLeft(t, now))}}, false
+		if roomy = p.preferredAmong(q, t, roomy); len(roomy) == 0 {
+			return []Waiting{{Reason: PreferredHosts, Detail: p.wishDetail(q, t) + q.patienceLeft(t, now)}}, false
 		}
 	}
 	even, patient := level{queue: q}, q.patient(t, now)
@@ -154,6 +153,13 @@ func (p *Placer) preferredAmong(q *queue, t *state.Task, sorted []*node) []*node
 		}
 	}
 	return found
+}
+
+func (p *Placer) wishDetail(q *queue, t *state.Task) string {
+	if !p.hasUsableHost(q, t) {
+		return fmt.Sprintf("waiting for %s, which the job cannot use now", namesOf(q.preferred(t)))
+	}
+	return fmt.Sprintf("waiting for room on %s", namesOf(q.preferred(t)))
 }
 
 func byHost(a, b *node) int {

@@ -72,10 +72,14 @@ func (p *Placer) removeWish(q *queue, t *state.Task) {
 	}
 }
 
+func (p *Placer) hasUsableHost(q *queue, t *state.Task) bool {
+	return slices.ContainsFunc(q.preferred(t), func(host string) bool { return q.wishes.byName[p.shortName(host)].usable })
+}
+
 // strand notes whether a task has a usable host to wait for.
 func (p *Placer) strand(q *queue, t *state.Task) {
 	w := q.wishes
-	if slices.ContainsFunc(inputHosts(t, q.stage), func(host string) bool { return w.byName[p.shortName(host)].usable }) {
+	if p.hasUsableHost(q, t) {
 		w.stranded.Delete(t)
 	} else {
 		w.stranded.Load(t)

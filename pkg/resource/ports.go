@@ -8,11 +8,12 @@ import (
 // NewPortSet returns the set of the ports in any ranges, with neighbours joined.
 func NewPortSet(ranges ...Range) PortSet { return tidy(slices.Clone(ranges)) }
 
-// tidy sorts and joins ranges in place.
+// tidy sorts and joins ranges in place. It drops port zero, which stands for any port.
 func tidy(ranges []Range) PortSet {
 	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.First, b.First) })
 	set := ranges[:0]
 	for _, r := range ranges {
+		r.First = max(r.First, 1)
 		switch last := len(set) - 1; {
 		case r.Last < r.First:
 		case last >= 0 && int(r.First) <= int(set[last].Last)+1:

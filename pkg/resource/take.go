@@ -76,7 +76,7 @@ func (p Pool) ChoosePorts(r Request) []uint16 {
 	chosen, next := slices.Clone(r.Ports), 0
 	for part := range p.sources(Ports, r.Revocable) {
 		for _, span := range part.Ports {
-			for port := max(int(span.First), 1); port <= int(span.Last); port++ {
+			for port := int(span.First); port <= int(span.Last); port++ {
 				for next < len(chosen) && chosen[next] != 0 {
 					next++
 				}

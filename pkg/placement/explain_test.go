@@ -1,0 +1,132 @@
+package placement
+
+import (
+	"testing"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/resource"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+func TestATaskLargerThanAnyAgentSaysSoAtOnceAndBlocksNoOther(t *testing.T) {
+	w := newWorld(t)
+	w.fleet(2, 1, large)
+	w.submit("huge", 1, stageOf(size(1, 131072), job.Placement{}))
+	w.expectWhy("huge", InsufficientMem, "the task is larger than any agent that it may use; 2 agents lack memory: 128 GiB needed, the largest has 64 GiB")
+	w.expect(w.Demand(w.now).Waiting, false)
+	w.submit("web", 1, small(job.Placement{}))
+	w.expect(len(w.cycle()), 1)
+}
+
+func TestAgentsThatSendNoOfferAreJudgedByWhatTheyRun(t *testing.T) {
+	w := newWorld(t)
+	w.fleet(12, 3, size(16, 8192))
+	w.submit("db", 12, withExecutor(stageOf(size(1, 3072), job.Placement{Agents: job.Separate}), 1, size(0, 1024)))
+	w.cycle()
+	w.submit("web", 2, stageOf(size(1, 4096), job.Placement{}))
+	w.expectWhy("web", NoOffers, "12 agents should have room for 1 cpu, 4 GiB mem; waiting for an offer from Mesos")
+	for a := range w.s.Agents("") {
+		w.SetOthers(a.ID, size(0, 2048))
+	}
+	w.SetOthers("h7", size(0, 1024))
+	w.expect(w.Explain(key("web"), w.now), "[{INSUFFICIENT_MEM 12 agents lack memory: 4 GiB needed, the best has 3 GiB free 2 }]")
+}
+
+func TestRevocableAndOrdinaryCPUsAreKeptApart(t *testing.T) {
+	w := newWorld(t)
+	w.agent("h0", "r", size(2, 1000), func(a *state.Agent) { a.Revocable = size(3, 0) })
+	spare := small(job.Placement{})
+	spare.Revocable = true
+	w.submit("spare", 4, spare)
+	w.submit("web", 1, small(job.Placement{}))
+	w.cycle()
+	w.expectHosts("spare", "h0:3")
+	w.expectWhy("spare", InsufficientCPUs, "1 agent lacks revocable cpus: 1 cpu needed, the best has 0 cpus free")
+	w.submit("more", 1, stageOf(size(1.5, 100), job.Placement{}))
+	w.expectWhy("more", InsufficientCPUs, "1 agent lacks cpus: 1.5 cpus needed, the best has 1 cpu free")
+}
+
+func withPorts(ports ...job.Port) *job.Stage {
+	stage := small(job.Placement{})
+	stage.Ports = ports
+	return stage
+}
+
+func TestAPortThatIsLackingIsNamedWithTheOfferedRanges(t *testing.T) {
+	w := newWorld(t)
+	w.fleet(2, 1, large)
+	w.submit("outside", 1, withPorts(job.Port{Host: 9090}))
+	w.submit("inside", 3, withPorts(job.Port{Host: 31053}))
+	w.cycle()
+	w.submit("many", 1, withPorts(make(job.Ports, 100)...))
+	w.expectWhy("outside", InsufficientPorts, "2 agents lack port 9090: the offered ports are 31000-31099")
+	w.expectWhy("inside", InsufficientPorts, "2 agents lack port 31053: it is in use; the offered ports are 31000-31099")
+	w.expectWhy("many", InsufficientPorts, "2 agents lack ports: 100 needed, the best has 99 free")
+}
+
+func TestEachAgentThatIsOutOfTheQuestionHasItsReason(t *testing.T) {
+	w := newWorld(t)
+	w.submit("web", 1, small(job.Placement{Racks: []string{"r0", "r1", "r2", "r3"}}))
+	w.expectWhy("web", NoOffers, "no agent is registered with Mesos")
+	w.fleet(5, 5, large)
+	w.want(state.RackScope, "r0", state.Decommission)
+	w.want(state.HostScope, "h1", state.Decommission)
+	w.want(state.HostScope, "h2", state.Freeze)
+	w.SetOthers("h3", size(15.5, 0))
+	w.expect(w.Explain(key("web"), w.now), []Waiting{
+		{InsufficientCPUs, "1 agent lacks cpus: 1 cpu needed, the best has 0.5 cpus free", 1, ""},
+		{RackDecommissioning, "1 agent is out of service with rack r0", 1, ""},
+		{AgentDecommissioning, "1 agent is out of service: h1", 1, ""},
+		{Frozen, "1 agent is frozen: host h2", 1, ""},
+		{RackAffinity, "1 agent is in rack r4, and the job may use only r0, r1, r2 and others", 1, ""},
+	})
+}
+
+func (w *world) candidates(name string, count int, stage *job.Stage) []Candidate {
+	list := make([]Candidate, count)
+	for i := range list {
+		list[i] = Candidate{w.newTask(name, stage), stage}
+	}
+	return list
+}
+
+func forecastRacks(forecasts []Forecast) map[string]int {
+	counts := map[string]int{}
+	for _, f := range forecasts {
+		if f.Agent == nil {
+			counts[string(f.Why.Reason)]++
+		} else {
+			counts[f.Agent.Rack]++
+		}
+	}
+	return counts
+}
+
+func TestATrialForeseesADrainAndChangesNothing(t *testing.T) {
+	w := newWorld(t)
+	w.fleet(3, 3, size(4, 1000))
+	w.submit("web", 9, small(rackSensitive))
+	w.cycle()
+	before := w.Demand(w.now)
+	forecasts := w.Try(Trial{Closed: []state.Target{{Scope: state.RackScope, Name: "r0"}}, Tasks: w.candidates("web", 3, w.stages["web"])}, w.now)
+	w.expect(forecastRacks(forecasts), "map[INSUFFICIENT_CPUS:1 r1:1 r2:1]")
+	w.expect(forecasts[2].Why.Detail, "2 agents lack cpus: 1 cpu needed, the best has 0 cpus free")
+	w.expect(w.Demand(w.now), before)
+	w.submit("web", 3, w.stages["web"])
+	w.cycle()
+	w.expectRacks("web", "r0:4 r1:4 r2:4")
+}
+
+func TestATrialGivesBackWhatLeavingTasksHoldOnlyIfAsked(t *testing.T) {
+	port, apart := withPorts(job.Port{Host: 31000}), small(job.Placement{Agents: job.Separate})
+	for reason, stage := range map[Reason]*job.Stage{InsufficientPorts: port, AgentSaturated: apart, InsufficientMem: stageOf(resource.Amounts{Mem: large.Mem}, job.Placement{})} {
+		w := newWorld(t)
+		w.fleet(2, 1, large)
+		w.submit("db", 2, stage)
+		w.cycle()
+		trial := Trial{Leaving: w.running("db"), Tasks: w.candidates("db", 2, stage)}
+		w.expect(forecastRacks(w.Try(trial, w.now)), map[Reason]int{reason: 2})
+		trial.Freed = true
+		w.expect(forecastRacks(w.Try(trial, w.now)), "map[r0:2]")
+	}
+}
