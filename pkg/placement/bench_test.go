@@ -64,24 +64,28 @@ func BenchmarkPlace(b *testing.B) {
 // BenchmarkOneTask times a new offer and a new task through to its launch, beside 100,000 tasks that fit nowhere.
 func BenchmarkOneTask(b *testing.B) {
 	for _, c := range []struct {
-		name string
-		jobs int
-		need func(i int) resource.Amounts
+		name  string
+		jobs  int
+		need  func(i int) resource.Amounts
+		rules job.Placement
 	}{
-		{"alone", 0, nil},
-		{"1_job_too_large", 1, func(int) resource.Amounts { return size(17, 1) }},
-		{"10000_sizes_too_large", 10_000, func(i int) resource.Amounts { return size(17, 1+i) }},
-		{"10000_jobs_without_room", 10_000, func(int) resource.Amounts { return size(16, 1) }},
-		{"10000_sizes_without_room", 10_000, func(i int) resource.Amounts { return size(16, 1+i) }},
+		{name: "alone"},
+		{"1_job_too_large", 1, func(int) resource.Amounts { return size(17, 1) }, job.Placement{}},
+		{"10000_sizes_too_large", 10_000, func(i int) resource.Amounts { return size(17, 1+i) }, job.Placement{}},
+		{"10000_jobs_without_room", 10_000, func(int) resource.Amounts { return size(16, 1) }, job.Placement{}},
+		{"10000_sizes_without_room", 10_000, func(i int) resource.Amounts { return size(16, 1+i) }, job.Placement{}},
+		{"10000_jobs_awaiting_a_host", 10_000, func(int) resource.Amounts { return size(1, 1) }, prefer("h2")},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			w, stage := newWorld(b), tiny(job.Placement{})
 			w.fleet(1000, 20, large)
 			for i := range c.jobs {
-				w.submit(fmt.Sprint("stuck", i), 100_000/c.jobs, stageOf(c.need(i), job.Placement{}))
+				w.submit(fmt.Sprint("stuck", i), 100_000/c.jobs, forever(stageOf(c.need(i), c.rules)))
 			}
-			w.Demand(w.now)
 			task, pool := w.newTask("new", stage), poolOf(size(8, 65536))
+			w.offerPool("h1", "*", pool)
+			w.place()
+			w.Release(state.Never)
 			for b.Loop() {
 				w.offerPool("h1", "*", pool)
 				w.Observe(nil, task, stage)

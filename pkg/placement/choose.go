@@ -3,9 +3,13 @@ package placement
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/berth-scheduler/berth/pkg/state"
 )
+
+// offerWait is how long a task waits for another offer before it takes an agent that awaits maintenance.
+const offerWait = 5 * time.Second
 
 // search is what a queue remembers during one pass.
 type search struct {
@@ -15,6 +19,7 @@ type search struct {
 	sweeps   []sweep // if it is spread over hosts
 	stops    []stop
 	nextStop int
+	noBetter bool // no agent is to be expected in place of those that await maintenance
 }
 
 func (ps *pass) searchOf(q *queue) *search {
@@ -81,7 +86,30 @@ func (ps *pass) choose(q *queue) choice {
 	case best.lot == nil:
 		best.lot = ps.deal(q.shape, s.placed)
 	}
-	return choice{spot: best, task: t, local: best.lot != nil && ps.prefers(q, t, best.lot.node)}
+	if best.lot == nil || best.lot.lastResort && ps.expectsBetter(q, t) {
+		return choice{}
+	}
+	if best.executor == nil {
+		best.executor = best.lot.executorFor(q)
+	}
+	return choice{spot: best, task: t, local: ps.prefers(q, t, best.lot.node)}
+}
+
+// expectsBetter reports whether a task should pass over the agents that await maintenance, because another should
+// have room and has yet to be offered. Their offers are the ones left over after each pass, and would get most work.
+func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
+	s, until := q.shape, since(t).Add(offerWait)
+	if q.search.noBetter || ps.now >= until {
+		return false
+	}
+	for n := range s.usable(nil) {
+		if len(n.lots) == 0 && !n.awaitsMaintenance(ps.now) && ps.estimate(n).of(s.revocable).Covers(s.whole.Amounts) && q.search.level.even(n) {
+			q.expectsUntil = until
+			return true
+		}
+	}
+	q.search.noBetter = true
+	return false
 }
 
 func (p *Placer) prefers(q *queue, t *state.Task, n *node) bool {

@@ -42,6 +42,8 @@ type node struct {
 	books
 }
 
+func (n *node) awaitsMaintenance(now state.Time) bool { return n.agent.Maintenance.End > now }
+
 // room is what an ordinary and what a revocable task can take.
 type room struct{ ordinary, revocable resource.Amounts }
 

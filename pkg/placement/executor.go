@@ -33,11 +33,12 @@ func (l *lot) executorFor(q *queue) *sharedExecutor {
 	return nil
 }
 
-// bestExecutor returns the best spot in an executor that is already paid for. Its lot is nil if there is none.
+// bestExecutor returns the best spot in one of the latest executors, which are paid for. Its lot is nil if there is none.
 func (q *queue) bestExecutor() spot {
 	var best spot
 	g := q.group
-	for i := len(g.executors) - 1; i >= 0; i-- {
+	oldest := max(len(g.executors)-2*window, 0)
+	for i := len(g.executors) - 1; i >= oldest; i-- {
 		e := g.executors[i]
 		if !e.admits(q) {
 			if e.slots == 0 || e.first == q {

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -129,4 +130,26 @@ func TestATrialGivesBackWhatLeavingTasksHoldOnlyIfAsked(t *testing.T) {
 		trial.Freed = true
 		w.expect(forecastRacks(w.Try(trial, w.now)), "map[r0:2]")
 	}
+}
+
+func TestLostAndDeactivatedAgentsAreNamed(t *testing.T) {
+	w := newWorld(t)
+	w.submit("web", 1, small(job.Placement{}))
+	w.agent("h0", "r", large, func(a *state.Agent) { a.Liveness = state.Gone })
+	w.expectWhy("web", NoOffers, "1 agent is lost: h0")
+	w.agent("h0", "r", large, func(a *state.Agent) { a.Deactivated = true })
+	w.expectWhy("web", NoOffers, "1 agent is deactivated in Mesos: h0")
+}
+
+func TestTheReasonsOfALargeWorkflowAreBoundedAndCountEveryTask(t *testing.T) {
+	w := newWorld(t)
+	w.fleet(1, 1, size(0.5, 1000))
+	for step := range int32(1000) {
+		stage := small(job.Placement{})
+		stage.Name = fmt.Sprint("step", step)
+		w.submit("flow", 2, stage, func(t *state.Task) { t.ID.Step = step })
+	}
+	why := w.Explain(key("flow"), w.now)
+	rest := why[len(why)-1]
+	w.expect([]any{len(why), why[0].Step, rest.Step, rest.Tasks}, []any{maxNamedSteps + 1, "step0", "", 2 * (1000 - maxNamedSteps)})
 }

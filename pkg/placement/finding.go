@@ -12,10 +12,18 @@ import (
 
 // finding is what a walk over all agents shows for one shape. All its jobs share it.
 type finding struct {
-	stamp   uint64
 	roomy   []*node   // the agents that should be able to take a task
 	reasons []Waiting // why the others cannot, most telling first
 }
+
+// findings remembers findings until anything changes, or they list too many agents.
+type findings struct {
+	stamp   uint64
+	byShape map[*shape]*finding
+	agents  int
+}
+
+const maxRemembered = 1 << 20
 
 // census sorts the agents that cannot take a shape by the cause.
 type census struct {
@@ -85,10 +93,14 @@ func agents(n int, one, many string) string {
 }
 
 func (p *Placer) findingFor(s *shape) *finding {
-	if s.finding != nil && s.finding.stamp == p.stamp {
-		return s.finding
+	known := &p.findings
+	if known.stamp != p.stamp || known.agents > maxRemembered {
+		*known = findings{stamp: p.stamp, byShape: map[*shape]*finding{}}
 	}
-	f, c := &finding{stamp: p.stamp}, census{shape: s, tooLarge: len(s.racks) == 0}
+	if f := known.byShape[s]; f != nil {
+		return f
+	}
+	f, c := &finding{}, census{shape: s, tooLarge: len(s.racks) == 0}
 	allowed := make([]bool, len(p.racks))
 	for i, r := range p.racks {
 		allowed[i] = s.filter.allowsRack(r)
@@ -98,7 +110,8 @@ func (p *Placer) findingFor(s *shape) *finding {
 			f.roomy = append(f.roomy, n)
 		}
 	}
-	f.reasons, s.finding = slices.Concat(c.lacking(), c.excluded()), f
+	f.reasons = slices.Concat(c.lacking(), c.excluded())
+	known.byShape[s], known.agents = f, known.agents+len(f.roomy)+1
 	return f
 }
 

@@ -28,6 +28,7 @@ type guard struct {
 	drained    bool // at the last review
 	reviewAt   state.Time
 	reviewedAt state.Time
+	placedAt   state.Time // when any task was last placed
 }
 
 // bars reports whether an agent is held back from a shape.
@@ -39,10 +40,12 @@ func (g *guard) bars(s *shape, n *node) bool {
 	return s.compareRank(starved) >= 0 && !s.whole.Amounts.Covers(starved.whole.Amounts)
 }
 
-func (q *queue) starvedAt() state.Time {
+func (q *queue) unservedSince() state.Time {
 	head, _ := q.tasks.Min()
-	return max(since(head), q.servedAt).Add(starvedAfter)
+	return max(since(head), q.servedAt)
 }
+
+func (q *queue) starvedAt() state.Time { return q.unservedSince().Add(starvedAfter) }
 
 // expect plans a review for when a queue will have starved.
 func (g *guard) expect(q *queue) {
@@ -65,7 +68,8 @@ func (p *Placer) review(now state.Time) {
 	var starved []*queue
 	for _, s := range p.wanting.items {
 		for _, q := range slices.Concat(s.awake.items, s.blocked.items) {
-			if g.expect(q); q.starvedAt() <= now {
+			// A queue that nothing has overtaken merely waits.
+			if g.expect(q); q.starvedAt() <= now && q.unservedSince() < g.placedAt {
 				starved = append(starved, q)
 			}
 		}
@@ -112,7 +116,7 @@ func (p *Placer) startHold(starved []*queue, now state.Time) {
 		head, _ := q.tasks.Min()
 		p.guard = guard{
 			queue: q, node: n, until: now.Add(max(shortestHold, now.Since(since(head)))),
-			reviewedAt: now, reviewAt: now.Add(reviewEvery),
+			placedAt: p.guard.placedAt, reviewedAt: now, reviewAt: now.Add(reviewEvery),
 		}
 		p.stamp++
 		return

@@ -169,7 +169,7 @@ func (p *Placer) shelve(now state.Time) {
 			continue
 		}
 		r := l.node.rack
-		if l.lastResort = l.node.agent.Maintenance.End > now; l.lastResort {
+		if l.lastResort = l.node.awaitsMaintenance(now); l.lastResort {
 			r.lastResort = append(r.lastResort, l)
 		} else {
 			r.lots = append(r.lots, l)

@@ -145,6 +145,9 @@ func TestALargeTaskIsNotStarvedByAStreamOfSmallOnes(t *testing.T) {
 func TestAHoldIsExplainedYieldsToPriorityAndLapses(t *testing.T) {
 	w := starving(t)
 	w.wait(starvedAfter)
+	w.end(w.running("stream")[0])
+	w.expect(len(w.cycle()), 1) // nothing is held until the large task is overtaken
+	w.wait(reviewEvery)
 	w.Demand(w.now)
 	for _, task := range slices.Collect(w.s.AgentTasks("h0"))[:2] {
 		w.end(task)
@@ -167,8 +170,27 @@ func TestNoAgentIsHeldThatServicesKeepTooFull(t *testing.T) {
 	w.submit("stream", 1, small(job.Placement{}), batch)
 	w.cycle()
 	w.submit("large", 1, stageOf(size(4, 100), job.Placement{}), batch)
-	w.wait(time.Minute)
-	w.submit("stream", 2, w.stages["stream"], batch)
-	w.cycle()
+	for range 2 {
+		w.wait(time.Minute)
+		w.submit("stream", 1, w.stages["stream"], batch)
+		w.cycle()
+	}
 	w.expectHosts("stream", "h0:3")
+}
+
+func TestNothingIsKeptOfJobsThatNoLongerWait(t *testing.T) {
+	w := newWorld(t)
+	w.fleet(3, 3, size(1000, 100_000))
+	w.submit("few", 5, small(rackSensitive))
+	w.submit("plain", 2*worthKeeping, small(prefer("h1")))
+	w.submit("many", 2*worthKeeping, small(rackSensitive))
+	w.cycle()
+	w.expect([]int{len(w.jobs), len(w.shapes), w.queues.Len(), w.timers.Len(), len(w.lots), len(w.arrivals), len(w.groups)}, "[0 0 0 0 0 0 0]")
+	w.submit("many", 2, w.stages["many"])
+	w.cycle()
+	w.expect(len(w.groups), 1)
+	for _, task := range w.running("many") {
+		w.end(task)
+	}
+	w.expect(len(w.groups), 0)
 }

@@ -149,7 +149,7 @@ func (ps *pass) assign(q *queue, c choice) {
 	ps.remove(q, c.task)
 	ps.placed++
 	q.search.placed++
-	q.servedAt = ps.now
+	q.servedAt, ps.guard.placedAt = ps.now, ps.now
 	if c.local && (c.executor == nil || c.executor.slots == 0) {
 		q.search.nextStop++
 	}
@@ -164,17 +164,14 @@ func (ps *pass) tidy() {
 		s.hand = nil
 	}
 	for _, q := range ps.searched {
-		served := q.search.placed > 0
-		q.search, q.group.executors = nil, nil
-		if served && ps.guard.queue == q {
+		if q.search.placed > 0 && ps.guard.queue == q {
 			ps.guard.served, ps.guard.reviewAt = true, 0
 		}
+		q.search, q.group.executors = nil, nil
 		if q.tasks.Len() == 0 {
 			ps.dropQueue(q)
-		} else if served {
-			if ps.setTimer(q, ps.now); ready(q.tasks, ps.now) == nil {
-				ps.park(q)
-			}
+		} else if ps.setTimer(q, ps.now); ready(q.tasks, ps.now) == nil {
+			ps.park(q)
 		}
 	}
 }

@@ -26,11 +26,12 @@ type Placer struct {
 	stirred roster[*shape]
 	guard   guard
 
-	round   uint64 // the latest turn that was served
-	made    uint64 // counts the queues
-	changes uint64
-	stamp   uint64 // grows with whatever could change an explanation
-	trial   *trial // nil in the real placer
+	round    uint64 // the latest turn that was served
+	made     uint64 // counts the queues
+	changes  uint64
+	stamp    uint64 // grows with whatever could change an explanation
+	findings findings
+	trial    *trial // nil in the real placer
 }
 
 // Demand says whether offers are wanted, and when to place again.
@@ -181,7 +182,7 @@ func (p *Placer) wake(q *queue) {
 	p.stirred.add(s)
 }
 
-// setTimer notes when a backoff or the patience of the queue next ends.
+// setTimer notes when a backoff or a wait of the queue next ends.
 func (p *Placer) setTimer(q *queue, now state.Time) {
 	q.wakeAt = state.Never
 	for t := range q.delayed(now) {
@@ -190,6 +191,9 @@ func (p *Placer) setTimer(q *queue, now state.Time) {
 	}
 	if head := ready(q.tasks, now); head != nil && (q.balanced() || q.wishes != nil) && q.patient(head, now) {
 		q.wakeAt = min(q.wakeAt, since(head).After(q.stage.Patience))
+	}
+	if q.expectsUntil > now {
+		q.wakeAt = min(q.wakeAt, q.expectsUntil)
 	}
 	if q.wakeAt == state.Never {
 		p.timers.remove(q)

@@ -62,9 +62,10 @@ type queue struct {
 	tasks  *line
 	wishes *wishes // nil if no host is preferred
 
-	wakeAt   state.Time
-	servedAt state.Time // when it was last served, or last given a chance to be
-	search   *search    // during a pass
+	wakeAt       state.Time
+	expectsUntil state.Time // see expectsBetter
+	servedAt     state.Time // when it was last served, or last given a chance to be
+	search       *search    // during a pass
 
 	inQueues, inChanged, inTimers, inAwake, inBlocked, inOwner int
 }

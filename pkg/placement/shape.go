@@ -35,7 +35,6 @@ type shape struct {
 	blocked roster[*queue]
 	seen    uint64 // no lot up to this number fits
 	hand    *hand  // during a pass
-	finding *finding
 
 	inWanting, inStirred, inPass int
 }

@@ -224,7 +224,7 @@ func TestRackSensitiveJobsShareAFewOffersOfEachRack(t *testing.T) {
 }
 
 func TestAnAgentThatAwaitsMaintenanceIsALastResort(t *testing.T) {
-	for _, rules := range []job.Placement{{}, rackSensitive} {
+	for _, rules := range []job.Placement{{}, rackSensitive, prefer("due", "past")} {
 		w := newWorld(t)
 		w.agent("due", "r", size(2, 1000), func(a *state.Agent) { a.Maintenance = state.Window{Start: start + 5000, End: state.Never} })
 		w.agent("past", "r", size(2, 1000), func(a *state.Agent) { a.Maintenance = state.Window{Start: 1, End: start} })
@@ -232,4 +232,18 @@ func TestAnAgentThatAwaitsMaintenanceIsALastResort(t *testing.T) {
 		w.cycle()
 		w.expectHosts("web", "due:1 past:2")
 	}
+}
+
+func TestAnAgentThatAwaitsMaintenanceIsPassedOverWhileAnotherOfferIsDue(t *testing.T) {
+	w := newWorld(t)
+	w.agent("due", "r", large, func(a *state.Agent) { a.Maintenance = state.Window{Start: start, End: state.Never} })
+	w.agent("sound", "r", size(1, 1000))
+	w.submit("web", 1, small(job.Placement{}))
+	w.expect(len(w.cycle("due")), 0)
+	w.expect(w.Demand(w.now).Wake, start.Add(offerWait))
+	w.wait(offerWait)
+	w.expect(len(w.place()), 1)
+	w.SetOthers("sound", size(1, 0))
+	w.submit("web", 1, w.stages["web"])
+	w.expect(len(w.cycle("due")), 1)
 }
