@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// UnderGoRun reports whether `go run` built and started this program, in its work directory or in its cache.
+func UnderGoRun() bool {
+	return regexp.MustCompile(`/(b\d+/exe|[0-9a-f]{64}-d)$`).MatchString(filepath.Dir(os.Args[0]))
+}
+
+// Typed returns a command of this program as its user would have to type it.
+func Typed(arguments string) string {
+	if _, err := os.Stat("cmd/berth/main.go"); err == nil && UnderGoRun() {
+		return "go run ./cmd/berth " + arguments
+	}
+	return ShellWord(os.Args[0]) + " " + arguments
+}
+
+// ShellWord quotes text, if a shell needs that to read it as one word.
+func ShellWord(text string) string {
+	if regexp.MustCompile(`^[\w@%+=:,./-]+$`).MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,201 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/google/uuid"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+
+	"github.com/berth-scheduler/berth/pkg/mesos"
+	"github.com/berth-scheduler/berth/store"
+	"github.com/berth-scheduler/berth/store/etcd"
+)
+
+const (
+	checkPatience = 5 * time.Second
+	// expiryNotice is how long before its end a certificate is warned of.
+	expiryNotice = 14 * 24 * time.Hour
+)
+
+// Verdict is how one check went.
+type Verdict string
+
+// The verdicts.
+const (
+	OK      Verdict = "ok"
+	Warning Verdict = "warning"
+	Failed  Verdict = "failed"
+)
+
+// Finding is the result of one check, with what to mend.
+type Finding struct {
+	Verdict Verdict `json:"verdict"`
+	Subject string  `json:"subject"`
+	Detail  string  `json:"detail"`
+}
+
+func found(verdict Verdict, subject, format string, args ...any) []Finding {
+	return []Finding{{verdict, subject, fmt.Sprintf(format, args...)}}
+}
+
+// Check tests every setting and, if those are sound, every connection. It changes nothing in etcd or Mesos.
+func Check(ctx context.Context, s *Settings) (findings []Finding) {
+	p, err := s.plan()
+	if err != nil {
+		for line := range strings.Lines(err.Error()) {
+			findings = append(findings, found(Failed, "settings", "%s", strings.TrimSpace(line))...)
+		}
+		return findings
+	}
+	var ofEtcd []Finding
+	var empty bool
+	var checked sync.WaitGroup
+	checked.Go(func() { ofEtcd, empty = p.checkEtcd(ctx) })
+	ofMesos, namesakes := p.checkMesos(ctx)
+	checked.Wait()
+	return slices.Concat(found(OK, "settings", "all are valid, and their files are read"),
+		checkListener(s.Listen), p.checkCertificate(), ofEtcd, ofMesos, checkFramework(s.Mesos, empty, namesakes))
+}
+
+func checkListener(addr string) []Finding {
+	listener, err := net.Listen("tcp", addr)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return found(Warning, "listener", "%s is in use; unless that is this replica, choose another --listen", addr)
+	} else if err != nil {
+		return found(Failed, "listener", "%v; mend --listen", err)
+	}
+	listener.Close()
+	return found(OK, "listener", "%s is free", addr)
+}
+
+// checkCertificate judges this replica's certificate as a replica with the same settings would.
+func (p *plan) checkCertificate() []Finding {
+	advertised, _ := url.Parse(p.replica.URL)
+	if p.tls == nil {
+		if isLoopback(advertised.Hostname()) {
+			return found(OK, "TLS", "it is off, and only replicas on this machine can reach %s", advertised)
+		}
+		return found(Warning, "TLS", "it is off, so tokens cross the network in the clear; give --tls-cert and --tls-key")
+	}
+	pair, _ := p.tls.GetCertificate(nil) // the plan has read it
+	options := x509.VerifyOptions{DNSName: advertised.Hostname(), Roots: p.tls.RootCAs, Intermediates: intermediates(pair)}
+	if _, err := pair.Leaf.Verify(options); err != nil {
+		return found(Failed, "TLS", "other replicas would refuse this one: %v; mend --tls-cert, --tls-ca or --advertise", err)
+	}
+	if until := pair.Leaf.NotAfter; time.Until(until) < expiryNotice {
+		return found(Warning, "TLS", "the certificate ends on %s; renew it", until.Format(time.DateOnly))
+	}
+	return found(OK, "TLS", "the certificate is trusted for %s", advertised.Hostname())
+}
+
+func intermediates(pair *tls.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, der := range pair.Certificate[1:] {
+		if certificate, err := x509.ParseCertificate(der); err == nil {
+			pool.AddCert(certificate)
+		}
+	}
+	return pool
+}
+
+// checkEtcd also reports whether the store is known to be empty.
+func (p *plan) checkEtcd(ctx context.Context) (findings []Finding, empty bool) {
+	client, err := etcd.Open(p.replica.Etcd)
+	if err != nil {
+		return found(Failed, "etcd", "%v", err), false
+	}
+	defer client.Close()
+	findings = checkMembers(ctx, client)
+	if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Verdict != Failed }) {
+		return findings, false
+	}
+	ctx, cancel := client.WithTimeout(ctx, checkPatience)
+	defer cancel()
+	stored := store.New(client)
+	latest, err := stored.Latest(ctx)
+	if err == nil {
+		// etcd judges the right to delete a key even if there is no such key.
+		_, err = client.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{etcd.DeletePrefix(client.Key("check/" + uuid.NewString()))}})
+	}
+	if err != nil {
+		return append(findings, found(Failed, "store", "%v; Berth needs a quorum, and the right to read and write under %s", err, client.Key(""))...), false
+	}
+	findings = append(findings, found(OK, "store", "%s can be read and written, and holds %d commits", client.Key(""), latest.Number)...)
+	return append(findings, p.checkSpace(ctx, stored)...), latest.Number == 0
+}
+
+func checkMembers(ctx context.Context, client *etcd.Client) []Finding {
+	ctx, cancel := client.WithTimeout(ctx, checkPatience)
+	defer cancel()
+	members := client.Members()
+	findings, clusters := make([][]Finding, len(members)), make([]uint64, len(members))
+	var asked sync.WaitGroup
+	for i, member := range members {
+		asked.Go(func() {
+			status, err := etcd.CallMember(ctx, member, func(ctx context.Context, conn *grpc.ClientConn) (*pb.StatusResponse, error) {
+				return pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+			})
+			if err != nil {
+				findings[i] = found(Failed, "etcd", "%v; see that it runs, and mend --etcd, --etcd-ca, --etcd-cert or --etcd-user", err)
+				return
+			}
+			findings[i], clusters[i] = found(OK, "etcd", "%s answers, with version %s", member.Endpoint, status.Version), status.Header.ClusterId
+		})
+	}
+	asked.Wait()
+	if len(slices.Compact(slices.DeleteFunc(clusters, func(id uint64) bool { return id == 0 }))) > 1 {
+		return found(Failed, "etcd", "these URLs belong to different etcd clusters; give --etcd the members of one")
+	}
+	return slices.Concat(findings...)
+}
+
+func (p *plan) checkSpace(ctx context.Context, stored *store.Store) []Finding {
+	space, err := store.NewJanitor(stored, p.replica.Space).Measure(ctx)
+	use := units.BytesSize(float64(space.Used)) + " of " + units.BytesSize(float64(space.Quota))
+	switch {
+	case err != nil:
+		return found(Warning, "space", "%v", err)
+	case space.NearQuota():
+		return found(Failed, "space", "etcd uses %s; compact it, or raise its --quota-backend-bytes", use)
+	}
+	return found(OK, "space", "etcd uses %s", use)
+}
+
+// checkMesos also returns the IDs of the frameworks that have this one's name.
+func (p *plan) checkMesos(ctx context.Context) (findings []Finding, namesakes []string) {
+	client, err := mesos.NewClient(p.replica.Mesos)
+	if err != nil {
+		return found(Failed, "Mesos", "%v", err), nil
+	}
+	defer client.Close()
+	report, err := client.Check(ctx)
+	if err != nil {
+		return found(Failed, "Mesos", "%v; see that a master leads, and mend --mesos, --mesos-ca, --mesos-principal or --mesos-secret-file", err), nil
+	}
+	findings = found(OK, "Mesos", "%s leads, with version %s and %d agents in %d racks", report.Master, report.Version, report.Agents, report.Racks)
+	for _, warning := range report.Warnings {
+		findings = append(findings, found(Warning, "Mesos", "%s", warning)...)
+	}
+	return findings, report.Frameworks
+}
+
+func checkFramework(m MesosSettings, emptyStore bool, namesakes []string) []Finding {
+	if !emptyStore || len(namesakes) == 0 || slices.Contains(namesakes, m.FrameworkID) {
+		return nil
+	}
+	return found(Failed, "framework", "the store is empty, but Mesos has a framework named %q: mend --etcd-prefix, restore a backup, "+
+		"take it over with --framework-id %s, or choose another --framework-name", m.FrameworkName, namesakes[0])
+}
