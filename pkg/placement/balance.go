@@ -147,6 +147,18 @@ func (q *queue) leastRackLoad() int32 {
 	return least
 }
 
+// lightestRacks yields the usable racks that have the fewest of the group's tasks.
+func (q *queue) lightestRacks() iter.Seq[*rack] {
+	return func(yield func(*rack) bool) {
+		least := q.leastRackLoad()
+		for _, m := range q.shape.racks {
+			if q.rackLoad(m.rack) == least && !yield(m.rack) {
+				return
+			}
+		}
+	}
+}
+
 func (q *queue) leastHostLoad(only *rack) int32 {
 	least := int32(math.MaxInt32)
 	for n := range q.shape.usable(only) {

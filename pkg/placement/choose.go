@@ -47,14 +47,20 @@ type spot struct {
 	lot                *lot
 	executor           *sharedExecutor // one that has a free slot there, or nil
 	rackLoad, hostLoad int32
+	crowded            bool // its host is ahead of others in its rack
 }
 
 func (q *queue) spotOn(l *lot, e *sharedExecutor) spot {
-	return spot{l, e, q.rackLoad(l.node.rack), q.hostLoad(l.node)}
+	// Where hosts are compared within racks, the loads of hosts in two racks say nothing of evenness.
+	crowded := q.stage.Placement.RackSensitive && q.optimistic() && !q.search.level.hostEven(l.node)
+	return spot{l, e, q.rackLoad(l.node.rack), q.hostLoad(l.node), crowded}
 }
 
 func (s spot) beats(o spot) bool {
-	return o.lot == nil || cmp.Or(cmp.Compare(s.rackLoad, o.rackLoad), cmp.Compare(s.hostLoad, o.hostLoad), trueFirst(o.lot.lastResort, s.lot.lastResort)) < 0
+	return o.lot == nil || cmp.Or(
+		cmp.Compare(s.rackLoad, o.rackLoad), trueFirst(o.crowded, s.crowded),
+		cmp.Compare(s.hostLoad, o.hostLoad), trueFirst(o.lot.lastResort, s.lot.lastResort),
+	) < 0
 }
 
 // choice is a task with its spot. Its lot is nil if nothing can be placed.
@@ -103,7 +109,7 @@ func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
 		return false
 	}
 	for n := range s.usable(nil) {
-		if len(n.lots) == 0 && !n.awaitsMaintenance(ps.now) && ps.estimate(n).of(s.revocable).Covers(s.whole.Amounts) && q.search.level.even(n) {
+		if len(n.lots) == 0 && !n.awaitsMaintenance(ps.now) && s.couldFit(ps.estimate(n)) && q.search.level.even(n) {
 			q.expectsUntil = until
 			return true
 		}

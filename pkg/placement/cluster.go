@@ -36,9 +36,10 @@ type node struct {
 	intent *state.Intent
 	open   bool // it takes tasks
 	// size and ports are what it could offer if it were empty.
-	size  room
-	ports resource.PortSet
-	lots  []*lot
+	size     room
+	ports    resource.PortSet
+	lots     []*lot
+	waitlist waitlist
 	books
 }
 
@@ -64,6 +65,7 @@ type rack struct {
 	number int
 	// The lots of its open agents, oldest first. Those that await maintenance stand apart.
 	lots, lastResort []*lot
+	waitlist         waitlist
 }
 
 func (c *cluster) rack(name string) *rack {

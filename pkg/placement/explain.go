@@ -168,13 +168,10 @@ func byHost(a, b *node) int {
 
 func (q *queue) rackDetail() string {
 	var lightest names
-	least := q.leastRackLoad()
-	for _, m := range q.shape.racks {
-		if q.rackLoad(m.rack) == least {
-			lightest.add(m.rack.name)
-		}
+	for r := range q.lightestRacks() {
+		lightest.add(r.name)
 	}
-	return fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", lightest, least)
+	return fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", lightest, q.leastRackLoad())
 }
 
 func (q *queue) patienceLeft(t *state.Task, now state.Time) string {

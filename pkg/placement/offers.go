@@ -160,10 +160,9 @@ func (p *Placer) unshelve() {
 	}
 }
 
-// shelve hands the lots of open agents to their racks, and stirs the shapes that a new one may fit.
+// shelve hands the lots of open agents to their racks, and announces those that are new.
 func (p *Placer) shelve(now state.Time) {
-	var roomiest room
-	news := false
+	var fresh []*lot
 	for _, l := range p.lots[p.shelved:] {
 		if l.gone || !l.node.open {
 			continue
@@ -175,19 +174,35 @@ func (p *Placer) shelve(now state.Time) {
 			r.lots = append(r.lots, l)
 		}
 		if l.number > p.noticed {
-			roomiest, news = roomiest.max(l.free), true
+			fresh = append(fresh, l)
 		}
 	}
 	p.shelved, p.noticed = len(p.lots), p.lastLot
-	if !news {
-		return
+	if fresh != nil && p.wanting.Len() > 0 {
+		p.announce(fresh)
+	}
+}
+
+// announce stirs the shapes and wakes the queues that new lots may fit.
+func (p *Placer) announce(lots []*lot) {
+	var roomiest room
+	byRack := map[*rack]room{}
+	for _, l := range lots {
+		roomiest = roomiest.max(l.free)
+		p.notify(l.node.waitlist, &l.free)
+		if r := l.node.rack; len(r.waitlist) > 0 {
+			byRack[r] = byRack[r].max(l.free)
+		}
+	}
+	for r, free := range byRack {
+		p.notify(r.waitlist, &free)
 	}
 	for _, s := range p.wanting.items {
-		if roomiest.of(s.revocable).Covers(s.whole.Amounts) {
+		if !s.couldFit(&roomiest) {
+			continue
+		}
+		if p.notify(s.waitlist, &roomiest); s.awake.Len() > 0 {
 			p.stirred.add(s)
-			for s.blocked.Len() > 0 {
-				p.wake(s.blocked.items[s.blocked.Len()-1])
-			}
 		}
 	}
 }

@@ -97,8 +97,7 @@ func (ps *pass) step(q *queue) {
 		q.hostsFirst = false
 		s.awake.add(q)
 	default:
-		s.awake.remove(q)
-		s.blocked.add(q)
+		q.block(ps.now)
 	}
 }
 

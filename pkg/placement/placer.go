@@ -161,7 +161,7 @@ func (p *Placer) hopeless(q *queue) bool {
 func (p *Placer) park(q *queue) {
 	s := q.shape
 	s.awake.remove(q)
-	s.blocked.remove(q)
+	q.unblock()
 	if s.awake.Len() == 0 {
 		p.stirred.remove(s)
 		if s.blocked.Len() == 0 {
@@ -176,7 +176,7 @@ func (p *Placer) park(q *queue) {
 func (p *Placer) wake(q *queue) {
 	s := q.shape
 	q.hostsFirst = q.wishes != nil
-	s.blocked.remove(q)
+	q.unblock()
 	s.awake.add(q)
 	p.wanting.add(s)
 	p.stirred.add(s)

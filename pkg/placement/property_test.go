@@ -111,6 +111,7 @@ func TestRandomHistoriesKeepEveryRuleAndRepeatExactly(t *testing.T) {
 			}
 			w.checkBalance(before)
 			w.checkWaiting(limit == math.MaxInt)
+			twin.Demand(twin.now)
 		}
 	})
 }
@@ -196,8 +197,10 @@ func (w *world) checkBalance(before *state.State) {
 	}
 }
 
-// checkWaiting checks that each pending task has a reason and, after a whole pass, that none without patience could use a held offer.
+// checkWaiting checks that each pending task has a reason and, after a whole pass, that none could use a held offer.
 func (w *world) checkWaiting(wholePass bool) {
+	// The launches of a pass can even out the racks for another queue of their job.
+	wholePass = !w.Demand(w.now).More && wholePass
 	for _, name := range slices.Sorted(maps.Keys(w.stages)) {
 		stage, pending := w.stages[name], 0
 		for t := range w.s.JobTasks(key(name)) {
@@ -205,8 +208,8 @@ func (w *world) checkWaiting(wholePass bool) {
 				continue
 			}
 			pending++
-			if wholePass && w.guard.queue == nil && since(t).After(stage.Patience) <= w.now {
-				w.checkFitsNowhere(t, stage)
+			if wholePass && w.guard.queue == nil && since(t) <= w.now {
+				w.checkFitsNowhere(t, stage, w.now < since(t).After(stage.Patience))
 			}
 		}
 		why := w.Explain(key(name), w.now)
@@ -215,13 +218,25 @@ func (w *world) checkWaiting(wholePass bool) {
 	}
 }
 
-func (w *world) checkFitsNowhere(t *state.Task, stage *job.Stage) {
+func (w *world) checkFitsNowhere(t *state.Task, stage *job.Stage, patient bool) {
 	request := newShape(keyOf(stage, t.Need, false), stage).whole
 	for id, pool := range w.heldPools() {
 		a := w.s.Agent(id)
 		taken := stage.Placement.Agents == job.Separate && w.countBy(t.ID.Job.Name, hostOf)[a.Host] > 0
-		if pool.Fits(request) && allowed(stage, a) && !taken && w.s.Governing(a.Host, a.Rack) == nil {
+		if pool.Fits(request) && allowed(stage, a) && !taken && (!patient || w.ideal(t, stage, a)) && w.s.Governing(a.Host, a.Rack) == nil {
 			w.t.Fatalf("%v waits, though it fits %s", t.ID, id)
 		}
 	}
+}
+
+// ideal reports whether an agent is one that a task prefers, and keeps the spread of its job.
+func (w *world) ideal(t *state.Task, stage *job.Stage, a *state.Agent) bool {
+	if hosts := preferredBy(t, stage); len(hosts) > 0 && !slices.Contains(hosts, a.Host) {
+		return false
+	}
+	rules, racks, hosts := stage.Placement, staying(w.s, t.ID.Job.Name, rackOf), staying(w.s, t.ID.Job.Name, hostOf)
+	return !slices.ContainsFunc(w.Usable(stage), func(o *state.Agent) bool {
+		rival := !rules.RackSensitive || o.Rack == a.Rack
+		return rules.RackSensitive && racks[o.Rack] < racks[a.Rack] || rules.Agents == job.Optimistic && rival && hosts[o.Host] < hosts[a.Host]
+	})
 }

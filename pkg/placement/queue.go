@@ -62,6 +62,7 @@ type queue struct {
 	tasks  *line
 	wishes *wishes // nil if no host is preferred
 
+	waitlists    []waitlist // while it is blocked
 	wakeAt       state.Time
 	expectsUntil state.Time // see expectsBetter
 	servedAt     state.Time // when it was last served, or last given a chance to be

@@ -31,10 +31,11 @@ type shape struct {
 	filter *filter
 	racks  []*member // those with an agent that is large enough
 
-	awake   ranking[*queue]
-	blocked roster[*queue]
-	seen    uint64 // no lot up to this number fits
-	hand    *hand  // during a pass
+	awake    ranking[*queue]
+	blocked  roster[*queue]
+	waitlist waitlist // the blocked queues that a lot anywhere could help
+	seen     uint64   // no lot up to this number fits
+	hand     *hand    // during a pass
 
 	inWanting, inStirred, inPass int
 }
@@ -86,15 +87,17 @@ func (p *Placer) survey(s *shape) {
 	}
 	s.epoch, s.filter, s.racks = p.epoch, p.filter(s.rules, s.placement), s.racks[:0]
 	for _, m := range s.filter.members {
-		if m.largest.of(s.revocable).Covers(s.whole.Amounts) && slices.ContainsFunc(m.nodes, s.fitsEmpty) {
+		if s.couldFit(&m.largest) && slices.ContainsFunc(m.nodes, s.fitsEmpty) {
 			s.racks = append(s.racks, m)
 		}
 	}
 }
 
+func (s *shape) couldFit(r *room) bool { return r.of(s.revocable).Covers(s.whole.Amounts) }
+
 // fitsEmpty reports whether an agent is large enough.
 func (s *shape) fitsEmpty(n *node) bool {
-	return n.size.of(s.revocable).Covers(s.whole.Amounts) && (len(s.whole.Ports) == 0 || n.ports.Satisfies(s.whole.Ports))
+	return s.couldFit(&n.size) && (len(s.whole.Ports) == 0 || n.ports.Satisfies(s.whole.Ports))
 }
 
 // mayUse reports whether an agent could take the shape, given room.

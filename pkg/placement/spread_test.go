@@ -247,3 +247,12 @@ func TestAnAgentThatAwaitsMaintenanceIsPassedOverWhileAnotherOfferIsDue(t *testi
 	w.submit("web", 1, w.stages["web"])
 	w.expect(len(w.cycle("due")), 1)
 }
+
+func TestOptimisticTakesAnEvenHostOfAnotherRackOverAnUnevenLighterOne(t *testing.T) {
+	w := newWorld(t)
+	w.fleet(3, 1, large)
+	w.agent("lone", "r1", large)
+	w.submit("web", 5, small(job.Placement{RackSensitive: true, Agents: job.Optimistic}))
+	w.cycle("h0", "h1", "lone")
+	w.expectHosts("web", "h0:1 h1:1 lone:3")
+}
