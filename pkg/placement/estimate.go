@@ -24,9 +24,16 @@ type runningExecutor struct {
 	revocable bool
 }
 
-// SetOthers reports what other frameworks use on an agent.
+// SetOthers reports what is in use on an agent beyond state.Usage: by other frameworks,
+// and by Berth's own shared executors, which the placer follows by itself.
 func (p *Placer) SetOthers(agent string, used resource.Amounts) {
-	if n := p.node(agent); n.others != used {
+	n := p.node(agent)
+	for _, e := range n.executors {
+		if !e.revocable {
+			used = used.Minus(e.need)
+		}
+	}
+	if n.others != used {
 		n.others, n.estimated = used, false
 		p.stamp++
 	}

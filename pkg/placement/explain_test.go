@@ -27,9 +27,9 @@ func TestAgentsThatSendNoOfferAreJudgedByWhatTheyRun(t *testing.T) {
 	w.submit("web", 2, stageOf(size(1, 4096), job.Placement{}))
 	w.expectWhy("web", NoOffers, "12 agents should have room for 1 cpu, 4 GiB mem; waiting for an offer from Mesos")
 	for a := range w.s.Agents("") {
-		w.SetOthers(a.ID, size(0, 2048))
+		w.SetOthers(a.ID, size(0, 3072))
 	}
-	w.SetOthers("h7", size(0, 1024))
+	w.SetOthers("h7", size(0, 2048)) // half of it is the executor's
 	w.expect(w.Explain(key("web"), w.now), "[{INSUFFICIENT_MEM 12 agents lack memory: 4 GiB needed, the best has 3 GiB free 2 }]")
 }
 
