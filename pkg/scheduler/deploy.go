@@ -44,6 +44,9 @@ func (c *Core) judgeDeploy(j *state.Job, r *roster) bool {
 		c.logJob(j, "deploy."+string(d.State), fmt.Sprintf("all %d instances run version %d", done, j.Version))
 	case int32(done) > d.Proven:
 		d.Proven, d.Deadline = int32(done), c.now.After(r.version.Spec.Deploy.Deadline)
+		c.put(&next)
+		c.stir(j.Key)
+		return false
 	case crashing != nil && d.State == state.Deploying:
 		c.failDeploy(&next, r, fmt.Sprintf("instance %d failed %d times in a row: %s", crashing.ID.Instance, crashing.Failures, crashing.Message))
 	case c.now >= d.Deadline && brake == nil:

@@ -52,7 +52,7 @@ func (c *Core) explain(j *state.Job) []placement.Waiting {
 	if j.Kind == job.Service && !j.Stopped && !j.Deleted {
 		reasons = append(reasons, c.explainMoves(t, j, len(reasons) > 0)...)
 	}
-	if counts.Unreachable > 0 {
+	if counts.Unreachable > 0 || counts.Killing > 0 && j.Kind != job.Service {
 		reasons = append(reasons, c.explainUnreachable(t)...)
 	}
 	if v := c.state.Version(j.Key, j.Version); v != nil && v.Spec.Schedule != "" && !j.Stopped && counts.Live() == 0 {
@@ -137,7 +137,7 @@ func (c *Core) explainUnreachable(t *tracked) []placement.Waiting {
 	var first *state.Task
 	count := 0
 	for task := range c.state.JobTasks(t.key) {
-		if task.State == state.Unreachable && !task.Released {
+		if task.State == state.Unreachable && !task.Released || task.State == state.Killing && task.Batch() && c.cutOff(task) {
 			if count++; first == nil || task.ChangedAt < first.ChangedAt {
 				first = task
 			}
@@ -150,10 +150,15 @@ func (c *Core) explainUnreachable(t *tracked) []placement.Waiting {
 		return []placement.Waiting{c.explainBrake(count)}
 	}
 	next := fmt.Sprintf("they are not replaced until it returns, or `berth agent gone %s` confirms its death", first.Host)
-	if at := c.dueAt(t, first); at != state.Never {
+	if at := c.dueAt(t, first); at != state.Never && first.State == state.Unreachable {
 		next = "the first is replaced in " + c.until(at).String()
 	}
 	return []placement.Waiting{waiting(placement.Unreachable, count, "%d tasks are on agents that cannot be reached, such as %s; %s", count, first.Host, next)}
+}
+
+func (c *Core) cutOff(task *state.Task) bool {
+	agent := c.state.Agent(task.Agent)
+	return agent == nil || agent.Liveness != state.Alive
 }
 
 // blockers says, for each job with tasks on a host or rack, why they are still there.
@@ -161,7 +166,7 @@ func (c *Core) blockers(target state.Target) []Blocker {
 	staying := map[state.JobKey][]*state.Task{}
 	for agent := range c.state.AgentsOf(target) {
 		for task := range c.state.AgentTasks(agent.ID) {
-			if task.State != state.Killing || agent.Liveness != state.Alive {
+			if task.State != state.Killing || c.cutOff(task) {
 				staying[task.ID.Job] = append(staying[task.ID.Job], task)
 			}
 		}

@@ -180,9 +180,10 @@ func (c *Core) retire(t *tracked, task *state.Task, cause state.Cause) {
 	c.setTask(t, task, &next)
 }
 
-// rerunsAfterKill reports whether a kill is to be followed by another batch attempt, which must not overlap this one.
+// rerunsAfterKill reports whether another batch attempt may follow a kill. The two must not overlap,
+// so such a task is not given up while it cannot be reached.
 func rerunsAfterKill(task *state.Task) bool {
-	return task.Batch() && (task.Cause == state.ByDeadline || task.Cause == state.ByTimeout)
+	return task.Batch() && task.Cause != state.ByOperator
 }
 
 // fillQuota returns how many of a job's missing tasks to make now.
