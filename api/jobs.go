@@ -129,7 +129,7 @@ func jobResult(ctx context.Context, v view.View, name string, outcome state.Outc
 		item = v1.Job{Name: name, State: v1.JobStopped, Waiting: []v1.Waiting{}}
 	}
 	// Later writes may be in the view already, and a caller who waits for a deploy must wait for its own.
-	if outcome.Version != 0 {
+	if item.Kind == job.Service {
 		item.Version = int(outcome.Version)
 	}
 	result := &tagged[v1.JobResult]{http.StatusOK, quoteTag(item.Tag), v1.JobResult{Job: item, Changed: outcome.Changed, Created: outcome.Created, StartedRun: int(outcome.Run)}}
@@ -223,9 +223,18 @@ func (s *server) submitRollback(ctx context.Context, command *scheduler.Command)
 		return receipt.Outcome, v, nil
 	}
 	action := command.Job
-	j, target, err := v.RollbackTarget(action.Name, action.Version)
-	if err == nil {
+	j, err := v.FindJob(action.Name)
+	if err != nil {
+		return state.Outcome{}, v, err
+	}
+	target := scheduler.RollbackTarget(v.State, j, action.Version)
+	switch {
+	case target != nil:
 		err = s.permit(ctx, target.Spec)
+	case action.Version == 0:
+		err = v1.Problemf(http.StatusConflict, "%s has no earlier version that differs", action.Name)
+	default:
+		err = v1.Problemf(http.StatusNotFound, "%s has no version %d: `berth job history %[1]s` lists those that are kept", action.Name, action.Version)
 	}
 	if err != nil {
 		return state.Outcome{}, v, err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -73,7 +74,7 @@ func (s *server) followEvents(ctx context.Context, in *followInput) (*huma.Strea
 			}
 			list, resume, err := v.Events(query)
 			if err == nil {
-				err = writeEvents(w, list.Items, resume)
+				err = writeEvents(w, list.Items, query.After, resume)
 			}
 			if err == nil && list.Next == "" {
 				err = s.awaitChange(ctx, v.State, lastEvent, heartbeat)
@@ -91,18 +92,22 @@ func lastEvent(s *state.State) uint64 {
 	return last
 }
 
-// writeEvents sends a message without data if there is no event. It is the heartbeat, and moves the client's cursor past what was filtered out.
-func writeEvents(w io.Writer, events []v1.Event, resume string) error {
+// writeEvents takes a client from one cursor to the next. A message without data moves its cursor past
+// what was filtered out, and a comment is the heartbeat.
+func writeEvents(w io.Writer, events []v1.Event, cursor, resume string) error {
 	var text bytes.Buffer
 	for _, event := range events {
 		data, err := json.Marshal(event)
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(&text, "id: %d\ndata: %s\n\n", event.Seq, data)
+		cursor = strconv.FormatUint(event.Seq, 10)
+		fmt.Fprintf(&text, "id: %s\ndata: %s\n\n", cursor, data)
 	}
-	if len(events) == 0 {
+	if cursor != resume {
 		fmt.Fprintf(&text, "id: %s\n\n", resume)
+	} else if len(events) == 0 {
+		text.WriteString(":alive\n\n")
 	}
 	_, err := text.WriteTo(w)
 	return err

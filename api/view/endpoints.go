@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"hash/fnv"
 	"iter"
+	"maps"
 	"math"
 	"net"
 	"slices"
@@ -103,8 +104,9 @@ func (v View) Targets(q v1.TargetQuery) ([]v1.TargetGroup, error) {
 	if err := v.requireFilter(q.Job); err != nil {
 		return nil, err
 	}
-	groups, describe := []v1.TargetGroup{}, v.describeEndpoints()
-	for t := range v.ready(q.Job, state.TaskID{}) {
+	tasks := slices.Collect(v.ready(q.Job, state.TaskID{}))
+	groups, describe := make([]v1.TargetGroup, 0, len(tasks)), v.describeEndpoints()
+	for _, t := range tasks {
 		e := describe(t)
 		port := e.NamedPorts[q.Port]
 		if q.Port == "" && len(e.Ports) > 0 {
@@ -120,16 +122,10 @@ func (v View) Targets(q v1.TargetQuery) ([]v1.TargetGroup, error) {
 
 func targetLabels(e *v1.Endpoint) map[string]string {
 	labels := map[string]string{
-		"__meta_berth_job": e.Job, "__meta_berth_task": e.Task, "__meta_berth_instance": strconv.Itoa(e.Instance),
-		"__meta_berth_host": e.Host, "__meta_berth_rack": e.Rack,
+		"__meta_berth_job": e.Job, "__meta_berth_instance": strconv.Itoa(e.Instance), "__meta_berth_host": e.Host, "__meta_berth_rack": e.Rack,
 	}
 	// In order, so that names which become the same have the same winner each time.
-	names := make([]string, 0, len(e.Labels))
-	for name := range e.Labels {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(e.Labels)) {
 		labels["__meta_berth_label_"+strings.Map(labelRune, name)] = e.Labels[name]
 	}
 	return labels

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"net/http"
 	"slices"
 	"strconv"
 
@@ -26,9 +25,9 @@ func (v View) Version(name string, number int32) (v1.Version, error) {
 	if err != nil {
 		return v1.Version{}, err
 	}
-	version, err := v.findVersion(j, number)
-	if err != nil {
-		return v1.Version{}, err
+	version := v.State.Version(j.Key, number)
+	if version == nil {
+		return v1.Version{}, notFound("the job %q keeps no version %d; it is at version %d", name, number, j.Version)
 	}
 	item := v.version(j, version)
 	item.Spec = v.shown(version.Spec)
@@ -124,30 +123,4 @@ func newestFirst[R any](records []R, p v1.Page, number func(R) int32, weigh func
 	slices.Reverse(records)
 	page, next = pagedByWeight(slices.Values(records), p.Limit, func(r R) string { return strconv.Itoa(int(number(r))) }, weigh)
 	return page, next, nil
-}
-
-// RollbackTarget returns a job and its version of this number; for zero, the latest whose spec differs from the current one.
-func (v View) RollbackTarget(name string, number int32) (*state.Job, *state.Version, error) {
-	j, err := v.FindJob(name)
-	if err != nil {
-		return nil, nil, err
-	}
-	if number != 0 {
-		version, err := v.findVersion(j, number)
-		return j, version, err
-	}
-	current := v.State.Version(j.Key, j.Version)
-	for _, version := range slices.Backward(slices.Collect(v.State.Versions(j.Key))) {
-		if version.Number < j.Version && (current == nil || !version.Spec.Equal(current.Spec)) {
-			return j, version, nil
-		}
-	}
-	return nil, nil, v1.Problemf(http.StatusConflict, "the job %q keeps no earlier version that differs from version %d", name, j.Version)
-}
-
-func (v View) findVersion(j *state.Job, number int32) (*state.Version, error) {
-	if version := v.State.Version(j.Key, number); version != nil {
-		return version, nil
-	}
-	return nil, notFound("the job %q keeps no version %d; it is at version %d", j.Key.Name, number, j.Version)
 }

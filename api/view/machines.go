@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -63,10 +64,11 @@ func (v View) Agent(ctx context.Context, name string) (v1.Agent, error) {
 }
 
 func (v View) findAgent(name string) *state.Agent {
-	if a := v.State.FindAgent(name); a != nil || name == "" || v.HostSuffix == "" {
+	if a := v.State.Agent(name); a != nil || name == "" {
 		return a
 	}
-	return v.State.FindAgent(name + "." + strings.Trim(v.HostSuffix, "."))
+	host, _ := scheduler.Resolve(v.State, hostTarget(name), v.HostSuffix)
+	return v.State.FindAgent(host.Name)
 }
 
 func (v View) agent(a *state.Agent) v1.Agent {

@@ -244,7 +244,7 @@ func TestEventsResumeOnAnotherReplicaAfterTheLastWholeOne(t *testing.T) {
 	for name, fault := range map[string]http.HandlerFunc{"dying": dying, "frozen": frozen} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			first := serve(t, afterThe("", cutOff("id: 1\ndata: {\"seq\":1}\n\nid: 4\n\nid: 5\ndata: {\"seq\":5}\n", fault)))
+			first := serve(t, afterThe("", cutOff("id: 1\ndata: {\"seq\":1}\n\nid: 4\n\n:alive\n\nid: 5\ndata: {\"seq\":5}\n", fault)))
 			second := serve(t, afterThe("after=4", cutOff("id: 5\ndata: {\"seq\":5}\n\nid: 6\ndata: {\"seq\":6}\n\n", frozen)))
 			var got []uint64
 			err := connect(t, first, second).FollowEvents(t.Context(), v1.EventQuery{}, func(e v1.Event) error {
