@@ -1,65 +1,174 @@
 package document
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
+	"go.yaml.in/yaml/v3"
 )
 
+// Aliases may make a text stand for no more than JSON of the largest size could spell out: each
+// value costs its length and this much.
+const leastValueBytes = 8
+
+type yamlReader struct {
+	aliases int // how many are being followed
+	budget  int // bytes that aliases may still add
+}
+
 func readYAML(text []byte) ([]Node, error) {
-	file, err := parser.ParseBytes([]byte(strings.ReplaceAll(string(text), "\r\n", "\n")), 0)
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, &Error{syntax.GetToken().Position.Line, syntax.GetMessage()}
-	} else if err != nil {
-		return nil, err
-	}
+	decoder, r := yaml.NewDecoder(bytes.NewReader(text)), yamlReader{budget: MaxBytes}
 	var nodes []Node
-	for _, doc := range file.Docs {
-		if doc.Body == nil {
-			continue
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return nodes, nil
+		} else if err != nil {
+			return nil, syntaxError(err)
 		}
-		n, err := convert(doc.Body)
+		n, err := r.value(doc.Content[0], 1)
 		if err != nil {
 			return nil, err
 		}
-		nodes = append(nodes, n)
+		if n.Kind != Null {
+			nodes = append(nodes, n)
+		}
 	}
-	return nodes, nil
 }
 
-func convert(from ast.Node) (Node, error) {
-	n := Node{Kind: Scalar, Line: from.GetToken().Position.Line}
-	switch from := from.(type) {
-	case *ast.NullNode:
-		n.Kind = Null
-	case *ast.LiteralNode:
-		n.Text = from.Value.Value
-	case *ast.SequenceNode:
-		n.Kind = List
-		for _, v := range from.Values {
-			child, err := convert(v)
-			if err != nil {
-				return n, err
-			}
-			n.Children = append(n.Children, child)
+// syntaxError adds the usual cause to the messages that leave people guessing.
+func syntaxError(err error) error {
+	message, hint := strings.TrimPrefix(err.Error(), "yaml: "), ""
+	switch {
+	case strings.Contains(message, "cannot start any token"):
+		hint = "; indent with spaces, not tabs, and quote text that starts with @, % or `"
+	case strings.Contains(message, "mapping values are not allowed"):
+		hint = `; check the indentation, and quote text that holds ": "`
+	case strings.Contains(message, "alphabetic or numeric character"):
+		hint = "; quote text that starts with * or &, such as a schedule"
+	}
+	return fmt.Errorf("%.300s%s", message, hint)
+}
+
+func (r *yamlReader) value(from *yaml.Node, depth int) (Node, error) {
+	if r.aliases > 0 {
+		if r.budget -= leastValueBytes + len(from.Value); r.budget < 0 {
+			return Node{}, &Error{from.Line, fmt.Sprintf("aliases expand to more than the limit of %d MiB", MaxBytes>>20)}
 		}
-	case *ast.MappingNode:
-		n.Kind = Map
-		for _, v := range from.Values {
-			child, err := convert(v.Value)
-			if err != nil {
-				return n, err
-			}
-			child.Key, child.Line = v.Key.GetToken().Value, v.Key.GetToken().Position.Line
-			n.Children = append(n.Children, child)
+	}
+	n := Node{Line: from.Line}
+	switch {
+	case from.Style&yaml.TaggedStyle != 0 && from.Tag != "!!str":
+		return n, &Error{n.Line, fmt.Sprintf("the tag %.100q is not supported; quote text that starts with !", from.Tag)}
+	case from.Kind == yaml.ScalarNode:
+		if from.Tag != "!!null" {
+			n.Kind, n.Text, n.Quoted = Scalar, from.Value, from.Tag == "!!str"
 		}
-	case *ast.AliasNode, *ast.AnchorNode, *ast.TagNode:
-		return n, &Error{n.Line, "anchors, aliases and tags are not supported"}
-	default:
-		n.Text = from.GetToken().Value
+		return n, nil
+	case depth > MaxDepth:
+		return n, tooDeep(n.Line)
+	case from.Kind == yaml.AliasNode:
+		r.aliases++
+		defer func() { r.aliases-- }()
+		return r.value(from.Alias, depth)
+	case from.Kind == yaml.MappingNode:
+		return r.mapping(from, depth)
+	}
+	n.Kind, n.Children = List, make([]Node, len(from.Content))
+	for i, item := range from.Content {
+		var err error
+		if n.Children[i], err = r.value(item, depth+1); err != nil {
+			return n, err
+		}
 	}
 	return n, nil
+}
+
+func (r *yamlReader) mapping(from *yaml.Node, depth int) (Node, error) {
+	n := Node{Kind: Map, Line: from.Line, Children: make([]Node, 0, len(from.Content)/2)}
+	var sources []Node
+	for i := 0; i < len(from.Content); i += 2 {
+		key := from.Content[i]
+		if key.Kind != yaml.ScalarNode {
+			return n, &Error{key.Line, "a key must be text; is this a template that was not filled in?"}
+		}
+		entry, err := r.value(from.Content[i+1], depth+1)
+		if err != nil {
+			return n, err
+		}
+		if r.aliases > 0 {
+			r.budget -= len(key.Value)
+		}
+		entry.Key, entry.Line = key.Value, key.Line
+		switch {
+		case key.Tag != "!!merge":
+			n.Children = append(n.Children, entry)
+		case entry.Kind == List:
+			sources = append(sources, entry.Children...)
+		default:
+			sources = append(sources, entry)
+		}
+	}
+	if err := checkKeys(n.Children); err != nil || sources == nil {
+		return n, err
+	}
+	return merge(n, sources)
+}
+
+// merge gives n the keys that it lacks, each from the first source that has it.
+func merge(n Node, sources []Node) (Node, error) {
+	present := make(map[string]bool, len(n.Children))
+	for _, entry := range n.Children {
+		present[entry.Key] = true
+	}
+	for _, source := range sources {
+		if source.Kind != Map {
+			return n, &Error{source.Line, "<< takes a mapping, or a list of them"}
+		}
+		for _, entry := range source.Children {
+			if !present[entry.Key] {
+				present[entry.Key], n.Children = true, append(n.Children, entry)
+			}
+		}
+	}
+	return n, nil
+}
+
+// YAML writes n, a tree read from JSON, as one document.
+func (n *Node) YAML() ([]byte, error) {
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(n.yaml()), encoder.Close())
+	return out.Bytes(), err
+}
+
+func (n *Node) yaml() *yaml.Node {
+	switch {
+	case n.Quoted:
+		return yamlText(n.Text)
+	case n.Kind == Null || n.Kind == Scalar:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: n.Text}
+	}
+	to := &yaml.Node{Kind: yaml.SequenceNode}
+	for i := range n.Children {
+		if n.Kind == Map {
+			to.Kind, to.Content = yaml.MappingNode, append(to.Content, yamlText(n.Children[i].Key))
+		}
+		to.Content = append(to.Content, n.Children[i].yaml())
+	}
+	return to
+}
+
+// yamlText quotes what the library would write in a form that reads back differently: the merge
+// key, and lines that start with white space or hold unusual breaks.
+func yamlText(text string) *yaml.Node {
+	to := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	if text == "<<" || text != strings.TrimLeft(text, " \t\n") || strings.ContainsAny(text, "\u2028\u2029") {
+		to.Style = yaml.DoubleQuotedStyle
+	}
+	return to
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 )
@@ -43,10 +44,9 @@ const Hidden = "(hidden)"
 // Redacted returns a copy with the values of variables hidden. The copy shares the rest with s.
 func (s *Spec) Redacted() *Spec {
 	c := *s
-	c.redact()
 	c.Steps = slices.Clone(s.Steps)
-	for i := range c.Steps {
-		c.Steps[i].redact()
+	for _, t := range c.templates() {
+		t.redact()
 	}
 	return &c
 }
@@ -75,24 +75,21 @@ func (t *Template) redact() {
 // SecretNames returns the secrets that the job's tasks read, sorted and each once.
 func (s *Spec) SecretNames() []string {
 	var names []string
-	s.eachTemplate(func(t *Template) *Error {
-		for _, name := range t.Secrets {
-			names = append(names, name)
-		}
+	for _, t := range s.templates() {
+		names = slices.AppendSeq(names, maps.Values(t.Secrets))
 		if t.Docker != nil && t.Docker.Login != "" {
 			names = append(names, t.Docker.Login)
 		}
-		return nil
-	})
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-// eachTemplate visits the job's own template and those of its steps, up to the first error.
-func (s *Spec) eachTemplate(visit func(*Template) *Error) *Error {
-	err := visit(&s.Template)
-	for i := 0; err == nil && i < len(s.Steps); i++ {
-		err = visit(&s.Steps[i].Template).at("steps", i)
+// templates returns the job's own template, followed by those of its steps.
+func (s *Spec) templates() []*Template {
+	all := []*Template{&s.Template}
+	for i := range s.Steps {
+		all = append(all, &s.Steps[i].Template)
 	}
-	return err
+	return all
 }

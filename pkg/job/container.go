@@ -50,6 +50,9 @@ func (d *Docker) normalize() *Error {
 		if !parameterPattern.MatchString(p.Key) {
 			return invalid("key", "%.100q is not a long option of docker run, written without its dashes", p.Key).at("parameters", i)
 		}
+		if p.Key == "name" {
+			return invalid("key", "Mesos names the container itself").at("parameters", i)
+		}
 	}
 	if d.Login != "" {
 		return checkSecret(d.Login).under("login")

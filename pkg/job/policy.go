@@ -35,7 +35,13 @@ var remoteSchemes = []string{"http", "https", "ftp", "ftps", "hdfs", "hftp", "we
 func (p Policy) User(t *Template) string { return cmp.Or(t.User, p.DefaultUser, DefaultUser) }
 
 // Check returns an *Error for the first thing in a normalized spec that the policy does not allow.
-func (p Policy) Check(s *Spec) error { return s.eachTemplate(p.check).of(s.Name) }
+func (p Policy) Check(s *Spec) error {
+	err := p.check(&s.Template)
+	for i := 0; err == nil && i < len(s.Steps); i++ {
+		err = p.check(&s.Steps[i].Template).at("steps", i)
+	}
+	return err.of(s.Name)
+}
 
 func (p Policy) check(t *Template) *Error {
 	if err := p.checkUser("user", p.User(t)); err != nil {

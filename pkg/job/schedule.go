@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	cronParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
+	cronParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom | cron.Extended)
 
 	zonePattern = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
 	zones       sync.Map // name to *time.Location

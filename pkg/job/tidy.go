@@ -38,6 +38,9 @@ func tidy(v reflect.Value) *Error {
 
 func tidyEntries(v reflect.Value) *Error {
 	if v.Len() == 0 {
+		if !v.IsNil() && v.Type() == reflect.TypeFor[[]Input]() { // left out, it would run one instance
+			return invalid("", "is empty, so there is nothing to run")
+		}
 		v.SetZero()
 		return nil
 	}

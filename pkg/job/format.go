@@ -1,0 +1,86 @@
+package job
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	"github.com/berth-scheduler/berth/internal/document"
+)
+
+// YAML writes a normalized spec as a job file, without the values that Normalize would fill in again.
+func (s *Spec) YAML() ([]byte, error) {
+	data, err := s.JSON()
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := document.ReadJSON(data)
+	if err != nil {
+		return nil, err
+	}
+	if ports := nodes[0].Get("ports"); ports != nil && !slices.ContainsFunc(s.Ports, func(p Port) bool { return p != Port{Protocol: TCP} }) {
+		*ports = document.Node{Kind: document.Scalar, Key: ports.Key, Text: strconv.Itoa(len(s.Ports))}
+	}
+	return nodes[0].YAML()
+}
+
+// JSON is YAML for those who prefer JSON.
+func (s *Spec) JSON() ([]byte, error) {
+	data, err := json.Marshal(s)
+	if err != nil {
+		return nil, err
+	}
+	var brief Spec // a deep copy
+	if err := json.Unmarshal(data, &brief); err != nil {
+		return nil, err
+	}
+	brief.dropDefaults()
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false) // commands are full of & and >
+	encoder.SetIndent("", "  ")
+	err = encoder.Encode(&brief)
+	return out.Bytes(), err
+}
+
+func (s *Spec) dropDefaults() {
+	drop(&s.Kind, Service)
+	drop(&s.Overlap, Skip)
+	unfill(&s.CatchUp, CatchUp{Latest: true})
+	unfill(&s.DrainDelay, defaultDrainDelay)
+	if b := s.Budget; b != nil {
+		unfill(&b.MaxUnavailable, Share{})
+		unfill(&b.MaxSurge, Share{Value: 1})
+		unfill(&s.Budget, Budget{})
+	}
+	if d := s.Deploy; d != nil {
+		unfill(&d.MinHealthy, defaultMinHealthy)
+		drop(&d.Deadline, defaultDeadline)
+		drop(&d.OnFailure, Rollback)
+		unfill(&s.Deploy, Deploy{})
+	}
+	if h := s.Health; h != nil {
+		drop(&h.Interval, defaultHealthInterval)
+		drop(&h.Timeout, defaultHealthTimeout)
+		drop(&h.Failures, defaultHealthFailures)
+		unfill(&h.Grace, defaultHealthGrace)
+	}
+	for _, t := range s.templates() {
+		for i := range t.Ports {
+			drop(&t.Ports[i].Protocol, TCP)
+		}
+	}
+}
+
+func drop[T comparable](field *T, usual T) {
+	if *field == usual {
+		*field = *new(T)
+	}
+}
+
+func unfill[T comparable](field **T, usual T) {
+	if *field != nil && **field == usual {
+		*field = nil
+	}
+}

@@ -1,0 +1,46 @@
+package job
+
+import "testing"
+
+func TestThePolicyAllowsOnlyWhatIsListed(t *testing.T) {
+	listed := Policy{
+		Users: []string{"app"}, HostVolumes: []string{"/srv/data/"}, FetchPaths: []string{"/opt/files"},
+		DockerParameters: []string{"log-driver", "user", "cap-add=NET_BIND_SERVICE"},
+	}
+	for _, c := range []struct {
+		text, field string
+		ifListed    bool
+	}{
+		{"user: app", "user", true},
+		{"user: root", "user", false},
+		{"volumes: [{host: /srv/data, container: /d}]", "volumes[0].host", true},
+		{"volumes: [{host: /srv/data/a, container: /d}]", "volumes[0].host", true},
+		{"volumes: [{host: /srv/database, container: /d}]", "volumes[0].host", false},
+		{"fetch: [/opt/files/a, file:///opt/files/b]", "fetch[0].uri", true},
+		{"fetch: [/opt/files/../../etc/a]", "fetch[0].uri", false},
+		{"fetch: [FILE:///etc/a]", "fetch[0].uri", false},
+		{"fetch: [relative]", "fetch[0].uri", false},
+		{"fetch: ['/etc/http://a']", "fetch[0].uri", false},
+		{"executor: {command: x, fetch: [/etc/a]}", "executor.fetch[0].uri", false},
+		{"docker: {privileged: true}", "docker.privileged", false},
+		{"docker: {parameters: [{key: log-driver, value: x}]}", "docker.parameters[0].key", true},
+		{"docker: {parameters: [{key: cap-add, value: NET_BIND_SERVICE}]}", "docker.parameters[0].key", true},
+		{"docker: {parameters: [{key: cap-add, value: ALL}]}", "docker.parameters[0].key", false},
+		{"docker: {parameters: [{key: user, value: 0}]}", "docker.parameters[0]", false},
+	} {
+		spec := parse(t, service+"image: i\n"+c.text)
+		refused(t, Policy{}.Check(spec), `job "a": `+c.field)
+		refused(t, Policy{}.Check(parse(t, workflow+"steps: [{name: s, image: i, "+c.text+"}]")), "steps[0]."+c.field)
+		if err := listed.Check(spec); (err == nil) != c.ifListed {
+			t.Errorf("%s: got %v", c.text, err)
+		}
+		same(t, AllowAll().Check(spec), nil)
+	}
+}
+
+func TestTheDefaultPolicyAllowsAnOrdinaryJob(t *testing.T) {
+	spec := parse(t, service+"image: i\nfetch: [https://example.com/a, 'hdfs:///a']")
+	same(t, Policy{}.Check(spec), nil)
+	same(t, Policy{}.User(&spec.Template), "nobody")
+	same(t, Policy{DefaultUser: "app"}.Check(parse(t, service+"user: app")), nil)
+}
