@@ -154,9 +154,12 @@ func (n *Node) yaml() *yaml.Node {
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: n.Text}
 	}
 	to := &yaml.Node{Kind: yaml.SequenceNode}
+	if n.Kind == Map {
+		to.Kind = yaml.MappingNode
+	}
 	for i := range n.Children {
 		if n.Kind == Map {
-			to.Kind, to.Content = yaml.MappingNode, append(to.Content, yamlText(n.Children[i].Key))
+			to.Content = append(to.Content, yamlText(n.Children[i].Key))
 		}
 		to.Content = append(to.Content, n.Children[i].yaml())
 	}

@@ -46,6 +46,9 @@ func (s *Spec) Next(after time.Time) time.Time {
 func (t timetable) next(after time.Time, zone *time.Location) time.Time {
 	for at := after.In(zone); ; {
 		start, end := at.ZoneBounds()
+		if !end.IsZero() && !end.After(at) {
+			end = end.Add(day) // for a zone given by a rule, Go ends a leap year one day early
+		}
 		offset, entering := offsetAt(at), start.After(after)
 		from := after.UTC().Add(offset)
 		if entering {
