@@ -1,0 +1,98 @@
+package ui
+
+import (
+	"net/url"
+	"strconv"
+
+	"github.com/berth-scheduler/berth/api/auth"
+)
+
+// kind is what an action is done to, as it is spelled in addresses.
+type kind string
+
+const (
+	jobs    kind = "jobs"
+	tasks   kind = "tasks"
+	agents  kind = "agents"
+	racks   kind = "racks"
+	cluster kind = "cluster"
+)
+
+// action is something that the dashboard offers to do, after a confirmation.
+type action struct {
+	Label   string
+	Explain string
+	Done    string
+	Danger  bool
+	// Field names the number that the action takes, if any.
+	Field string
+}
+
+var machineActions = map[string]action{
+	"decommission": {Label: "Decommission", Done: "The decommission has begun.", Danger: true,
+		Explain: "It takes no new tasks. Services move off within their budgets, and batch tasks are left to end. Activating it cancels this at any step."},
+	"freeze":   {Label: "Freeze", Done: "Frozen.", Explain: "It keeps its tasks, and takes no new ones until it is activated."},
+	"activate": {Label: "Activate", Done: "Activated.", Explain: "It takes tasks again, and a decommission is cancelled. Tasks that have moved stay where they are."},
+	"gone": {Label: "Mark as gone", Done: "Marked as gone.", Danger: true,
+		Explain: "This confirms that it will not return, so its tasks are replaced now. If it is in fact still running, they will run twice."},
+	"forget": {Label: "Forget", Done: "Forgotten.", Danger: true, Explain: "Its record is removed, with any freeze or decommission. If it registers again, it is active."},
+}
+
+var actions = map[kind]map[string]action{
+	agents: machineActions,
+	racks:  machineActions,
+	jobs: {
+		"scale":     {Label: "Scale", Done: "The count is set.", Field: "instances", Explain: "Only the count changes. No task is restarted."},
+		"restart":   {Label: "Restart", Done: "The restart has begun.", Explain: "Every task is replaced, within the job's budget."},
+		"rebalance": {Label: "Rebalance", Done: "The rebalance has begun.", Explain: "Tasks move until racks and hosts are as even as the job asks, within its budget."},
+		"rollback":  {Label: "Roll back", Done: "The rollback has begun.", Field: "version", Explain: "The spec of this version is stored again as a new version, and deployed like any other."},
+		"start":     {Label: "Start", Done: "Started.", Explain: "The job runs again, with the spec that it had."},
+		"trigger":   {Label: "Run", Done: "A run is under way or queued.", Explain: "A new run starts now, apart from any schedule."},
+		"retry":     {Label: "Retry", Done: "The run goes on.", Field: "run", Explain: "The run goes on from the tasks that did not finish."},
+		"stop":      {Label: "Stop", Done: "Stopped.", Danger: true, Explain: "All of its tasks are killed, whatever its budget. The job is kept, and can be started again."},
+		"delete":    {Label: "Delete", Done: "Deleted.", Danger: true, Explain: "All of its tasks are killed, and the job is removed with its history. This cannot be undone."},
+	},
+	tasks: {
+		"kill": {Label: "Kill", Done: "The task is being killed.", Danger: true, Explain: "A service replaces the task. A batch task is not retried."},
+	},
+	cluster: {
+		"pause":  {Label: "Pause", Done: "Paused.", Danger: true, Explain: "Nothing is launched or killed until Berth is resumed. Running tasks carry on."},
+		"resume": {Label: "Resume", Done: "Resumed.", Explain: "The launches and kills that were held go ahead."},
+		"resign": {Label: "Hand over", Done: "Another replica leads.", Explain: "The leader resigns, and a standby takes over. No task is touched."},
+	},
+}
+
+// permits decides what is offered. What is done, the API decides.
+func permits(token auth.Token, of kind, verb string) error {
+	switch {
+	case of == jobs || of == tasks:
+		return token.Require(auth.Deploy)
+	case verb == "resign":
+		return token.RequireCluster(auth.Admin)
+	}
+	return token.RequireCluster(auth.Operate)
+}
+
+// button leads to an action's confirmation.
+type button struct {
+	action
+	Link string
+}
+
+// buttons leaves out what the token may not do.
+func (r *request) buttons(of kind, name string, verbs ...string) (offered []button) {
+	for _, verb := range verbs {
+		if permits(r.token, of, verb) == nil {
+			offered = append(offered, button{actions[of][verb], root + "act/" + string(of) + "/" + verb + "?name=" + url.QueryEscape(name)})
+		}
+	}
+	return offered
+}
+
+// numbered fills in the buttons' field.
+func numbered(number int, buttons []button) []button {
+	for i := range buttons {
+		buttons[i].Link += "&number=" + strconv.Itoa(number)
+	}
+	return buttons
+}

@@ -1,0 +1,119 @@
+package ui
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"strings"
+
+	"github.com/berth-scheduler/berth/api/auth"
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// pageSize is how many rows a list shows at once.
+const pageSize = 50
+
+// page is one answer. Its template is given Data, and layout.html the whole.
+type page struct {
+	Template string
+	Title    string
+	Section  string // in the top bar
+	Status   int    // zero is 200
+	Still    bool   // it is not kept current
+	Data     any
+	Frame    *frame // nil before sign-in
+}
+
+// frame is what surrounds every page.
+type frame struct {
+	Token      auth.Token
+	Version    string
+	Stale      bool
+	Leaderless bool
+	Brake      *state.Brake
+	Pass       string
+	// Peers and Elsewhere are the other replicas; see otherReplicas.
+	Peers, Elsewhere []string
+}
+
+func (d *dashboard) frame(r *request, stale bool) *frame {
+	leader, self := d.backend.Leader()
+	f := &frame{
+		Token: r.token, Version: d.Version, Stale: stale, Leaderless: leader == "" && !self,
+		Brake: r.view.State.Control().Brake, Pass: issuePass(r),
+	}
+	// The script keeps the replicas that it was loaded with, so it need not wait for them again.
+	if r.Header.Get(passHeader) == "" {
+		f.Peers, f.Elsewhere = d.otherReplicas(r.Request)
+	}
+	return f
+}
+
+// parseTemplates gives each file in templates/pages its own copy of the shared ones.
+func parseTemplates(hostSuffix string) map[string]*template.Template {
+	shared := template.Must(template.New("layout.html").Funcs(functions(hostSuffix)).ParseFS(files, "templates/*.html"))
+	entries, _ := fs.ReadDir(files, "templates/pages") // embedded, so it is there
+	pages := map[string]*template.Template{}
+	for _, entry := range entries {
+		own := template.Must(shared.Clone())
+		pages[strings.TrimSuffix(entry.Name(), ".html")] = template.Must(own.ParseFS(files, "templates/pages/"+entry.Name()))
+	}
+	return pages
+}
+
+func (d *dashboard) render(w http.ResponseWriter, p page) {
+	var html bytes.Buffer
+	if err := d.templates[p.Template].Execute(&html, p); err != nil {
+		d.Logger.Error("a page could not be rendered", "page", p.Template, "error", err)
+		http.Error(w, "The page could not be rendered. This replica's log says why.", http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(cmp.Or(p.Status, http.StatusOK))
+	_, _ = html.WriteTo(w)
+}
+
+func asProblem(err error) *v1.Problem {
+	if problem, ok := errors.AsType[*v1.Problem](err); ok {
+		return problem
+	}
+	return v1.Problemf(http.StatusInternalServerError, "%v", err)
+}
+
+func problemPage(err error) page {
+	problem := asProblem(err)
+	return page{Template: "problem", Title: problem.Title, Status: problem.Status, Data: problem}
+}
+
+// pager holds the links below a list. Each may be empty.
+type pager struct{ First, Next string }
+
+func (r *request) paging() v1.Page { return v1.Page{Limit: pageSize, After: r.param("after")} }
+
+func (r *request) pager(next string) (p pager) {
+	query := r.URL.Query()
+	if query.Has("after") {
+		query.Del("after")
+		p.First = r.URL.EscapedPath() + "?" + query.Encode()
+	}
+	if next != "" {
+		query.Set("after", next)
+		p.Next = r.URL.EscapedPath() + "?" + query.Encode()
+	}
+	return p
+}
+
+// some is the start of a list that may be too long to show.
+type some[T any] struct {
+	Items []T
+	More  int
+}
+
+func first[T any](limit int, items []T) some[T] {
+	shown := min(limit, len(items))
+	return some[T]{items[:shown], len(items) - shown}
+}
