@@ -50,7 +50,7 @@ func startNode(t *testing.T, cluster *etcdtest.Cluster, id string, scale float64
 		endpoints = append(endpoints, n.etcdLinks[i].URL())
 	}
 	n.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { n.ServeHeartbeats(w, r) }))
-	n.peerLink = etcdtest.NewLink(t, n.server.Listener.Addr().String())
+	n.peerLink = etcdtest.NewLink(t, "http://"+n.server.Listener.Addr().String())
 	client := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, TimeScale: scale})
 	n.Election = New(client, Replica{ID: id, URL: n.peerLink.URL(), PID: 7, Version: "test"}, &http.Client{Transport: n}, hclog.NewNullLogger())
 	n.server.Start()

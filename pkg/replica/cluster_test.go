@@ -86,7 +86,7 @@ func (c *cluster) start(replicas int) *cluster {
 func (c *cluster) startNode(id string) *node {
 	n := &node{ended: make(chan struct{})}
 	n.server = httptest.NewUnstartedServer(n)
-	n.fromPeers = etcdtest.NewLink(c.t, n.server.Listener.Addr().String())
+	n.fromPeers = etcdtest.NewLink(c.t, "http://"+n.server.Listener.Addr().String())
 	n.toEtcd, n.toMesos = etcdtest.NewLink(c.t, c.etcd.Endpoints()[0]), etcdtest.NewLink(c.t, c.master.URL())
 	principal, secret := c.master.Credentials()
 	config := Config{
