@@ -143,6 +143,7 @@ func TestWithoutEtcdReadsAreUnavailableButStatusAndMetricsAnswer(t *testing.T) {
 	f := start(t)
 	f.put("web", web)
 	var backup bytes.Buffer
+	f.check(f.Client.Ready(f.ctx))
 	f.check(f.Client.Backup(f.ctx, &backup))
 	same(t, backup.String(), "the store")
 

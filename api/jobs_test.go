@@ -164,7 +164,7 @@ func TestBadRequestsNameTheirCauseAndChangeNothing(t *testing.T) {
 		{"POST /v1/racks/r1/decommission", `{"deadline": "1h", "on_deadline": "maybe"}`, 400, "fail, kill"},
 		{"POST /v1/machines/freeze", "{}", 400, "at least one"},
 		{"POST /v1/tasks/x/kill", "", 404, "not a Berth task ID"},
-		{"GET /v1/tasks?state=runing", "", 400, "runing"},
+		{"GET /v1/tasks?state=busy", "", 400, "busy"},
 		{"GET /v1/tasks?state=running&state=failed", "", 400, "2 times"},
 		{"GET /v1/tasks?after=x", "", 400, "not a cursor"},
 		{"GET /v1/tasks?run=1", "", 400, "give job"},
