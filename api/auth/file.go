@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,13 +16,14 @@ const minSecretLength = 16
 
 var entryFields = []string{"name", "role", "prefix", "token", "sha256"}
 
+// linePrefix is the only part of a parser's message that is safe to pass on.
+var linePrefix = regexp.MustCompile(`^line \d+: `)
+
 // parseFile returns the fixed entries followed by the file's. Its errors quote nothing that could be a secret.
 func parseFile(text []byte, fixed []entry) ([]entry, error) {
 	documents, err := document.Read(text)
-	if fault, ok := errors.AsType[*document.Error](err); ok {
-		return nil, fmt.Errorf("line %d: not valid YAML, or a key is there twice", fault.Line)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("%snot valid YAML in UTF-8 or UTF-16, or a key is there twice; quote a token that starts with a symbol", linePrefix.FindString(err.Error()))
 	}
 	if len(documents) != 1 || len(documents[0].Children) != 1 || documents[0].Get("tokens") == nil || documents[0].Children[0].Kind != document.List {
 		return nil, errors.New(`it must hold one list, named "tokens", and nothing else`)
