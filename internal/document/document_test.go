@@ -50,6 +50,7 @@ func TestBadTextIsRefusedWithItsCause(t *testing.T) {
 		"a: caf\xe9":                  "UTF-8",
 		"a\x00:\x00":                  "UTF-16",
 		"a: &a [*a]":                  "nested deeper",
+		strings.Repeat("0,", 6e6):     "limit of 5000000",
 		bomb:                          "aliases expand",
 		strings.Repeat("[", 1e5):      "nested deeper",
 		strings.Repeat("- ", 100):     "nested deeper",

@@ -46,7 +46,7 @@ func syntaxError(err error) error {
 	case strings.Contains(message, "cannot start any token"):
 		hint = "; indent with spaces, not tabs, and quote text that starts with @, % or `"
 	case strings.Contains(message, "mapping values are not allowed"):
-		hint = `; check the indentation, and quote text that holds ": "`
+		hint = `; quote text that holds ": ", and look for wrong indentation, a // comment or a non-breaking space`
 	case strings.Contains(message, "alphabetic or numeric character"):
 		hint = "; quote text that starts with * or &, such as a schedule"
 	}

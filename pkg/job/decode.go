@@ -99,6 +99,9 @@ func decodeScalar(text string, v reflect.Value) *Error {
 }
 
 func decodeList(n *document.Node, v reflect.Value) *Error {
+	if v.Type() == reflect.TypeFor[[]Step]() && len(n.Children) > MaxSteps { // before room is made for them
+		return tooMany("", len(n.Children), MaxSteps)
+	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Children), len(n.Children)))
 	for i := range n.Children {
 		if err := decode(&n.Children[i], v.Index(i)); err != nil {

@@ -16,7 +16,7 @@ func (h *Health) normalize(ports Ports) *Error {
 	return cmp.Or(
 		h.checkProbe(ports),
 		finite("interval", h.Interval), finite("timeout", h.Timeout), finite("grace", *h.Grace),
-		between("failures", h.Failures, 1, maxRetries),
+		between("failures", h.Failures, 1, MaxHealthFailures),
 	)
 }
 

@@ -97,7 +97,7 @@ func (s *Spec) checkKind() *Error {
 
 func (t *Template) checkInstances(instances *int, kind Kind) *Error {
 	if len(t.Inputs) > MaxInstances {
-		return invalid("inputs", "%d is more than the limit of %d", len(t.Inputs), MaxInstances)
+		return tooMany("inputs", len(t.Inputs), MaxInstances)
 	}
 	if instances == nil {
 		return nil
@@ -160,6 +160,10 @@ func between[T ~int | ~int64](field string, value, least, most T) *Error {
 		return invalid(field, "%v is not between %v and %v", value, least, most)
 	}
 	return nil
+}
+
+func tooMany(field string, count, limit int) *Error {
+	return invalid(field, "%d is more than the limit of %d", count, limit)
 }
 
 func finite(field string, d Duration) *Error {

@@ -63,7 +63,24 @@ func jobNodes(data []byte) ([]document.Node, error) {
 	if len(nodes) == 0 {
 		return nil, errors.New("no job found: the text is empty")
 	}
+	if ports := countedPorts(nodes); ports > maxCountedPorts {
+		return nil, fmt.Errorf("the counts under ports add up to %d, more than the limit of %d for one file", ports, maxCountedPorts)
+	}
 	return nodes, nil
+}
+
+// countedPorts adds up the ports that are written as counts, which a few bytes turn into long lists.
+func countedPorts(nodes []document.Node) (total int) {
+	for i := range nodes {
+		switch n := &nodes[i]; n.Key {
+		case "", "steps", "executor":
+			total += countedPorts(n.Children)
+		case "ports":
+			count, _ := parseWhole(n.Text)
+			total += min(max(count, 0), MaxPorts)
+		}
+	}
+	return total
 }
 
 func parseNode(n *document.Node, name string) (*Spec, error) {

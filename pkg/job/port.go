@@ -47,7 +47,7 @@ func (h *Health) PortIndex(ports Ports) int {
 
 func (p Ports) normalize() *Error {
 	if len(p) > MaxPorts {
-		return invalid("ports", "%d is more than the limit of %d", len(p), MaxPorts)
+		return tooMany("ports", len(p), MaxPorts)
 	}
 	owners := map[string]int{} // of variables, and of fixed ports such as 53/udp
 	claim := func(i int, field, what string) *Error {

@@ -11,7 +11,7 @@ func (s *Spec) normalizeWorkflow() *Error {
 	case steps == 0:
 		return invalid("steps", "a workflow needs at least one step")
 	case steps > MaxSteps:
-		return invalid("steps", "%d is more than the limit of %d", steps, MaxSteps)
+		return tooMany("steps", steps, MaxSteps)
 	case steps*(s.entries()+len(s.JVMOptions)/64) > maxInherited:
 		return invalid("steps", "%d steps would inherit more than the limit of %d entries in all", steps, maxInherited)
 	}

@@ -19,6 +19,12 @@ var readOnlyFields = []string{
 	"taskStats", "tasksStats", "lastTaskFailure", "readinessCheckResults",
 }
 
+// The least that Mesos offers stands in for an amount of zero.
+const (
+	leastCPUs = job.Count(resource.Unit / 100)
+	leastMem  = job.Size(32 * resource.Unit)
+)
+
 var marathonVariable = regexp.MustCompile(`\$\{?(MARATHON_APP_\w+|MESOS_TASK_ID|PORT_[0-9]+|PORTS)\b`)
 
 // app is one app on its way to becoming a job.
@@ -95,6 +101,14 @@ func (a *app) readSize() {
 	a.spec.Resources = job.Resources{
 		CPUs: job.Count(amount("cpus", 1)), Mem: job.Size(amount("mem", 128)),
 		Disk: job.Size(amount("disk", 0)), GPUs: job.Count(amount("gpus", 0)),
+	}
+	if a.spec.Resources.CPUs == 0 {
+		a.spec.Resources.CPUs = leastCPUs
+		a.get("cpus").lose("a job cannot ask for none, and would get %s", leastCPUs)
+	}
+	if a.spec.Resources.Mem == 0 {
+		a.spec.Resources.Mem = leastMem
+		a.get("mem").lose("a job cannot ask for none, and would get %s", leastMem)
 	}
 }
 

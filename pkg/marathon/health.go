@@ -1,6 +1,7 @@
 package marathon
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,13 +39,14 @@ func (a *app) healthCheck(o *object) *job.Health {
 		Grace:    new(o.get("gracePeriodSeconds").seconds(300)),
 		Interval: o.get("intervalSeconds").seconds(60),
 		Timeout:  o.get("timeoutSeconds").seconds(20),
-		Failures: failures.whole(3, 1<<30),
+		Failures: failures.whole(3, math.MaxInt32),
 	}
 	if !a.readProbe(o, h) {
 		return nil
 	}
-	if h.Failures == 0 {
-		failures.lose("0 never kills an unhealthy task, and Berth replaces it after 3 failures")
+	if h.Failures == 0 || h.Failures > job.MaxHealthFailures {
+		h.Failures = job.MaxHealthFailures
+		failures.lose("an unhealthy task is replaced after at most %d failures", h.Failures)
 	}
 	if protocol := o.get("ipProtocol"); protocol.word() != "IPV4" {
 		protocol.loseIfSet("checks use IPv4")

@@ -119,8 +119,9 @@ func TestWhatCannotBeCarriedOverFailsByNameUnlessAllowed(t *testing.T) {
 		`"acceptedResourceRoles": ["slave_public"]`:                                                                                              "acceptedResourceRoles",
 		`"readinessChecks": [{}], "dependencies": ["/db"]`:                                                                                       "readinessChecks dependencies",
 		`"backoffSeconds": 30, "killSelection": "OLDEST_FIRST"`:                                                                                  "killSelection backoffSeconds",
-		`"tty": true, "instanses": 3`:                                                                                                            "tty instanses",
-		`"healthChecks": [{"protocol": "COMMAND", "command": {"value": "probe ${PORT_8080}"}}]`:                                                  "healthChecks[0].command.value",
+		`"cpus": 0, "mem": 0`:         "cpus mem",
+		`"tty": true, "instanses": 3`: "tty instanses",
+		`"healthChecks": [{"protocol": "COMMAND", "command": {"value": "probe ${PORT_8080}"}}]`: "healthChecks[0].command.value",
 	} {
 		_, err := Import(appWith(input), Options{})
 		if loss, ok := errors.AsType[*LossError](err); !ok || fields(loss.Lost) != want {
@@ -134,16 +135,16 @@ func TestWhatCannotBeCarriedOverFailsByNameUnlessAllowed(t *testing.T) {
 
 func TestWrongInputFailsEvenIfLossIsAllowed(t *testing.T) {
 	for input, want := range map[string]string{
-		``:                                  "the file is empty",
-		`{"apps": []}`:                      "no app found",
-		"{\n\"id\": \"a\",\n}":              "not valid JSON",
-		`[1]`:                               "[0]: expected a mapping",
-		`{"cmd": "x"}`:                      "id: is required",
-		`{"id": "/A", "cmd": "x"}`:          "id: as the job's name",
-		`{"id": "a"}`:                       "cmd: as the job's command: there is nothing to run",
-		string(appWith("\n" + `"cpus": 0`)): `line 2: app "/a": cpus: `,
-		string(appWith(`"mem": "{{mem}}"`)): `mem: "{{mem}}" is not a number`,
-		string(appWith(`"args": ["x"]`)):    "args: ",
+		``:                                   "the file is empty",
+		`{"apps": []}`:                       "no app found",
+		"{\n\"id\": \"a\",\n}":               "not valid JSON",
+		`[1]`:                                "[0]: expected a mapping",
+		`{"cmd": "x"}`:                       "id: is required",
+		`{"id": "/A", "cmd": "x"}`:           "id: as the job's name",
+		`{"id": "a"}`:                        "cmd: as the job's command: there is nothing to run",
+		string(appWith("\n" + `"cpus": -1`)): `line 2: app "/a": cpus: `,
+		string(appWith(`"mem": "{{mem}}"`)):  `mem: "{{mem}}" is not a number`,
+		string(appWith(`"args": ["x"]`)):     "args: ",
 		string(appWith(`"env": {"A": {"secret": "s"}}`)):           "env.A.secret: ",
 		string(appWith(`"ports": [1, 1], "requirePorts": true`)):   "ports[1]: ",
 		string(appWith(`"constraints": [["a", "NEAR"]]`)):          "constraints[0][1]: ",
