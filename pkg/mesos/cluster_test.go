@@ -121,7 +121,7 @@ func TestReservedAndRevocableResourcesAreLaunchedOn(t *testing.T) {
 		config.Roles = []string{"web"}
 		f := drivertest.Start(t, config)
 		offer := f.Offer(func(o scheduler.Offer) bool {
-			return slices.ContainsFunc(o.Pool, func(p resource.Part) bool { return p.Revocable })
+			return o.Pool.Amounts(false).CPUs == 5000 && o.Pool.Amounts(true).CPUs == 2000
 		})
 		launch := drivertest.Place(t, offer, `{name: firm, command: exec sleep 600, resources: {cpus: 4.5, mem: 64}}`, 1)
 		launch.Tasks = append(launch.Tasks, drivertest.Place(t, offer, `{name: spare, command: exec sleep 600, revocable: true, resources: {cpus: 2, mem: 64}}`, 1).Tasks...)

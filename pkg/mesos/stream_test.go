@@ -60,7 +60,7 @@ func TestALaunchThatMayNotHaveArrivedEndsTheStream(t *testing.T) {
 		"no answer":      func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
 		"a proxy's 502":  func(w http.ResponseWriter) { w.WriteHeader(502) },
 		"not the leader": func(w http.ResponseWriter) { w.WriteHeader(307) },
-		"not subscribed": func(w http.ResponseWriter) { http.Error(w, "Framework is not subscribed", 403) },
+		"not subscribed": func(w http.ResponseWriter) { http.Error(w, "Framework is not subscribed", http.StatusForbidden) },
 		"a new master":   func(w http.ResponseWriter) { http.Error(w, "Framework cannot be found", 400) },
 		"a stale stream": func(w http.ResponseWriter) {
 			http.Error(w, "The stream ID 'x' included in this request didn't match", 400)

@@ -180,8 +180,10 @@ func TestAReplacedLeaderResubscribesOnlyWhileItsFenceHolds(t *testing.T) {
 
 func TestRefusalsAreRetriedWithTheSameID(t *testing.T) {
 	for problem, refuse := range map[string]func(http.ResponseWriter){
-		"Not authorized":          func(w http.ResponseWriter) { answerWithError(t, w, "Not authorized to register framework") },
-		"not finished recovery":   func(w http.ResponseWriter) { http.Error(w, "Master has not finished recovery", 503) },
+		"Not authorized": func(w http.ResponseWriter) { answerWithError(t, w, "Not authorized to register framework") },
+		"not finished recovery": func(w http.ResponseWriter) {
+			http.Error(w, "Master has not finished recovery", http.StatusServiceUnavailable)
+		},
 		"principal and secret":    func(w http.ResponseWriter) { w.WriteHeader(401) },
 		"malformed record header": func(w http.ResponseWriter) { http.Error(w, "<html>", 200) },
 		"closed the stream":       func(w http.ResponseWriter) { w.WriteHeader(200) },

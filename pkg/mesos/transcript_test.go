@@ -142,8 +142,12 @@ func TestEveryEventThatARealMasterSentIsUnderstood(t *testing.T) {
 	own, _ := filepath.Glob("testdata/*.jsonl")
 	for _, file := range append(files, own...) {
 		for _, event := range recorded[pb.SchedulerEvent](t, file, "event", "") {
+			status := event.GetUpdate().GetStatus()
+			if status != nil && status.TaskId.GetValue() == "" {
+				continue // the answer to a launch without an ID, which Berth never sends
+			}
 			got := translated(t, event)
-			if status := event.GetUpdate().GetStatus(); status != nil {
+			if status != nil {
 				update := got[0].(*scheduler.Update)
 				if update.Task != status.TaskId.GetValue() || !bytes.Equal(update.UUID, status.Uuid) || (update.Health == state.Healthy) != status.GetHealthy() ||
 					(update.Because == scheduler.Reconciliation) != (status.GetReason() == pb.TaskStatus_REASON_RECONCILIATION) {

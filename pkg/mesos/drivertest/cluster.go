@@ -31,12 +31,26 @@ func Local(t testing.TB, config local.Config) (*local.Cluster, mesos.Config) {
 	return cluster, mesos.Config{Masters: []string{cluster.URL()}, Principal: principal, Secret: secret}
 }
 
-// Real starts an installed Mesos that demands credentials, or skips the test, and returns settings that reach it.
+// acls allows what docs/mesos.md says that Berth needs and, in the last four lines, what agents and the tests' operator need.
+const acls = `{"permissive": false,
+	"register_frameworks": [{"principals": {"values": ["berth"]}, "roles": {"values": ["*", "web"]}}],
+	"run_tasks": [{"principals": {"values": ["berth"]}, "users": {"values": ["nobody"]}}],
+	"view_roles": [{"principals": {"values": ["berth"]}, "roles": {"values": ["*", "web"]}}],
+	"view_frameworks": [{"principals": {"values": ["berth"]}, "users": {"type": "ANY"}}],
+	"view_tasks": [{"principals": {"values": ["berth"]}, "users": {"type": "ANY"}}],
+	"get_maintenance_schedules": [{"principals": {"values": ["berth"]}, "machines": {"type": "ANY"}}],
+	"register_agents": [{"principals": {"type": "ANY"}, "agents": {"type": "ANY"}}],
+	"reserve_resources": [{"principals": {"type": "ANY"}, "roles": {"type": "ANY"}}],
+	"teardown_frameworks": [{"principals": {"type": "ANY"}, "framework_principals": {"type": "ANY"}}],
+	"update_maintenance_schedules": [{"principals": {"type": "ANY"}, "machines": {"type": "ANY"}}]}`
+
+// Real starts an installed Mesos that demands credentials and enforces ACLs, or skips the test, and returns settings that reach it.
 func Real(t *testing.T, agent Agent) mesos.Config {
 	t.Helper()
 	const principal, secret = "berth", "not-a-real-secret"
 	cluster := mesostest.Start(t, mesostest.Options{
 		Resources: agent.Resources, Revocable: agent.Revocable, FirstPort: agent.FirstPort, Principal: principal, Secret: secret,
+		MasterFlags: []string{"--acls=" + acls},
 	})
 	return mesos.Config{Masters: []string{cluster.URL()}, Principal: principal, Secret: secret}
 }
