@@ -18,7 +18,7 @@ func main() {
 
 func newApp() *cli.App {
 	app := cli.New()
-	app.Add(cli.RunGroup, devCommand(app), serverCommand(app), versionCommand(app))
+	app.Add(cli.RunGroup, devCommand(app), serverCommand(app), benchCommand(app), versionCommand(app))
 	app.Add(cli.ClusterGroup, restoreCommand(app))
 	return app
 }
