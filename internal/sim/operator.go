@@ -1,0 +1,210 @@
+package sim
+
+import (
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// operator gives commands, and sends each again until it is answered.
+type operator struct {
+	*world
+	specs      []*job.Spec // as first submitted
+	commands   map[string]*scheduler.Command
+	replies    map[string]scheduler.Reply
+	unanswered int
+}
+
+func newOperator(w *world) *operator {
+	o := &operator{world: w, commands: map[string]*scheduler.Command{}, replies: map[string]scheduler.Reply{}}
+	kinds := []job.Kind{job.Service, job.Service}
+	actions := []func(){o.deploy, o.deploy, o.scale, o.drain, o.drain, o.activate}
+	if w.Mix == Storm {
+		kinds = []job.Kind{pick(w, job.Service, job.Service, job.Batch), pick(w, job.Service, job.Batch, job.Batch, job.Workflow)}
+		actions = append(actions, o.actOnJob, o.actOnJob, o.actOnJob, o.actOnJob, o.killTask, o.freeze, o.pause, o.confirmDeaths)
+	}
+	if w.chance(0.2) {
+		kinds = append(kinds, pick(w, kinds...))
+	}
+	for i, kind := range kinds {
+		makeSpec := map[job.Kind]func(string) job.Spec{job.Service: w.serviceSpec, job.Batch: w.batchSpec, job.Workflow: w.workflowSpec}[kind]
+		spec := w.normalized(makeSpec(string(kind) + strconv.Itoa(i)))
+		o.specs = append(o.specs, spec)
+		w.after(w.upTo(pick(w, time.Second, time.Second, stormLength/2)), func() { o.put(spec) })
+	}
+	// Commands come in bursts, so that one often finds the last half done.
+	at := time.Duration(0)
+	for range 3 + w.random.IntN(9) {
+		at = (at + w.upTo(pick(w, 50*time.Millisecond, 2*time.Second, stormLength/2))) % stormLength
+		w.after(at, pick(w, actions...))
+	}
+	return o
+}
+
+func (o *operator) give(cmd scheduler.Command) {
+	cmd.ID, cmd.Actor = "c"+strconv.Itoa(len(o.commands)), "operator"
+	o.commands[cmd.ID] = &cmd
+	o.coverage["commands"]++
+	o.unanswered++
+	o.insist(&cmd)
+}
+
+func (o *operator) insist(cmd *scheduler.Command) {
+	if _, answered := o.replies[cmd.ID]; !answered {
+		o.send(cmd)
+		o.after(time.Second+o.upTo(time.Second), func() { o.insist(cmd) })
+	}
+}
+
+// send goes to the latest leader or the one before, which may not know yet that it is deposed.
+func (o *operator) send(cmd *scheduler.Command) {
+	if len(o.leaders) == 0 {
+		return
+	}
+	l := o.leaders[len(o.leaders)-1]
+	if earlier := o.leaders[max(len(o.leaders)-2, 0)]; !earlier.stopped && o.chance(0.5) {
+		l = earlier
+	}
+	l.after(o.latency(), func() { l.receive(cmd) })
+}
+
+func (o *operator) answered(reply scheduler.Reply) {
+	o.log("operator", "<-", reply)
+	if o.ledger.state.Receipt(reply.ID) == nil {
+		o.fail("P1", "%s is answered, and not stored", reply.ID)
+	}
+	if first, repeated := o.replies[reply.ID]; !repeated {
+		o.replies[reply.ID] = reply
+		o.unanswered--
+	} else if !reflect.DeepEqual(first, reply) {
+		o.fail("P1", "%s is answered %+v, and then %+v", reply.ID, first, reply)
+	}
+	if o.happens(commandRepeated) {
+		o.after(o.upTo(10*time.Second), func() { o.send(o.commands[reply.ID]) })
+	}
+}
+
+// original returns a job's spec as the operator first wrote it.
+func (o *operator) original(name string) *job.Spec {
+	return o.specs[slices.IndexFunc(o.specs, func(s *job.Spec) bool { return s.Name == name })]
+}
+
+func (o *operator) put(spec *job.Spec) {
+	if o.tamper.spec != nil {
+		spec = o.tamper.spec(*spec)
+	}
+	o.give(scheduler.Command{Put: &scheduler.PutJob{Spec: spec}})
+}
+
+func (o *operator) deploy() {
+	o.revise(pick(o.world, o.specs...), pick(o.world, serves, serves, serves, crashes, ails))
+}
+
+// revise submits a new version, in which a service behaves as given. Some change nothing that tasks would notice.
+func (o *operator) revise(original *job.Spec, behaviour string) {
+	spec, version := *original, strconv.Itoa(len(o.commands))
+	spec.Instances = nil
+	switch {
+	case !o.calm && o.chance(0.15):
+		spec.Priority = new(5)
+	case spec.Kind == job.Service:
+		spec.Command = behaviour + " v" + version
+	default:
+		spec.Env = map[string]string{"VERSION": version}
+	}
+	o.put(&spec)
+}
+
+func (o *operator) act(name string, verb scheduler.JobVerb) {
+	o.give(scheduler.Command{Job: &scheduler.JobAction{Name: name, Verb: verb, Instances: o.random.Int32N(maxInstances + 1)}})
+}
+
+func (o *operator) scale() { o.act(pick(o.world, o.specs...).Name, scheduler.Scale) }
+
+func (o *operator) actOnJob() {
+	spec := pick(o.world, o.specs...)
+	verbs := []scheduler.JobVerb{scheduler.Stop, scheduler.Stop, scheduler.Delete, scheduler.Rollback, scheduler.Trigger, scheduler.Trigger, scheduler.Retry, scheduler.Retry}
+	if spec.Kind == job.Service {
+		verbs = append(verbs[:4], scheduler.Restart, scheduler.Restart, scheduler.Rebalance, scheduler.Rebalance)
+	}
+	verb := pick(o.world, verbs...)
+	o.act(spec.Name, verb)
+	if verb == scheduler.Stop {
+		o.undo(func() { o.act(spec.Name, scheduler.Start) })
+	} else if verb == scheduler.Delete {
+		o.undo(func() { o.put(spec) })
+	}
+}
+
+// undo mostly takes a command back, at once or after a while.
+func (o *operator) undo(do func()) {
+	if wait := o.upTo(pick(o.world, 20*time.Millisecond, 2*time.Second, 15*time.Second)); o.chance(0.7) && o.now+wait < stormLength {
+		o.after(wait, do)
+	}
+}
+
+func (o *operator) killTask() {
+	var live []string
+	for task := range o.ledger.state.TasksFrom(state.TaskID{}) {
+		if !task.State.Ended() {
+			live = append(live, task.ID.String())
+		}
+	}
+	if len(live) > 0 {
+		o.give(scheduler.Command{Kill: &scheduler.KillTask{ID: pick(o.world, live...)}})
+	}
+}
+
+// target prefers a host that runs something.
+func (o *operator) target() state.Target {
+	h := pick(o.world, o.master.hosts...)
+	if running := slices.Collect(o.master.running); len(running) > 0 && o.chance(0.7) {
+		h = pick(o.world, running...).agent.host
+	}
+	return pick(o.world, state.Target{Scope: state.HostScope, Name: h.name}, state.Target{Scope: state.RackScope, Name: h.rack})
+}
+
+func (o *operator) actOn(target state.Target, action scheduler.MachineAction) {
+	action.Targets = []state.Target{target}
+	o.give(scheduler.Command{Machine: &action})
+}
+
+func (o *operator) drain() {
+	target, action := o.target(), scheduler.MachineAction{Verb: scheduler.Decommission}
+	if o.chance(0.4) {
+		action.Deadline, action.KillAtDeadline = time.Millisecond+o.upTo(8*time.Second), o.chance(0.6)
+	}
+	o.actOn(target, action)
+	if o.chance(0.5) {
+		o.undo(func() { o.actOn(target, scheduler.MachineAction{Verb: scheduler.Activate}) })
+	}
+}
+
+func (o *operator) freeze() { o.actOn(o.target(), scheduler.MachineAction{Verb: scheduler.Freeze}) }
+
+func (o *operator) activate() {
+	if intents := slices.Collect(o.ledger.state.Intents()); len(intents) > 0 {
+		o.actOn(pick(o.world, intents...).Target, scheduler.MachineAction{Verb: scheduler.Activate})
+	}
+}
+
+func (o *operator) pause() {
+	o.give(scheduler.Command{Brake: &scheduler.SetBrake{On: true}})
+	o.undo(o.resume)
+}
+
+func (o *operator) resume() { o.give(scheduler.Command{Brake: &scheduler.SetBrake{}}) }
+
+// confirmDeaths names the lost agents that will truly never return.
+func (o *operator) confirmDeaths() {
+	for _, a := range o.master.agents {
+		if stored := o.ledger.state.Agent(a.id); a.retired && stored != nil && stored.Liveness == state.Missing {
+			o.actOn(state.Target{Scope: state.HostScope, Name: a.id}, scheduler.MachineAction{Verb: scheduler.MarkGone})
+		}
+	}
+}
