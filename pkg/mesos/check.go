@@ -30,9 +30,6 @@ func (r *Report) warn(when bool, format string, args ...any) {
 
 // Check tests the settings against the cluster. It changes nothing, so it cannot test the ACLs for subscribing and launching.
 func (c *Client) Check(ctx context.Context) (Report, error) {
-	if err := checkSecrets(c.config.SecretsDir); err != nil {
-		return Report{}, err
-	}
 	leader, info, err := c.findLeader(ctx)
 	if err != nil {
 		return Report{}, err

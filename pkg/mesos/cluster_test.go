@@ -216,9 +216,6 @@ func TestCheckSaysWhatToMend(t *testing.T) {
 		config.Secret = "wrong"
 		_, err = drivertest.New(t, config, nil).Client.Check(t.Context())
 		contains(t, fmt.Sprint(err), "principal and secret are missing or wrong")
-		config.SecretsDir = filepath.Join(t.TempDir(), "absent")
-		_, err = drivertest.New(t, config, nil).Client.Check(t.Context())
-		contains(t, fmt.Sprint(err), "secrets directory")
 	})
 }
 

@@ -68,14 +68,3 @@ func readSecretFile(dir, name string) ([]byte, error) {
 	}
 	return root.ReadFile(name)
 }
-
-func checkSecrets(dir string) error {
-	if dir == "" {
-		return nil
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return fmt.Errorf("the secrets directory cannot be opened: %w", err)
-	}
-	return root.Close()
-}
