@@ -94,8 +94,6 @@ func (t *tour) showJobs(ctx context.Context, jobs []v1.Job) {
 		}
 		if len(j.Waiting) > 0 {
 			where = append(where, j.Waiting[0].Detail)
-		} else if !j.NextRun.IsZero() {
-			where = append(where, "next run at "+j.NextRun.Local().Format(time.DateTime))
 		}
 		table.Row(j.Name, j.Kind, cli.Toned(j.State), cli.JobProgress(j), strings.Join(where, "; "))
 	}
@@ -112,7 +110,7 @@ func (t *tour) suggest(jobs []v1.Job) {
 	if len(jobs) == 0 {
 		try("run --help", "how to run a job")
 	} else {
-		name := jobs[max(0, slices.IndexFunc(jobs, func(j v1.Job) bool { return j.Kind == job.Service }))].Name
+		name := jobs[max(0, slices.IndexFunc(jobs, func(j v1.Job) bool { return j.Kind == job.Service && j.State == v1.JobRunning }))].Name
 		try("job show "+name, "where it runs, or why not")
 	}
 	if min(t.config.Local.Racks, t.config.Local.Agents) > 1 {

@@ -54,7 +54,7 @@ func New() *App {
 		&cobra.Group{ID: RunGroup, Title: "Running Berth:"}, &cobra.Group{ID: WorkGroup, Title: "Jobs and tasks:"},
 		&cobra.Group{ID: MachineGroup, Title: "Machines:"}, &cobra.Group{ID: ClusterGroup, Title: "The cluster:"},
 	)
-	a.Add(WorkGroup, a.runCommand(), a.validateCommand(), a.jobCommand(), a.taskCommand(), a.logsCommand(), a.endpointsCommand())
+	a.Add(WorkGroup, a.runCommand(), a.validateCommand(), a.jobCommand(), a.taskCommand(), a.logsCommand(), a.endpointsCommand(), a.importCommand())
 	a.Add(MachineGroup, a.agentCommand(), a.rackCommand())
 	a.Add(ClusterGroup, a.statusCommand(), a.eventsCommand(), a.pauseCommand(), a.resumeCommand(), a.leaderCommand(), a.backupCommand())
 	return a
@@ -85,7 +85,9 @@ func (a *App) Run(ctx context.Context, args []string) int {
 	if _, misused := errors.AsType[usageError](err); began && !misused {
 		return exitFailed
 	}
-	a.Err.Linef("Usage: %s", command.UseLine())
+	if !command.HasSubCommands() {
+		a.Err.Linef("Usage: %s", command.UseLine())
+	}
 	a.Err.Linef("See `%s` for examples.", Typed(strings.TrimPrefix(command.CommandPath()+" --help", "berth ")))
 	return exitUsage
 }
@@ -110,9 +112,10 @@ func prepare(command *cobra.Command, began *bool) {
 }
 
 func needSubcommand(command *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		command.SetOut(os.Stderr)
-		return errors.Join(command.Help(), Usagef("a command is needed"))
+	if len(args) == 0 && !command.HasParent() {
+		return command.Help()
+	} else if len(args) == 0 {
+		return Usagef("one of these must follow: %s", strings.Join(pluck(command.Commands(), (*cobra.Command).Name), ", "))
 	}
 	command.SuggestionsMinimumDistance = 2
 	if near := command.SuggestionsFor(args[0]); len(near) > 0 {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math"
 	"time"
 
@@ -113,6 +114,12 @@ func (s *session) showEvent(event v1.Event) error {
 }
 
 func describeEvent(event v1.Event) string {
+	if event.Job != "" {
+		event.Message = event.Job + ": " + event.Message
+	}
+	if event.TakeoverMillis > 0 {
+		event.Message += fmt.Sprintf(", after %d ms without a leader", event.TakeoverMillis)
+	}
 	if why := phrase(": ", labelled("by ", event.Actor), event.Reason); why != "" {
 		return event.Message + " (" + why + ")"
 	}

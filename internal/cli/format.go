@@ -143,8 +143,10 @@ func joinPorts(ports []uint16) string {
 
 // why gives the reason for a wait as a sentence.
 func why(w v1.Waiting) string {
-	subject := Count(w.Tasks, "task") + labelled(" of step ", w.Step)
-	return fmt.Sprintf("%s waiting: %s (%s)", subject, w.Detail, w.Reason)
+	if w.Tasks == 0 || w.Reason == "BUDGET" { // these name their own subject
+		return fmt.Sprintf("%s (%s)", w.Detail, w.Reason)
+	}
+	return fmt.Sprintf("%s%s waiting: %s (%s)", Count(w.Tasks, "task"), labelled(" of step ", w.Step), w.Detail, w.Reason)
 }
 
 // showChanges prints a diff between specs.

@@ -61,7 +61,7 @@ func jobNote(j v1.Job) screen.Styled {
 		return screen.Bad.On("below its budget")
 	case j.Deploy != nil && j.Deploy.State != v1.Deployed:
 		return Toned(j.Deploy.State).Tone.On(strings.ReplaceAll(string(j.Deploy.State), "_", " "))
-	case len(j.Waiting) > 0:
+	case len(j.Waiting) > 0 && j.Waiting[0].Tasks > 0:
 		return screen.Notice.On(fmt.Sprintf("%d waiting: %s", j.Waiting[0].Tasks, j.Waiting[0].Reason))
 	case !j.NextRun.IsZero():
 		return screen.Plain.On("next run in " + span(time.Until(j.NextRun)))
@@ -119,6 +119,9 @@ func runRow(run v1.Run) []any {
 		if !run.EndedAt.IsZero() {
 			took = span(run.EndedAt.Sub(run.StartedAt))
 		}
+	}
+	if run.State == v1.RunFinished {
+		run.Message = "" // it repeats the count
 	}
 	return []any{run.Number, Toned(run.State), run.Version, started, took, phrase("; ", tallyTasks(run.Counts), run.Message)}
 }

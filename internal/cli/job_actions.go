@@ -17,6 +17,7 @@ import (
 type jobVerb struct {
 	use, short, example string
 	until               string // what --wait waits for
+	goal                jobGoal
 	changed, unchanged  string // what is said of the job afterwards
 	send                func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error)
 }
@@ -26,24 +27,24 @@ func (a *App) jobActionCommands() []*cobra.Command {
 		a.jobScaleCommand(),
 		a.jobAction(jobVerb{
 			"restart JOB", "Replace a service's tasks, within its budget", "berth job restart web --wait",
-			"all are replaced", "is restarting", "has nothing to restart", plainly(v1.Restart),
+			"all are replaced", working, "is restarting", "has nothing to restart", plainly(v1.Restart),
 		}),
 		a.jobAction(jobVerb{
 			"rebalance JOB", "Move a service's tasks until they are spread evenly", "berth job rebalance web --wait",
-			"no task is moving", "is being rebalanced", "is balanced already", plainly(v1.Rebalance),
+			"no task is moving", working, "is being rebalanced", "is balanced already", plainly(v1.Rebalance),
 		}),
 		a.jobRollbackCommand(),
 		a.jobAction(jobVerb{
 			"stop JOB", "Kill a job's tasks, and keep the job", "berth job stop web --reason 'bad data' --wait",
-			"no task is left", "is stopping", "is stopped already", plainly(v1.Stop),
+			"no task is left", stopped, "is stopping", "is stopped already", plainly(v1.Stop),
 		}),
 		a.jobAction(jobVerb{
 			"start JOB", "Start a stopped job", "berth job start web --wait",
-			"it is healthy or has ended", "is starting", "is not stopped", plainly(v1.Start),
+			"it is healthy or has ended", working, "is starting", "is not stopped", plainly(v1.Start),
 		}),
 		a.jobAction(jobVerb{
 			"trigger JOB", "Start a run of a batch job or workflow now", "berth job trigger report --wait",
-			"the run has ended", "is triggered", "started no run", plainly(v1.Trigger),
+			"the run has ended", working, "is triggered", "started no run", plainly(v1.Trigger),
 		}),
 		a.jobRetryCommand(),
 		a.jobDeleteCommand(),
@@ -75,7 +76,7 @@ func (a *App) jobAction(verb jobVerb) *cobra.Command {
 				facts = fmt.Sprintf("run %d", result.StartedRun)
 			}
 			s.say.Linef("%s %s: %s", screen.Strong.On(result.Name), said, facts)
-			return s.finishJobs(ctx, wait, []v1.JobResult{result})
+			return s.finishJobs(ctx, wait, verb.goal, []v1.JobResult{result})
 		})
 	wait.addFlags(command, verb.until)
 	reasonFlag(command, &note)
@@ -85,8 +86,8 @@ func (a *App) jobAction(verb jobVerb) *cobra.Command {
 func (a *App) jobScaleCommand() *cobra.Command {
 	var instances int
 	command := a.jobAction(jobVerb{
-		"scale JOB COUNT", "Change a service's count, and restart nothing", "berth job scale web 12 --wait",
-		"that many are healthy", "is scaled", "has that count already",
+		"scale JOB COUNT", "Change a job's count, and restart nothing", "berth job scale web 12 --wait",
+		"that many are healthy", working, "is scaled", "has that count already",
 		func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error) {
 			return s.api.ScaleJob(ctx, args[0], v1.ScaleRequest{Note: note, Instances: instances})
 		},
@@ -104,7 +105,7 @@ func (a *App) jobRollbackCommand() *cobra.Command {
 	var version int
 	command := a.jobAction(jobVerb{
 		"rollback JOB", "Go back to an earlier version", "berth job rollback web --wait\nberth job rollback web --to 3",
-		"it is deployed", "is rolling back", "has that spec already",
+		"it is deployed", working, "is rolling back", "has that spec already",
 		func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error) {
 			return s.api.RollbackJob(ctx, args[0], v1.RollbackRequest{Note: note, Version: version})
 		},
@@ -117,7 +118,7 @@ func (a *App) jobRetryCommand() *cobra.Command {
 	var run int
 	command := a.jobAction(jobVerb{
 		"retry JOB", "Continue a failed run from what failed", "berth job retry report --wait",
-		"the run has ended", "is retried", "has nothing to retry",
+		"the run has ended", working, "is retried", "has nothing to retry",
 		func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error) {
 			return s.api.RetryJob(ctx, args[0], v1.RetryRequest{Note: note, Run: run})
 		},

@@ -49,14 +49,12 @@ func (s *session) explainJob(ctx context.Context, j v1.Job) {
 		reasons = []string{fmt.Sprintf("`%s` starts it", Typed("job start "+j.Name))}
 	case j.State == v1.JobFailed:
 		reasons = append(reasons, fmt.Sprintf("`%s` continues from what failed", Typed("job retry "+j.Name)))
-	case j.Run == 0 && !j.NextRun.IsZero():
-		reasons = []string{"its first run is at " + moment(j.NextRun)}
 	}
 	verb := "is"
 	if j.State == v1.JobFailed || j.State == v1.JobFinished {
 		verb = "has"
 	}
-	s.Out.Linef("%s %s %s, %s%s.", screen.Strong.On(j.Name), verb, Toned(j.State), JobProgress(j), labelled("; ", strings.Join(reasons, "; ")))
+	s.Out.Linef("%s %s %s (%s)%s.", screen.Strong.On(j.Name), verb, Toned(j.State), JobProgress(j), labelled("; ", strings.Join(reasons, "; ")))
 	if j.State == v1.JobFailed || slices.ContainsFunc(j.Waiting, func(w v1.Waiting) bool { return w.Reason == "BACKOFF" }) {
 		s.Out.Lines(strings.TrimSpace(s.lastFailure(ctx, j)))
 	}
@@ -68,7 +66,7 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 	fields.Field("Kind", j.Kind)
 	fields.Field("Version", fmt.Sprint(j.Version, labelled(", updated ", moment(j.UpdatedAt))))
 	fields.Field("Image", j.Spec.Image)
-	fields.Field("Command", strings.TrimSpace(j.Spec.Command+strings.Join(j.Spec.Args, " ")))
+	fields.Field("Command", firstLine(j.Spec.Command+strings.Join(pluck(j.Spec.Args, ShellWord), " ")))
 	if need := j.Spec.Resources; j.Kind != job.Workflow {
 		const milli = 1000
 		fields.Field("Each needs", resources(v1.Resources{
@@ -94,6 +92,14 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 		fields.Field("Locality", fmt.Sprintf("%.0f%% ran on a preferred host (%d of %d)", 100*l.Share, l.Local, l.Placed))
 	}
 	fields.Print()
+}
+
+func firstLine(script string) string {
+	first, rest, more := strings.Cut(strings.TrimSpace(script), "\n")
+	if more {
+		return fmt.Sprintf("%s … (%s more)", first, Count(1+strings.Count(rest, "\n"), "line"))
+	}
+	return first
 }
 
 // RackSpread counts the running and finished tasks of each rack, as in "r1: 2, r2: 1".

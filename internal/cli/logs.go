@@ -36,7 +36,7 @@ func (a *App) logsCommand() *cobra.Command {
 	command = a.client(&cobra.Command{
 		Use:     "logs JOB|TASK",
 		Short:   "Print a task's output",
-		Long:    "Print a task's output, also after it has ended. For a job, that is the task that started last.",
+		Long:    "Print a task's output, also after it has ended. For a job, that is the task that started last among its first thousand.",
 		Example: "berth logs web -f\nberth logs report --step merge --stderr\nberth logs web.5f2c91d0.0-0-3 --tail 50",
 		PreRunE: a.RefuseJSON,
 	}, func(ctx context.Context, s *session, args []string) error {
@@ -73,14 +73,10 @@ func (s *session) chooseTask(ctx context.Context, name string, choice logChoice,
 	} else if err != nil {
 		return v1.Task{}, err
 	}
-	query := v1.TaskQuery{Job: name, Run: cmp.Or(choice.run, j.Run), Step: choice.step, Page: v1.Page{Limit: v1.MaxLimit}}
-	tasks, err := client.All(ctx, s.api.Tasks, query)
+	tasks, err := s.tasksWithOutput(ctx, j, choice, follow)
 	if err != nil {
 		return v1.Task{}, err
 	}
-	tasks = slices.DeleteFunc(tasks, func(t v1.Task) bool {
-		return choice.instance != nil && t.Instance != *choice.instance || t.Agent == "" && (!follow || t.State.Ended())
-	})
 	if len(tasks) == 0 {
 		return v1.Task{}, fmt.Errorf("no such task of %s has started; `%s` says why", name, Typed("job show "+name))
 	}
@@ -91,11 +87,30 @@ func (s *session) chooseTask(ctx context.Context, name string, choice logChoice,
 	return task, nil
 }
 
+// tasksWithOutput returns the matches on the first page that has any, so that a huge job answers as quickly as a small one.
+func (s *session) tasksWithOutput(ctx context.Context, j v1.Job, choice logChoice, follow bool) ([]v1.Task, error) {
+	query := v1.TaskQuery{Job: j.Name, Run: cmp.Or(choice.run, j.Run), Step: choice.step}
+	for {
+		page, err := s.api.Tasks(ctx, query)
+		tasks := slices.DeleteFunc(page.Items, func(t v1.Task) bool {
+			return choice.instance != nil && t.Instance != *choice.instance || t.Agent == "" && (!follow || t.State.Ended())
+		})
+		if err != nil || len(tasks) > 0 || page.Next == "" {
+			return tasks, err
+		}
+		query.After, query.Limit = page.Next, v1.MaxLimit
+	}
+}
+
 func (s *session) copyLog(ctx context.Context, id string, query v1.LogQuery) error {
 	from, to := io.Pipe()
 	defer from.Close()
 	go func() { to.CloseWithError(s.api.Logs(ctx, id, query, to)) }()
-	return endOfFollowing(ctx, query.Follow, s.Out.Copy(from))
+	err := s.Out.Copy(from)
+	if client.HasStatus(err, http.StatusNotFound) || client.HasStatus(err, http.StatusTooEarly) {
+		return fmt.Errorf("%w\n`%s` shows what has become of it", err, Typed("task show "+shortID(id)))
+	}
+	return endOfFollowing(ctx, query.Follow, err)
 }
 
 // endOfFollowing takes Ctrl-C as the ordinary end of following something.

@@ -11,12 +11,10 @@ import (
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/cli/screen"
+	"github.com/berth-scheduler/berth/internal/document"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
-
-// maxFileBytes keeps an endless input from filling memory. The parsers have tighter limits of their own.
-const maxFileBytes = 128 << 20
 
 // open opens a file, or standard input for "-".
 func open(path string) (io.ReadCloser, error) {
@@ -32,11 +30,8 @@ func readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
-	}
-	return data, err
+	// One byte more than the limit is enough for the parser to refuse an endless input.
+	return io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
 }
 
 // ReadJobs returns the jobs of all files, or what is wrong with each file.
@@ -131,7 +126,7 @@ func (s *session) putJobs(ctx context.Context, specs []*job.Spec, note v1.Note, 
 	if err != nil {
 		return err
 	}
-	return s.finishJobs(ctx, wait, results)
+	return s.finishJobs(ctx, wait, working, results)
 }
 
 func (s *session) putEach(ctx context.Context, specs []*job.Spec, options client.PutOptions, report func(v1.JobResult)) ([]v1.JobResult, error) {
@@ -160,11 +155,11 @@ func (s *session) reportPut(result v1.JobResult) {
 }
 
 // finishJobs waits for written jobs if that is wanted, and then prints their JSON if that is.
-func (s *session) finishJobs(ctx context.Context, wait waitOptions, results []v1.JobResult) (err error) {
+func (s *session) finishJobs(ctx context.Context, wait waitOptions, goal jobGoal, results []v1.JobResult) (err error) {
 	if wait.wanted {
 		watchers := make([]watcher, len(results))
 		for i := range results {
-			watchers[i] = s.watchJob(&results[i])
+			watchers[i] = s.watchJob(&results[i], goal)
 		}
 		err = s.wait(ctx, wait, watchers...)
 	}

@@ -76,7 +76,7 @@ func (a *App) Connection() (client.Config, error) {
 	running = slices.DeleteFunc(running, func(e registry.Entry) bool { return !servesAll(e, config.Addrs) })
 	switch {
 	case len(running) == 1:
-		config.Addrs, config.Token = running[0].URLs, cmp.Or(config.Token, running[0].Token)
+		config.Addrs, config.Token = distinct(append(config.Addrs, running[0].URLs...)), cmp.Or(config.Token, running[0].Token)
 		return config, nil
 	case config.Addrs != nil:
 		return config, errors.New("there is no token for that address: set BERTH_TOKEN")
@@ -106,7 +106,7 @@ func advise(err error, command *cobra.Command) error {
 		advice = fmt.Sprintf("Check BERTH_ADDR, and BERTH_CA for https. While any replica runs, `%s` says what it lacks.", Typed("status"))
 	case client.HasStatus(err, http.StatusUnauthorized):
 		advice = "Set BERTH_TOKEN to one of this cluster's tokens. With a dev cluster, unset it."
-	case client.HasStatus(err, http.StatusNotFound):
+	case client.HasStatus(err, http.StatusNotFound) && !strings.Contains(err.Error(), "`"): // or it has advice of its own
 		noun := "job"
 		if command.Parent().HasParent() {
 			noun = command.Parent().Name()

@@ -56,6 +56,9 @@ func (v statusView) show() {
 	fields := v.out.Table()
 	fields.Field("Mesos", v.mesos())
 	fields.Field("etcd", v.etcd())
+	if b := v.Brake; b != nil {
+		fields.Field("Brake", screen.Bad.On(b.Cause+labelled(" by ", b.Actor)+labelled(" since ", moment(b.Since))+labelled(": ", b.Reason)))
+	}
 	fields.Field("Racks", tallyMachines(v.Racks))
 	fields.Field("Agents", tallyMachines(v.Agents))
 	fields.Field("In use", fmt.Sprintf("%s cpus, %s mem", cpuUse(v.Used, v.Total), memUse(v.Used, v.Total)))

@@ -24,10 +24,21 @@ type jobWatch struct {
 	mostHealthy  int
 	progressedAt time.Time
 	steadySince  time.Time
+	failed       int // tasks, at that time
 }
 
-// watchJob returns a watcher for a job's run, or for a service's deploy and count.
-func (s *session) watchJob(result *v1.JobResult) watcher {
+// A jobGoal judges the job as it was last seen.
+type jobGoal func(context.Context, *jobWatch) (screen.Step, bool, error)
+
+// working is the goal of a service with its version and count, or of a run that has finished.
+func working(ctx context.Context, w *jobWatch) (screen.Step, bool, error) {
+	if w.first.Kind == job.Service {
+		return w.service(ctx)
+	}
+	return w.run(ctx)
+}
+
+func (s *session) watchJob(result *v1.JobResult, goal jobGoal) watcher {
 	w := &jobWatch{session: s, result: result, first: result.Job, progressedAt: time.Now()}
 	return func(ctx context.Context) (screen.Step, bool, error) {
 		latest, err := s.api.JobBrief(ctx, result.Name)
@@ -36,22 +47,18 @@ func (s *session) watchJob(result *v1.JobResult) watcher {
 		}
 		result.Job = latest
 		result.Spec = w.first.Spec
-		switch {
-		case w.first.State == v1.JobStopped && result.StartedRun == 0:
-			return w.stopping()
-		case latest.Kind == job.Service:
-			return w.service(ctx)
-		}
-		return w.run(ctx)
+		return goal(ctx, w)
 	}
 }
 
-func (w *jobWatch) stopping() (screen.Step, bool, error) {
+// stopped is the goal of a job without tasks.
+func stopped(_ context.Context, w *jobWatch) (screen.Step, bool, error) {
 	j := w.result.Job
-	if left := liveTasks(j.Counts); left > 0 && j.State == v1.JobStopped {
-		return screen.Step{Summary: fmt.Sprintf("%s: %s left", j.Name, Count(left, "task"))}, false, nil
-	} else if j.State != v1.JobStopped {
+	if j.State != v1.JobStopped {
 		return screen.Step{}, false, fmt.Errorf("%s has been started again", j.Name)
+	}
+	if left := liveTasks(j.Counts); left > 0 {
+		return screen.Step{Summary: fmt.Sprintf("%s: %s left", j.Name, Count(left, "task")), Details: obstacles(j)}, false, nil
 	}
 	return screen.Step{Summary: j.Name + " is stopped, and has no task left"}, true, nil
 }
@@ -60,6 +67,9 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 	j := w.result.Job
 	step := screen.Step{Done: j.Counts.Healthy, Total: j.Instances, Details: obstacles(j)}
 	step.Summary = fmt.Sprintf("%s: %d/%d healthy", j.Name, j.Counts.Healthy, j.Instances)
+	if j.State == v1.JobStopped {
+		return step, false, fmt.Errorf("%s is stopped; `%s` starts it", j.Name, Typed("job start "+j.Name))
+	}
 	if err := w.setback(); err != nil {
 		return step, false, fmt.Errorf("%w%s", err, w.lastFailure(ctx, j))
 	}
@@ -73,18 +83,14 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 		return step, true, nil
 	}
 	if limit := w.deadline(); time.Since(w.progressedAt) > limit {
-		return step, false, fmt.Errorf("no further instance became healthy in %v; Berth keeps trying%s", limit, describe([]screen.Step{step}))
+		return step, false, fmt.Errorf("no further instance became healthy in %v; Berth keeps trying%s%s", limit, describe([]screen.Step{step}), w.lastFailure(ctx, j))
 	}
 	return step, false, nil
 }
 
 // setback returns what has put the wanted version out of reach.
 func (w *jobWatch) setback() error {
-	j, before := w.result.Job, w.first.Deploy
-	if j.State == v1.JobStopped {
-		return fmt.Errorf("%s has been stopped", j.Name)
-	}
-	d := j.Deploy
+	j, before, d := w.result.Job, w.first.Deploy, w.result.Deploy
 	if d == nil {
 		return nil
 	}
@@ -109,8 +115,8 @@ func (w *jobWatch) steady() bool {
 		w.steadySince = time.Time{}
 		return false
 	}
-	if w.steadySince.IsZero() {
-		w.steadySince = time.Now()
+	if w.steadySince.IsZero() || w.failed != j.Counts.Failed {
+		w.steadySince, w.failed = time.Now(), j.Counts.Failed
 	}
 	return j.Deploy != nil || time.Since(w.steadySince) >= min(settleTime, time.Duration(*w.first.Spec.Deploy.MinHealthy))
 }

@@ -1,7 +1,6 @@
 package devcluster
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -197,18 +196,22 @@ func (r *Replica) ready(ctx context.Context) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-// lastWords returns the log's last line.
+// lastWords returns the error that the replica ended with, or else the log's last line.
 func (r *Replica) lastWords() string {
-	const longestLine = 2000
+	const longest = 2000
 	file, err := os.Open(r.LogPath)
 	if err != nil {
 		return err.Error()
 	}
 	defer file.Close()
-	_, _ = file.Seek(-longestLine, io.SeekEnd) // fails on a shorter log, which is then read whole
+	_, _ = file.Seek(-longest, io.SeekEnd) // fails on a shorter log, which is then read whole
 	tail, _ := io.ReadAll(file)
-	tail = bytes.TrimSpace(tail)
-	return string(tail[bytes.LastIndexByte(tail, '\n')+1:])
+	text := "\n" + strings.TrimSpace(string(tail))
+	const errorStart = "\nberth: "
+	if i := strings.LastIndex(text, errorStart); i >= 0 {
+		return text[i+len(errorStart):]
+	}
+	return text[strings.LastIndexByte(text, '\n')+1:]
 }
 
 func pause(ctx context.Context) error {

@@ -35,9 +35,27 @@ func Load(flags *pflag.FlagSet, environ []string) error {
 		}
 	}
 	if path := flags.Lookup(configFlag).Value.String(); path != "" {
-		return l.readFile(path)
+		if err := l.readFile(path); err != nil {
+			return err
+		}
 	}
+	flags.VisitAll(tidyList)
 	return nil
+}
+
+// tidyList drops the spaces and empty items that come with lists such as "a, b,".
+func tidyList(flag *pflag.Flag) {
+	list, ok := flag.Value.(pflag.SliceValue)
+	if !ok {
+		return
+	}
+	var items []string
+	for _, item := range list.GetSlice() {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	_ = list.Replace(items) // any strings will do
 }
 
 func flagName(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }

@@ -104,7 +104,7 @@ func (e *EtcdSettings) Config() (etcd.Config, error) {
 		return config, errors.New("--etcd is missing: give the members' client URLs, such as http://127.0.0.1:2379")
 	}
 	for _, member := range e.URLs {
-		member = strings.TrimRight(strings.TrimSpace(member), "/")
+		member = strings.TrimRight(member, "/")
 		if !isEtcdURL(member) {
 			return config, errors.New("--etcd takes URLs such as https://etcd-1:2379, separated by commas and without credentials")
 		}
