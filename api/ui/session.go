@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -82,10 +84,7 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	if !d.admitOwn(w, r) {
 		return
 	}
-	next := r.PostFormValue("next")
-	if !strings.HasPrefix(next, root) || strings.HasPrefix(next, root+"sign") || strings.ContainsRune(next, '\\') {
-		next = root
-	}
+	next := ownPage(r.PostFormValue("next"))
 	secret, problem := strings.TrimSpace(r.PostFormValue("token")), "This cluster does not know that token."
 	if ticket := r.PostFormValue("ticket"); ticket != "" {
 		secret, _, _ = d.Tokens.Unseal(ticket, linkPurpose)
@@ -98,6 +97,15 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	d.endSessions(w, r)
 	setCookie(w, r, d.cookieName(), auth.Seal(secret, sessionPurpose, time.Now().Add(sessionLife)), int(sessionLife.Seconds()))
 	http.Redirect(w, r, next, http.StatusSeeOther)
+}
+
+// ownPage returns an address if it is a page of the dashboard, and otherwise the overview's.
+func ownPage(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil || !strings.HasPrefix(address, root) || !strings.HasPrefix(path.Clean(parsed.Path), root) || strings.HasPrefix(address, root+"sign") {
+		return root
+	}
+	return parsed.RequestURI()
 }
 
 // cookieName differs between clusters, so that two on one host do not sign each other out.

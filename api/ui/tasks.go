@@ -4,8 +4,10 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // previewTasks is how many tasks the page of a job or agent lists.
@@ -31,6 +33,9 @@ func taskList(r *request) (page, error) {
 	q := v1.TaskQuery{Page: r.paging(), Job: r.param("job"), Run: run, Step: r.param("step"), Host: r.param("host"), Rack: r.param("rack")}
 	if q.Live = r.param("state") == "live"; !q.Live {
 		q.State = v1.TaskState(r.param("state"))
+	}
+	if _, known := state.ParseTaskState(string(q.State)); !known && q.State != "" {
+		return page{}, v1.Problemf(http.StatusBadRequest, "state: %q is not one of %s", q.State, strings.Join(state.TaskStateNames(), ", "))
 	}
 	list, err := r.view.Tasks(q)
 	return page{Template: "tasks", Title: "Tasks", Section: "tasks", Data: listing[v1.TaskQuery, v1.Task]{q, list.Items, r.pager(list.Next)}}, err
