@@ -48,7 +48,8 @@ func updateKeepsThePlace(b browser, f *fixture) {
 	b.signIn(serve(b.t, f)+"/ui/events", reader)
 	run(b, chromedp.EmulateViewport(1000, 400))
 	defer run(b, chromedp.ResetViewport())
-	b.keys("main", "/half typed")
+	b.keys("main", "/")
+	run(b, chromedp.KeyEvent("\bhalf typed")) // a simulated key is typed even when the page has taken it
 	b.assert("scrollTo(0, 20), scrollY === 20")
 	f.change(&state.Event{Seq: 1000, Type: "job.scale", Message: "something new"})
 	b.sees("tbody tr", "something new")

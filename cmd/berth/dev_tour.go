@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-scheduler/berth/api/ui"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/cli"
 	"github.com/berth-scheduler/berth/internal/cli/screen"
@@ -60,6 +61,7 @@ func (t *tour) announce() {
 		cli.Count(t.config.Replicas, "replica"), cli.Count(agents.Agents, noun), cli.Count(min(agents.Racks, agents.Agents), "rack"))
 	out.Linef("")
 	// These lines are not a table, which would wrap what must be copied whole.
+	out.Linef("Dashboard  %s", ui.SignInLink(t.cluster.Replicas[0].URL, t.cluster.Token))
 	out.Linef("API        %s", strings.Join(t.cluster.URLs(), ","))
 	out.Linef("Files      %s (the token, logs and sandboxes)", t.cluster.Dir)
 }

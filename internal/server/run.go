@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/ui"
 	"github.com/berth-scheduler/berth/pkg/replica"
 )
 
@@ -57,10 +58,13 @@ func Run(ctx context.Context, s *Settings, version string) error {
 func (p *plan) routes(r *replica.Replica, s *Settings) http.Handler {
 	routes := http.NewServeMux()
 	routes.Handle(replica.PeerPath, r.PeerHandler())
-	routes.Handle("/", api.New(r, api.Options{
+	options := api.Options{
 		Tokens: p.tokens, Policy: s.Policy, HostSuffix: s.HostSuffix, Version: p.replica.Version,
 		Logs: r.Mesos(), Logger: p.replica.Log.Named("api"), Metrics: r.Metrics(),
-	}))
+	}
+	handler := api.New(r, options)
+	routes.Handle("/", handler)
+	ui.Mount(routes, r, handler, options)
 	return routes
 }
 
