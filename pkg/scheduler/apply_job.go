@@ -76,7 +76,7 @@ func (c *Core) scale(cmd *Command, old *state.Job, count int32) (state.Outcome, 
 	case count < 0 || count > job.MaxInstances:
 		return outcome, refuse(BadInput, "instances: %d is not between 0 and %d", count, job.MaxInstances)
 	case inputs > 0:
-		return outcome, refuse(Conflict, "%s has one instance for each of its %d inputs: change the inputs in its file", old.Key.Name, inputs)
+		return outcome, refuse(Conflict, "%s has one instance for each input, and %s: change the inputs in its file", old.Key.Name, counted(inputs, "input", "inputs"))
 	}
 	j := c.revise(old)
 	j.Instances = count
@@ -87,7 +87,7 @@ func (c *Core) scale(cmd *Command, old *state.Job, count int32) (state.Outcome, 
 	}
 	c.followJob(j)
 	c.put(j)
-	c.logCommand(cmd, state.Event{Type: "job.scale", Job: j.Key.Name, Message: fmt.Sprintf("from %d to %d instances", old.Instances, count)})
+	c.logCommand(cmd, state.Event{Type: "job.scale", Job: j.Key.Name, Message: fmt.Sprintf("from %d to %s", old.Instances, counted(count, "instance", "instances"))})
 	outcome.Changed = true
 	return outcome, nil
 }
@@ -107,7 +107,7 @@ func (c *Core) rebalance(cmd *Command, j *state.Job) (state.Outcome, *Refusal) {
 	}
 	if len(moves) > 0 {
 		c.stir(j.Key)
-		c.logCommand(cmd, state.Event{Type: "job.rebalance", Job: j.Key.Name, Message: fmt.Sprintf("%d tasks move", len(moves))})
+		c.logCommand(cmd, state.Event{Type: "job.rebalance", Job: j.Key.Name, Message: counted(len(moves), "task moves", "tasks move")})
 	}
 	return state.Outcome{Changed: len(moves) > 0, Version: j.Version}, nil
 }

@@ -41,7 +41,7 @@ func (c *Core) judgeDeploy(j *state.Job, r *roster) bool {
 			d.State = state.Deployed
 		}
 		d.Proven = int32(done)
-		c.logJob(j, "deploy."+string(d.State), fmt.Sprintf("all %d instances run version %d", done, j.Version))
+		c.logJob(j, "deploy."+string(d.State), fmt.Sprintf("%s version %d", counted(done, "instance runs", "instances run"), j.Version))
 	case int32(done) > d.Proven:
 		d.Proven, d.Deadline = int32(done), c.now.After(r.version.Spec.Deploy.Deadline)
 		c.put(&next)

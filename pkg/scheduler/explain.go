@@ -50,7 +50,7 @@ func (c *Core) explain(j *state.Job) []placement.Waiting {
 	counts := c.liveCounts(j)
 	reasons := c.explainPending(j, int(counts.Pending))
 	if j.Kind == job.Service && !j.Stopped && !j.Deleted {
-		reasons = append(reasons, c.explainMoves(t, j, len(reasons) > 0)...)
+		reasons = append(reasons, c.explainMoves(t, j, slices.ContainsFunc(reasons, lasting))...)
 	}
 	if counts.Unreachable > 0 || counts.Killing > 0 && j.Kind != job.Service {
 		reasons = append(reasons, c.explainUnreachable(t)...)
@@ -63,6 +63,19 @@ func (c *Core) explain(j *state.Job) []placement.Waiting {
 	return reasons
 }
 
+// lasting reports whether a reason to wait is one that the next offer or the passing of time does not end.
+func lasting(why placement.Waiting) bool {
+	return why.Reason != placement.NoOffers && why.Reason != placement.Backoff
+}
+
+// counted puts a number before the words that agree with it.
+func counted[N int | int32](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(n, " ", many)
+}
+
 func (c *Core) until(at state.Time) time.Duration { return max(at.Since(c.now), 0).Round(time.Second) }
 
 func (c *Core) explainPending(j *state.Job, pending int) []placement.Waiting {
@@ -72,7 +85,7 @@ func (c *Core) explainPending(j *state.Job, pending int) []placement.Waiting {
 	case c.paused():
 		return []placement.Waiting{c.explainBrake(pending)}
 	case c.stream == 0:
-		return []placement.Waiting{waiting(placement.NoOffers, pending, "%d tasks wait for Mesos: %s", pending, c.disconnected)}
+		return []placement.Waiting{waiting(placement.NoOffers, pending, "%s for Mesos: %s", counted(pending, "task waits", "tasks wait"), c.disconnected)}
 	}
 	return c.placer.Explain(j.Key, c.now)
 }
@@ -83,7 +96,7 @@ func (c *Core) explainBrake(tasks int) placement.Waiting {
 	if brake.Cause == state.ManualPause {
 		why = "Berth was paused by " + brake.Actor
 	}
-	return waiting(placement.Paused, tasks, "%d tasks are held because %s; `berth resume` lets them go on", tasks, why)
+	return waiting(placement.Paused, tasks, "%s held until `berth resume`, because %s", counted(tasks, "task is", "tasks are"), why)
 }
 
 // explainMoves says why tasks that should move have not left yet.
@@ -100,11 +113,11 @@ func (c *Core) explainMoves(t *tracked, j *state.Job, stuck bool) []placement.Wa
 	case c.paused():
 		return []placement.Waiting{c.explainBrake(leaving)}
 	case c.stream == 0 || !inquiry.asked || len(inquiry.unanswered) > 0:
-		return []placement.Waiting{waiting(placement.Budget, leaving, "%d tasks move once Mesos has confirmed which of the job's %d tasks still run", leaving, r.live)}
+		return []placement.Waiting{waiting(placement.Budget, leaving, "%s once Mesos has confirmed which of the job's tasks still run", counted(leaving, "task moves", "tasks move"))}
 	}
 	count := int(j.Instances)
-	budget := waiting(placement.Budget, leaving, "%d tasks wait to move: %d of %d instances count as healthy and %d must (max_unavailable %d), and %d of at most %d tasks exist (max_surge %d)",
-		leaving, r.proven, count, r.floor, count-r.floor, r.live, r.ceiling, r.ceiling-count)
+	budget := waiting(placement.Budget, leaving, "%s to move: the job has %d of %d healthy and must keep %d (max_unavailable %d), and has %s of at most %d (max_surge %d)",
+		counted(leaving, "task waits", "tasks wait"), r.proven, count, r.floor, count-r.floor, counted(r.live, "task", "tasks"), r.ceiling, r.ceiling-count)
 	if stuck && r.floor == count && r.proven == count {
 		budget.Detail += "; no first step is possible while the replacement has no place: add room, or set budget.max_unavailable to 1"
 	}
@@ -149,11 +162,12 @@ func (c *Core) explainUnreachable(t *tracked) []placement.Waiting {
 	case c.state.Control().Brake != nil:
 		return []placement.Waiting{c.explainBrake(count)}
 	}
-	next := fmt.Sprintf("they are not replaced until it returns, or `berth agent gone %s` confirms its death", first.Host)
+	next := fmt.Sprintf("nothing is replaced until it returns, or `berth agent gone %s` confirms its death", first.Host)
 	if at := c.dueAt(t, first); at != state.Never && first.State == state.Unreachable {
-		next = "the first is replaced in " + c.until(at).String()
+		next = "a replacement is due in " + c.until(at).String()
 	}
-	return []placement.Waiting{waiting(placement.Unreachable, count, "%d tasks are on agents that cannot be reached, such as %s; %s", count, first.Host, next)}
+	return []placement.Waiting{waiting(placement.Unreachable, count, "%s %s; %s",
+		counted(count, "task is on an agent that cannot be reached,", "tasks are on agents that cannot be reached, such as"), first.Host, next)}
 }
 
 func (c *Core) cutOff(task *state.Task) bool {
@@ -188,11 +202,12 @@ func (c *Core) whyStaying(key state.JobKey, tasks []*state.Task) (placement.Wait
 	case c.track(key) == nil:
 		return waiting(placement.Damaged, 0, "%s", c.describeDamage(key)), true
 	case task.Batch() && (task.State == state.Unreachable || task.State == state.Killing):
-		return waiting(placement.Unreachable, 0, "%d batch tasks may still run on a lost agent: `berth agent gone %s` confirms its death", len(tasks), task.Host), true
+		return waiting(placement.Unreachable, 0, "%s may still run on a lost agent: `berth agent gone %s` confirms its death", counted(len(tasks), "batch task", "batch tasks"), task.Host), true
 	case task.Batch():
-		return waiting(placement.Finishing, 0, "%d batch tasks are left to finish; one has run for %s", len(tasks), c.now.Since(task.LaunchedAt).Round(time.Second)), true
+		return waiting(placement.Finishing, 0, "%s has run for %s",
+			counted(len(tasks), "batch task is left to finish, and", "batch tasks are left to finish; one"), c.now.Since(task.LaunchedAt).Round(time.Second)), true
 	case intent != nil && intent.Failed():
-		return waiting(placement.Budget, 0, "%d tasks stay, because the deadline passed; decommission again to go on", len(tasks)), true
+		return waiting(placement.Budget, 0, "%s, because the deadline passed; decommission again to go on", counted(len(tasks), "task stays", "tasks stay")), true
 	}
 	if reasons := c.explain(c.state.JobByKey(key)); len(reasons) > 0 {
 		return reasons[0], true

@@ -98,9 +98,9 @@ func (c *Core) tendDrain(intent *state.Intent) {
 		next.Expired = true
 		outcome := "the drain has failed"
 		if intent.KillAtDeadline {
-			outcome = "they are killed"
+			outcome = "what is left is killed"
 		}
-		c.logTarget(intent.Target, "deadline", fmt.Sprintf("has %d tasks left at its deadline: %s", left, outcome), intent.Actor, intent.Reason)
+		c.logTarget(intent.Target, "deadline", fmt.Sprintf("has %s left at its deadline: %s", counted(left, "task", "tasks"), outcome), intent.Actor, intent.Reason)
 		c.setIntent(&next)
 	}
 }
@@ -112,7 +112,7 @@ func (c *Core) whyKept(target state.Target) string {
 			return fmt.Sprintf("%s is still registered with Mesos: stop its agent first", agent.Host)
 		}
 		if n := c.state.Usage(agent.ID).Tasks; n > 0 {
-			return fmt.Sprintf("%d tasks on %s may still be running: confirm its death with `berth agent gone %s` first", n, agent.Host, agent.Host)
+			return fmt.Sprintf("%s on %s may still be running: confirm its death with `berth agent gone %s` first", counted(n, "task", "tasks"), agent.Host, agent.Host)
 		}
 	}
 	return ""

@@ -142,7 +142,7 @@ func (c *Core) advanceRun(t *tracked, j *state.Job, run *state.Run) {
 	switch {
 	case counts.Live() > 0:
 	case p.left == 0:
-		c.endRun(t, j, run, state.RunFinished, fmt.Sprintf("%d tasks finished", counts.Finished))
+		c.endRun(t, j, run, state.RunFinished, counted(counts.Finished, "task", "tasks")+" finished")
 	default:
 		c.endRun(t, j, run, state.RunFailed, c.describeFailure(run, version, counts))
 	}
@@ -185,7 +185,7 @@ func (c *Core) fillStep(t *tracked, run *state.Run, version *state.Version, p *r
 }
 
 func (c *Core) describeFailure(run *state.Run, version *state.Version, counts state.Counts) string {
-	summary := fmt.Sprintf("%d of %d tasks did not finish", counts.Holders-counts.Finished, counts.Holders)
+	summary := fmt.Sprintf("%d of %s did not finish", counts.Holders-counts.Finished, counted(counts.Holders, "task", "tasks"))
 	for task := range c.state.RunTasks(run.Job, run.Number) {
 		if !task.Released && task.State != state.Finished {
 			if step := version.Stages[task.ID.Step].Name; step != "" {

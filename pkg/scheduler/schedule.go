@@ -42,8 +42,8 @@ func (c *Core) fireSchedule(j *state.Job) *state.Job {
 		return j
 	}
 	if missed > 0 {
-		c.logJob(j, "schedule.missed", fmt.Sprintf("%d scheduled times from %s passed while Berth could not start them, and are not caught up",
-			missed, firstMissed.Std().Format(time.RFC3339)))
+		c.logJob(j, "schedule.missed", fmt.Sprintf("%s %s passed while Berth could not start runs, with no catch-up",
+			counted(missed, "scheduled time at", "scheduled times from"), firstMissed.Std().Format(time.RFC3339)))
 	}
 	c.put(&next)
 	c.journal.seal()

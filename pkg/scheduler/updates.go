@@ -55,8 +55,7 @@ func (c *Core) updatePlaced(t *tracked, task *state.Task, u *Update) {
 			return
 		}
 	default:
-		// A launch that Mesos refuses says nothing of a task that runs under the same ID.
-		if refusal := u.Phase == Invalid || u.Phase == Dropped; !refusal || !task.Begun || u.UUID != nil {
+		if conclusive(task, u) {
 			c.end(t, task, &next, endingOf(task, u))
 		}
 		return
@@ -64,6 +63,21 @@ func (c *Core) updatePlaced(t *tracked, task *state.Task, u *Update) {
 	if next.State != task.State || next.Health != task.Health || next.Begun != task.Begun {
 		c.setTask(t, task, &next)
 	}
+}
+
+// conclusive reports whether an update with a final phase is enough to end a task.
+func conclusive(task *state.Task, u *Update) bool {
+	switch {
+	case u.UUID != nil:
+		return true
+	case u.Phase == Invalid || u.Phase == Dropped:
+		// A launch that Mesos refuses says nothing of a task that runs under the same ID.
+		return !task.Begun
+	case u.Phase == Failed:
+		// The master repeats a failure without its reason, which decides whether a retry is used. The agent's own update follows.
+		return !task.Batch()
+	}
+	return true
 }
 
 // advance applies news that a task is alive. Mesos can repeat earlier states; they change nothing.

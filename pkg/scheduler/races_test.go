@@ -1,0 +1,31 @@
+package scheduler_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+func TestAFailureThatTheMasterRepeatsWithoutItsReasonUsesNoRetry(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: work, kind: batch, retries: 0")
+	task := w.tasks("work")[0]
+	w.emit(&scheduler.Update{Task: task.ID.String(), Agent: task.Agent, Phase: scheduler.Failed, Because: scheduler.Reconciliation})
+	w.exit(task, scheduler.Failed, scheduler.AgentFault)
+	w.pass(time.Second)
+	w.want("the job", w.progress("work"), state.JobRunning)
+}
+
+func TestAReplacementThatOnlyWaitsForAnOfferIsNotCalledImpossible(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web")
+	w.drop = func(call scheduler.Call) bool { return call == scheduler.Revive{} }
+	w.act(scheduler.Restart, "web")
+	reasons := w.core.Answer(scheduler.Query{Waiting: []string{"web"}}).Waiting["web"]
+	w.want("the first reason", reasons[0].Reason, placement.NoOffers)
+	w.want("the second", reasons[1].Detail,
+		"1 task waits to move: the job has 1 of 1 healthy and must keep 1 (max_unavailable 0), and has 2 tasks of at most 2 (max_surge 1)")
+}
