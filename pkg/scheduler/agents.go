@@ -44,8 +44,12 @@ func (c *Core) setAgent(old, next *state.Agent) {
 	}
 	c.put(next)
 	c.placer.AgentsChanged()
-	if old != nil && old.Maintenance != next.Maintenance || old == nil && next.Maintenance != (state.Window{}) {
+	if c.changesWindow(old, next) {
 		c.machines.windowsDue, c.machines.due = c.now, c.now
+	}
+	if old == nil && c.state.Control().Brake.Is(state.MassLoss) {
+		// It may be a lost host, back under a new ID.
+		c.machines.lossesChanged, c.machines.due = true, c.now
 	}
 	if old != nil && old.Liveness != next.Liveness {
 		c.machines.lossesChanged, c.machines.due = true, c.now
@@ -55,6 +59,14 @@ func (c *Core) setAgent(old, next *state.Agent) {
 			c.reconciler.implicitAt = min(c.reconciler.implicitAt, c.now.Add(firstRepeat))
 		}
 	}
+}
+
+// changesWindow reports whether a host's maintenance window may have changed. That is the window of the agent that stands for the host.
+func (c *Core) changesWindow(old, next *state.Agent) bool {
+	if old != nil && old.Liveness == next.Liveness {
+		return old.Maintenance != next.Maintenance
+	}
+	return next.Maintenance != (state.Window{}) || c.state.Intent(state.Target{Scope: state.MaintenanceScope, Name: next.Host}) != nil
 }
 
 func (c *Core) logLiveness(old, next *state.Agent) {

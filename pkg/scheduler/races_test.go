@@ -29,3 +29,26 @@ func TestAReplacementThatOnlyWaitsForAnOfferIsNotCalledImpossible(t *testing.T) 
 	w.want("the second", reasons[1].Detail,
 		"1 task waits to move: the job has 1 of 1 healthy and must keep 1 (max_unavailable 0), and has 2 tasks of at most 2 (max_surge 1)")
 }
+
+func TestAHostThatReturnsFromMaintenanceUnderANewIDIsUsedAgain(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.agent("a1").Maintenance = state.Window{Start: state.At(w.now), End: state.Never}
+	w.pass(time.Minute)
+	w.cut("a1")
+	w.pass(time.Minute)
+	w.join("a2", "h1", "r1")
+	w.pass(time.Minute)
+	w.want("host", w.hostState("h1"), state.Active)
+}
+
+func TestHostsThatReturnUnderNewIDsReleaseTheBrake(t *testing.T) {
+	w := newWorld(t, "r1", "r2", "r3", "r1", "r2", "r3", "r1", "r2", "r3", "r1")
+	w.cut("a1")
+	w.cut("a2")
+	w.cut("a3")
+	w.pass(time.Minute)
+	w.want("held", w.state.Control().Brake.Is(state.MassLoss), true)
+	w.join("a11", "h1", "r1")
+	w.pass(time.Minute)
+	w.want("brake", w.state.Control().Brake, nil)
+}
