@@ -56,7 +56,7 @@ func (c *Core) setAgent(old, next *state.Agent) {
 		c.askAboutAgent(next.ID)
 		if next.Liveness == state.Alive {
 			// It may bring back tasks that were given up.
-			c.reconciler.implicitAt = min(c.reconciler.implicitAt, c.now.Add(firstRepeat))
+			c.askForAllSoon()
 		}
 	}
 }
@@ -181,6 +181,7 @@ func (e Surveyed) deliver(c *Core) {
 			delete(c.machines.news, id)
 		}
 	}
+	c.noteRecovered(len(e.Recovered))
 	if len(e.Recovered) > 0 {
 		c.machines.surveyAt = min(c.machines.surveyAt, c.now.Add(quickCount))
 	}

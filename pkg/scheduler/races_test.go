@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -51,4 +52,17 @@ func TestHostsThatReturnUnderNewIDsReleaseTheBrake(t *testing.T) {
 	w.join("a11", "h1", "r1")
 	w.pass(time.Minute)
 	w.want("brake", w.state.Control().Brake, nil)
+}
+
+func TestTasksOnAnAgentThatRegistersLateWithANewMasterAreAdopted(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, instances: 0")
+	backup := maps.Clone(w.stored)
+	w.put("name: web, instances: 1")
+	w.stored, w.agent("a1").recovered = backup, true
+	w.lead(scheduler.Term{Restored: true})
+	w.pass(time.Minute)
+	w.agent("a1").recovered = false
+	w.pass(time.Minute)
+	w.want("running", w.counts("web").Running, 1)
 }

@@ -27,6 +27,9 @@ type reconciler struct {
 	// implicitAt is when to ask for all that the master knows, which finds the tasks that the store lacks.
 	implicitAt state.Time
 	repeats    agenda[*repeat]
+	// recovered counts the agents that a new master has not heard from, and returning says that they have become fewer.
+	recovered int
+	returning bool
 }
 
 // repeat is a list of tasks to ask about, if by then they are still in doubt.
@@ -120,6 +123,21 @@ func (c *Core) askAboutAgent(agent string) {
 		}
 	}
 	c.reconciler.repeats.set(&repeat{ids, firstRepeat}, c.now)
+}
+
+func (c *Core) askForAllSoon() {
+	c.reconciler.implicitAt = min(c.reconciler.implicitAt, c.now.Add(firstRepeat))
+}
+
+// noteRecovered asks for all tasks again after agents have registered with a new master, which knew nothing of theirs.
+// That answer is large, so it waits until no more are coming.
+func (c *Core) noteRecovered(count int) {
+	r := &c.reconciler
+	fewer := count < r.recovered
+	if fewer && count == 0 || r.returning && !fewer {
+		c.askForAllSoon()
+	}
+	r.recovered, r.returning = count, fewer && count > 0
 }
 
 func (e Delivered) deliver(c *Core) {
