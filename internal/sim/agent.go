@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 const pingTimeout = 5 * time.Second
@@ -28,6 +29,7 @@ type agent struct {
 	host     *host
 	standing standing
 	inactive bool // the master has seen its connection break
+	draining bool // by Mesos itself
 	offers   []*offer
 	filters  []filter
 	tasks    []*process // until their end is acknowledged
@@ -75,11 +77,42 @@ func (a *agent) relay(do func()) {
 
 func (a *agent) launch(assignment placement.Assignment) {
 	p := &process{Assignment: assignment, world: a.world, id: assignment.Task.ID.String(), agent: a, goods: a.goodsOf(assignment.Takes)}
-	if a.master.processes[p.id] != nil {
+	switch earlier := a.master.processes[p.id]; {
+	case earlier == nil:
+	case !a.ledger.rewound:
 		a.fail("P2", "%s is launched twice", p.id)
+	case !earlier.forgotten && earlier.agent.standing != removed:
+		a.master.mention(&scheduler.Update{Task: p.id, Agent: a.id, Phase: scheduler.Invalid})
+		return
 	}
 	a.tasks, a.master.processes[p.id] = append(a.tasks, p), p
 	a.relay(p.arrive)
+}
+
+// drain is Mesos's own: it kills the agent's tasks, and offers nothing of it for a while.
+func (a *agent) drain(duration time.Duration) {
+	a.draining = true
+	a.rescindOffers()
+	for _, p := range a.tasks {
+		a.relay(func() { p.kill(scheduler.AgentFault) })
+	}
+	a.after(duration, func() {
+		a.draining = false
+		a.master.allocateSoon()
+	})
+}
+
+// planMaintenance gives the host a window, which runs out or is taken off the schedule.
+func (h *host) planMaintenance(duration time.Duration) {
+	w := h.agent.world
+	now := state.At(w.epoch.Add(w.now))
+	h.window = state.Window{Start: now, End: pick(w, now.Add(duration), state.Never)}
+	h.agent.rescindOffers()
+	w.master.mention(scheduler.InverseOffered{ID: "inverse", Agent: h.agent.id, Window: h.window})
+	w.master.allocateSoon()
+	if h.window.End == state.Never {
+		w.after(duration, func() { h.window = state.Window{} })
+	}
 }
 
 // lose cuts the agent off for a while. The fault says how it comes back.

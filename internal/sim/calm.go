@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -43,13 +44,14 @@ func (w *world) beginCalm() {
 // mend does what only an operator can. Drains and freezes stay in one rack.
 func (o *operator) mend(closed string) {
 	stored := o.ledger.state
-	o.confirmDeaths()
-	if stored.Control().Brake.Is(state.ManualPause) {
+	if brake := stored.Control().Brake; brake == nil {
+		o.confirmDeaths()
+	} else if !brake.Is(state.MassLoss) {
 		o.resume()
 	}
 	for intent := range stored.Intents() {
 		for _, h := range o.master.hosts {
-			if h.within(intent.Target) && h.rack != closed {
+			if h.within(intent.Target) && h.rack != closed && intent.Target.Scope != state.MaintenanceScope {
 				o.actOn(intent.Target, scheduler.MachineAction{Verb: scheduler.Activate})
 				break
 			}
@@ -81,7 +83,8 @@ func (w *world) lack() string {
 			return j.Key.Name + " " + lack
 		}
 	}
-	return cmp.Or(w.machineLack(), w.offerLack(l))
+	overview := l.core.Answer(scheduler.Query{Overview: true}).Overview
+	return cmp.Or(w.machineLack(), w.processLack(overview), w.offerLack(overview))
 }
 
 func (w *world) jobLack(j *state.Job, l *leader) string {
@@ -96,7 +99,7 @@ func (w *world) jobLack(j *state.Job, l *leader) string {
 		if p == nil || !p.serving() || !task.Ready() || task.Released || task.Batch() || !wanted {
 			return fmt.Sprintf("has the task %s", describe(task))
 		}
-		if p.Stage.Command != current.Spec.Command || stored.Version(j.Key, task.Version).Generation != current.Generation {
+		if p.Stage.Command != current.Spec.Command && !w.ledger.rewound || stored.Version(j.Key, task.Version).Generation != current.Generation {
 			return fmt.Sprintf("has the outdated task %s", describe(task))
 		}
 		serving++
@@ -127,13 +130,11 @@ func (w *world) machineLack() string {
 		if alive := known != nil && known.Liveness == state.Alive; alive == a.retired || !a.retired && !a.connected() {
 			return fmt.Sprintf("agent %s is away, or stored as %+v", a.id, known)
 		}
-		for _, p := range a.tasks {
-			if !a.retired && (len(p.unacknowledged) > 0 || !w.ledger.tasks[p.id].Ready()) {
-				return fmt.Sprintf("%s is a stray, or has an update that is not acknowledged", p.id)
-			}
-		}
 	}
 	for intent := range stored.Intents() {
+		if intent.Target.Scope == state.MaintenanceScope {
+			return fmt.Sprintf("%s is still closed for maintenance", intent.Target.Name)
+		}
 		if intent.Want == state.Decommission && !intent.Failed() && (intent.EmptiedAt == 0 || !intent.Surveyed) {
 			return fmt.Sprintf("the drain of %s has not finished", intent.Target)
 		}
@@ -141,7 +142,24 @@ func (w *world) machineLack() string {
 	return ""
 }
 
-func (w *world) offerLack(l *leader) string {
+// processLack allows strays only after a restore, and only if the leader lists them.
+func (w *world) processLack(overview *scheduler.Overview) string {
+	for _, h := range w.master.hosts {
+		for _, p := range h.agent.tasks {
+			stored := w.ledger.state.Task(p.Task.ID)
+			listed := w.ledger.rewound && slices.Contains(overview.Strays, scheduler.TaskRef{Task: p.id, Agent: p.agent.id})
+			switch {
+			case len(p.unacknowledged) > 0:
+				return p.id + " has an update that is not acknowledged"
+			case (stored == nil || !stored.Ready()) && !listed:
+				return p.id + " is a stray"
+			}
+		}
+	}
+	return ""
+}
+
+func (w *world) offerLack(overview *scheduler.Overview) string {
 	for _, a := range w.master.agents {
 		if len(a.offers) > 0 {
 			return fmt.Sprintf("offer %s is held", a.offers[0].id)
@@ -150,7 +168,7 @@ func (w *world) offerLack(l *leader) string {
 	if !w.master.suppressed {
 		return "offers are not suppressed"
 	}
-	if overview := l.core.Answer(scheduler.Query{Overview: true}).Overview; overview.Offers > 0 || overview.Unanswered > 0 || len(overview.Strays) > 0 {
+	if overview.Offers > 0 || overview.Unanswered > 0 || len(overview.Strays) > 0 && !w.ledger.rewound {
 		return fmt.Sprintf("the leader reports %+v", overview)
 	}
 	return ""

@@ -14,6 +14,7 @@ import (
 
 // checkCall checks that what a call rests on is stored by the time that it leaves.
 func (g *ledger) checkCall(call scheduler.Call) {
+	g.checkHeld(call)
 	switch call := call.(type) {
 	case scheduler.Connect:
 		if call.FrameworkID != g.state.Control().FrameworkID {
@@ -22,12 +23,12 @@ func (g *ledger) checkCall(call scheduler.Call) {
 	case scheduler.Launch:
 		g.checkLaunch(call)
 	case scheduler.Kill:
-		if task := g.tasks[call.Task]; task.State != state.Killing && !task.State.Ended() {
+		if task := g.tasks[call.Task]; task.State != state.Killing && !task.State.Ended() && !g.rewound {
 			g.fail("P4", "%s is killed while it is stored as %s", call.Task, task.State)
 		}
 	case scheduler.Acknowledge:
 		p := g.master.processes[call.Task]
-		if p.ended && bytes.Equal(p.latest.UUID, call.UUID) && !g.tasks[call.Task].State.Ended() {
+		if p.ended && bytes.Equal(p.latest.UUID, call.UUID) && !g.tasks[call.Task].State.Ended() && !g.rewound {
 			g.fail("P4", "the end of %s is acknowledged before it is stored", call.Task)
 		}
 	}

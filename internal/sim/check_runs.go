@@ -20,6 +20,9 @@ type tick struct {
 // checkStart checks a process that is about to start against those that truly started before it.
 func (g *ledger) checkStart(p *process) {
 	g.coverage["processes started"]++
+	if g.rewound {
+		return
+	}
 	if stored := g.tasks[p.id]; stored.State.Ended() && !g.mayGiveUp(p, stored) {
 		g.fail("P2", "%s starts after it was stored as %s", p.id, stored.State)
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -30,7 +31,7 @@ func (g *ledger) checkTask(old *state.Task, change state.Change) {
 	case !old.Leaving() && task.Leaving() && !task.State.Ended():
 		g.checkDeparture(id, task)
 	}
-	if old != nil && old.Ready() && task.State == state.Killing && (isMove(task.Cause) || task.Cause == state.ByScale) {
+	if old != nil && old.Ready() && task.State == state.Killing && (isMove(task.Cause) || task.Cause == state.ByScale) && !g.master.processes[id].dying {
 		g.checkFloor(task)
 	}
 }
@@ -91,13 +92,13 @@ func (g *ledger) checkEnd(id string, task *state.Task) {
 
 // mayGiveUp reports whether a task may be written off with no word of its end.
 func (g *ledger) mayGiveUp(p *process, task *state.Task) bool {
-	allowed := !task.Batch() || p.Stage.ReplaceAfter != job.Forever || task.Cause == state.ByStop || task.Cause == state.ByOperator
+	allowed := !task.Batch() || p.Stage.ReplaceAfter != job.Forever || task.Cause == state.ByOperator
 	return allowed && p.agent.outages > 0
 }
 
 // checkDeparture checks that something other than a failover calls for a task to be replaced or killed.
 func (g *ledger) checkDeparture(id string, task *state.Task) {
-	g.coverage["departures: "+task.Cause.String()]++
+	g.coverage["departures: "+cmp.Or(task.Cause.String(), "killed by Mesos")]++
 	if !g.calledFor(id, task) {
 		g.fail("P2", "%s leaves, for the cause %q, which nothing calls for", id, task.Cause)
 	}
@@ -120,6 +121,8 @@ func (g *ledger) checkDeparture(id string, task *state.Task) {
 func (g *ledger) calledFor(id string, task *state.Task) bool {
 	j, a, p := g.state.JobByKey(task.ID.Job), g.master.byID[task.Agent], g.master.processes[id]
 	switch task.Cause {
+	case state.NoCause:
+		return p.killedBy == scheduler.AgentFault
 	case state.ByDeploy:
 		return g.state.Stage(task).Command != g.state.Spec(j).Command || g.asked[request{scheduler.Restart, j.Key.Name}]
 	case state.ByDecommission, state.ByDeadline:

@@ -44,8 +44,10 @@ func (s *stream) emit(by *lane, event scheduler.Event) {
 			if s.closed {
 				return
 			}
-			if u, ok := event.(*scheduler.Update); ok && s.leader.master.processes[u.Task] != nil {
-				s.leader.master.processes[u.Task].toldTerm = s.leader.term
+			if u, ok := event.(*scheduler.Update); ok {
+				if p := s.leader.master.processes[u.Task]; p != nil {
+					p.toldTerm = max(p.toldTerm, s.leader.term)
+				}
 			}
 			s.leader.receive(event)
 		})

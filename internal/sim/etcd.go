@@ -50,13 +50,16 @@ func (e *etcd) apply(txn store.Txn, from *leader, groups [][]state.Change) store
 
 // decode returns the state as a standby has it: from following the writes or, at times, from loading every key.
 func (e *etcd) decode() *state.State {
-	if e.chance(0.2) {
+	if e.mirror == nil || e.chance(0.2) {
 		e.mirror, e.watched = state.New(), nil
 		for _, key := range slices.Sorted(maps.Keys(e.data)) {
 			e.watched = append(e.watched, store.Change{Key: key, Value: e.data[key]})
 		}
 	}
 	for _, change := range e.watched {
+		if change.Key == store.RestoredKey {
+			continue
+		}
 		if err := e.mirror.Load(state.Entry(change)); err != nil {
 			e.fail("P1", "%v", err)
 		}

@@ -3,6 +3,8 @@ package sim
 import (
 	"slices"
 	"time"
+
+	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
 type fault uint8
@@ -35,6 +37,8 @@ const (
 	masterRestart
 	taskCrash
 	taskSickens
+	mesosDrains
+	maintenance
 	agentCutOff
 	agentReboots
 	agentReplaced
@@ -73,6 +77,8 @@ var faults = [faultKinds]struct {
 	masterRestart: {name: "master restart"},
 	taskCrash:     {name: "task crash"},
 	taskSickens:   {name: "task sickens"},
+	mesosDrains:   {name: "Mesos drains an agent"},
+	maintenance:   {name: "maintenance window"},
 	agentCutOff:   {name: "agent cut off"},
 	agentReboots:  {name: "agent reboots"},
 	agentReplaced: {name: "agent returns under a new ID"},
@@ -81,17 +87,22 @@ var faults = [faultKinds]struct {
 
 // planFaults enables a different part of the faults in each run, so that the common ones do not hide the rest.
 func (w *world) planFaults() {
+	if w.Mix == Restore {
+		w.planRestore()
+	}
 	var planned []fault
 	share := pick(w, 0.25, 0.5, 0.8)
 	for f := range faultKinds {
-		w.enabled[f] = w.chance(share) && (w.Mix == Storm || f >= agentCutOff) || w.Mix == Storm && f == splitCommit
+		w.enabled[f] = w.chance(share) && (w.Mix != Operations || f >= agentCutOff) || w.Mix != Operations && f == splitCommit
 		if w.enabled[f] && f >= leaderCrash {
 			planned = append(planned, f)
 		}
 	}
-	for range min(len(planned), w.random.IntN(7)) {
+	for range min(2*len(planned), w.random.IntN(9)) {
 		f := pick(w, planned...)
-		w.after(w.upTo(stormLength), func() {
+		// Most strike while a command is being carried out, or shortly before one.
+		near := pick(w, w.operator.busyAt...) + pick(w, w.upTo(50*time.Millisecond), w.upTo(4*time.Second), -w.upTo(8*time.Second))
+		w.after(min(max(pick(w, near, near, w.upTo(stormLength)), 0), stormLength-1), func() {
 			w.note(f)
 			w.strike(f)
 		})
@@ -120,7 +131,11 @@ func (w *world) strike(f fault) {
 	case taskCrash, taskSickens:
 		w.strikeTask(f)
 	case agentCutOff, agentReboots, agentReplaced:
-		pick(w, m.hosts...).agent.lose(f, w.upTo(25*time.Second))
+		w.busyHost().agent.lose(f, w.upTo(25*time.Second))
+	case mesosDrains:
+		w.busyHost().agent.drain(w.upTo(20 * time.Second))
+	case maintenance:
+		w.busyHost().planMaintenance(w.upTo(40 * time.Second))
 	case racksCutOff:
 		spared, outage := pick(w, racks...), w.upTo(25*time.Second)
 		for _, h := range m.hosts {
@@ -148,14 +163,25 @@ func (l *leader) strike(f fault) {
 	}
 }
 
+// busyHost mostly picks a host that runs something.
+func (w *world) busyHost() *host {
+	if running := slices.Collect(w.master.running); len(running) > 0 && w.chance(0.7) {
+		return pick(w, running...).agent.host
+	}
+	return pick(w, w.master.hosts...)
+}
+
 func (w *world) strikeTask(f fault) {
 	running := slices.Collect(w.master.running)
 	if len(running) == 0 {
 		return
 	}
-	if p := pick(w, running...); f == taskCrash {
-		p.crash()
-	} else {
+	switch p := pick(w, running...); {
+	case f == taskSickens:
 		p.sicken(w.upTo(8 * time.Second))
+	case p.Stage.Revocable:
+		p.end(scheduler.Gone, scheduler.Preempted)
+	default:
+		p.crash()
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/replica"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
 	"github.com/berth-scheduler/berth/store"
 )
 
@@ -93,11 +94,12 @@ func (l *leader) start() {
 	l.ledger.checkDecoded(stored)
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], l.random.Uint64())
-	core, err := scheduler.New(scheduler.Config{}, stored, scheduler.Term{Leader: l.String(), Random: rand.NewChaCha8(seed)}, l.wallClock())
+	term := scheduler.Term{Leader: l.String(), Restored: l.etcd.data[store.RestoredKey] != nil, Random: rand.NewChaCha8(seed)}
+	core, err := scheduler.New(scheduler.Config{}, stored, term, l.wallClock())
 	if err != nil {
 		l.fail("P2", "%s cannot start: %v", l, err)
 	}
-	l.core, l.gate, l.link = core, replica.NewGate(l, false), &link{leader: l}
+	l.core, l.gate, l.link = core, replica.NewGate(l, term.Restored), &link{leader: l}
 	l.ctx, l.link.giveUp = context.WithCancel(context.Background())
 	var transactor store.Transactor = l.link
 	if l.tamper.transactor != nil {
@@ -222,7 +224,9 @@ func (l *leader) mayFreeze() {
 
 // commit stores the groups. These are far too small for the committer to split, so it cuts between them itself.
 func (l *leader) commit(encoded [][]store.Change) error {
-	for groups := l.taken.Groups; ; {
+	// The group that clears the mark of a restore has no records.
+	groups := make([][]state.Change, len(encoded))
+	for copy(groups, l.taken.Groups); ; {
 		n := len(groups)
 		if n > 1 && l.happens(splitCommit) {
 			n = 1 + l.random.IntN(n-1)

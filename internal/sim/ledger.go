@@ -16,6 +16,7 @@ type ledger struct {
 	// published is the leader's own copy of the state, unless a commit is only partly stored.
 	published *state.State
 	writer    *leader
+	rewound   bool // a backup has been restored
 
 	// These are never pruned.
 	tasks    map[string]*state.Task
@@ -65,6 +66,10 @@ func (g *ledger) apply(group []state.Change) {
 			before[i] = g.state.Run(record.Job, record.Number)
 		case *state.Intent:
 			before[i] = g.state.Intent(record.Target)
+		case *state.Control:
+			if record.Brake != nil {
+				g.coverage["brakes: "+string(record.Brake.Cause)]++
+			}
 		case *state.Clock:
 			if record.Now < g.state.Clock() {
 				g.fail("P2", "the stored clock goes backwards")
@@ -77,26 +82,34 @@ func (g *ledger) apply(group []state.Change) {
 		}
 	}
 	for i, change := range group {
-		switch old := before[i].(type) {
-		case *state.Task:
-			g.checkTask(old, change)
-		case *state.Job:
-			if !commanded && !change.Delete {
-				g.checkOwnChange(old, change.Record.(*state.Job))
-			}
-		case *state.Run:
-			if !change.Delete {
-				g.checkRun(old, change.Record.(*state.Run))
-			}
-		case *state.Intent:
-			g.checkIntent(old, change, commanded)
+		if !g.rewound {
+			g.checkChange(before[i], change, commanded)
+		} else if old, ok := before[i].(*state.Task); ok {
+			g.checkRewoundTask(old, change)
 		}
+	}
+}
+
+func (g *ledger) checkChange(before state.Record, change state.Change, commanded bool) {
+	switch old := before.(type) {
+	case *state.Task:
+		g.checkTask(old, change)
+	case *state.Job:
+		if !commanded && !change.Delete {
+			g.checkOwnChange(old, change.Record.(*state.Job))
+		}
+	case *state.Run:
+		if !change.Delete {
+			g.checkRun(old, change.Record.(*state.Run))
+		}
+	case *state.Intent:
+		g.checkIntent(old, change, commanded)
 	}
 }
 
 // checkReceipt checks that a command is stored once, together with its effect.
 func (g *ledger) checkReceipt(receipt *state.Receipt) {
-	if g.receipts[receipt.ID] {
+	if g.receipts[receipt.ID] && !g.rewound {
 		g.fail("P1", "%s takes effect twice", receipt.ID)
 	}
 	g.receipts[receipt.ID] = true
@@ -163,10 +176,10 @@ func (g *ledger) checkOwnChange(old, j *state.Job) {
 
 func (g *ledger) checkIntent(old *state.Intent, change state.Change, commanded bool) {
 	intent := change.Record.(*state.Intent)
-	if !commanded && (old == nil || change.Delete || old.Want != intent.Want) {
+	if !commanded && intent.Target.Scope != state.MaintenanceScope && (old == nil || change.Delete || old.Want != intent.Want) {
 		g.fail("P5", "what is wanted of %s changes without a command", intent.Target)
 	}
-	if change.Delete || intent.EmptiedAt == 0 || old.EmptiedAt != 0 {
+	if change.Delete || intent.EmptiedAt == 0 || old != nil && old.EmptiedAt != 0 {
 		return
 	}
 	g.coverage["drains finished"]++

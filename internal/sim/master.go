@@ -32,6 +32,7 @@ type host struct {
 	name, rack string
 	total      goods
 	agent      *agent
+	window     state.Window
 }
 
 func newMaster(w *world) *master {
@@ -147,7 +148,7 @@ func (m *master) handleLosable(call scheduler.Call) {
 		m.allocateSoon()
 	case scheduler.Kill:
 		if p := m.listed(call.Task); p != nil {
-			p.agent.relay(p.kill)
+			p.agent.relay(func() { p.kill(scheduler.Other) })
 		} else {
 			m.reconcileOne(call.TaskRef)
 		}
@@ -215,9 +216,12 @@ func (m *master) survey(call scheduler.Survey) scheduler.Surveyed {
 			list.Agents = append(list.Agents, found)
 		}
 	}
+	if call.WithPorts {
+		list.Ports = m.portsOfTasks()
+	}
 	return list
 }
 
 func (a *agent) describe() state.Agent {
-	return state.Agent{ID: a.id, Host: a.host.name, Rack: a.host.rack}
+	return state.Agent{ID: a.id, Host: a.host.name, Rack: a.host.rack, Deactivated: a.draining, Maintenance: a.host.window}
 }

@@ -54,7 +54,7 @@ func (m *master) allocate() {
 }
 
 func (a *agent) makeOffer() *offer {
-	if a.standing != registered || a.inactive {
+	if a.standing != registered || a.inactive || a.draining {
 		return nil
 	}
 	free := a.host.total.minus(a.used())

@@ -18,13 +18,14 @@ type operator struct {
 	commands   map[string]*scheduler.Command
 	replies    map[string]scheduler.Reply
 	unanswered int
+	busyAt     []time.Duration // when it gives commands
 }
 
 func newOperator(w *world) *operator {
 	o := &operator{world: w, commands: map[string]*scheduler.Command{}, replies: map[string]scheduler.Reply{}}
 	kinds := []job.Kind{job.Service, job.Service}
 	actions := []func(){o.deploy, o.deploy, o.scale, o.drain, o.drain, o.activate}
-	if w.Mix == Storm {
+	if w.Mix != Operations {
 		kinds = []job.Kind{pick(w, job.Service, job.Service, job.Batch), pick(w, job.Service, job.Batch, job.Batch, job.Workflow)}
 		actions = append(actions, o.actOnJob, o.actOnJob, o.actOnJob, o.actOnJob, o.killTask, o.freeze, o.pause, o.confirmDeaths)
 	}
@@ -33,14 +34,21 @@ func newOperator(w *world) *operator {
 	}
 	for i, kind := range kinds {
 		makeSpec := map[job.Kind]func(string) job.Spec{job.Service: w.serviceSpec, job.Batch: w.batchSpec, job.Workflow: w.workflowSpec}[kind]
-		spec := w.normalized(makeSpec(string(kind) + strconv.Itoa(i)))
+		draft := makeSpec(string(kind) + strconv.Itoa(i))
+		if i == 0 && w.Mix == Crowd {
+			enlarge(&draft, 4500)
+		} else if i == 0 && w.chance(0.02) {
+			enlarge(&draft, 36)
+		}
+		spec := w.normalized(draft)
 		o.specs = append(o.specs, spec)
 		w.after(w.upTo(pick(w, time.Second, time.Second, stormLength/2)), func() { o.put(spec) })
 	}
 	// Commands come in bursts, so that one often finds the last half done.
 	at := time.Duration(0)
-	for range 3 + w.random.IntN(9) {
+	for range 3 + w.random.IntN(14) {
 		at = (at + w.upTo(pick(w, 50*time.Millisecond, 2*time.Second, stormLength/2))) % stormLength
+		o.busyAt = append(o.busyAt, at)
 		w.after(at, pick(w, actions...))
 	}
 	return o
@@ -81,7 +89,7 @@ func (o *operator) answered(reply scheduler.Reply) {
 	if first, repeated := o.replies[reply.ID]; !repeated {
 		o.replies[reply.ID] = reply
 		o.unanswered--
-	} else if !reflect.DeepEqual(first, reply) {
+	} else if !reflect.DeepEqual(first, reply) && !o.ledger.rewound {
 		o.fail("P1", "%s is answered %+v, and then %+v", reply.ID, first, reply)
 	}
 	if o.happens(commandRepeated) {
@@ -121,7 +129,14 @@ func (o *operator) revise(original *job.Spec, behaviour string) {
 }
 
 func (o *operator) act(name string, verb scheduler.JobVerb) {
-	o.give(scheduler.Command{Job: &scheduler.JobAction{Name: name, Verb: verb, Instances: o.random.Int32N(maxInstances + 1)}})
+	o.give(scheduler.Command{Job: &scheduler.JobAction{Name: name, Verb: verb, Instances: o.random.Int32N(o.limit(name) + 1)}})
+}
+
+func (o *operator) limit(name string) int32 {
+	if count := o.original(name).Instances; count != nil && *count > maxInstances {
+		return int32(*count) * 5 / 4
+	}
+	return maxInstances
 }
 
 func (o *operator) scale() { o.act(pick(o.world, o.specs...).Name, scheduler.Scale) }
@@ -160,12 +175,8 @@ func (o *operator) killTask() {
 	}
 }
 
-// target prefers a host that runs something.
 func (o *operator) target() state.Target {
-	h := pick(o.world, o.master.hosts...)
-	if running := slices.Collect(o.master.running); len(running) > 0 && o.chance(0.7) {
-		h = pick(o.world, running...).agent.host
-	}
+	h := o.busyHost()
 	return pick(o.world, state.Target{Scope: state.HostScope, Name: h.name}, state.Target{Scope: state.RackScope, Name: h.rack})
 }
 
@@ -188,7 +199,8 @@ func (o *operator) drain() {
 func (o *operator) freeze() { o.actOn(o.target(), scheduler.MachineAction{Verb: scheduler.Freeze}) }
 
 func (o *operator) activate() {
-	if intents := slices.Collect(o.ledger.state.Intents()); len(intents) > 0 {
+	intents := slices.DeleteFunc(slices.Collect(o.ledger.state.Intents()), func(i *state.Intent) bool { return i.Target.Scope == state.MaintenanceScope })
+	if len(intents) > 0 {
 		o.actOn(pick(o.world, intents...).Target, scheduler.MachineAction{Verb: scheduler.Activate})
 	}
 }

@@ -37,6 +37,7 @@ type process struct {
 
 	arrived, started, dying, ended bool
 	healthy, everServed, everSick  bool
+	killedBy                       scheduler.Because
 	forgotten                      bool // by the master
 
 	unacknowledged    []*scheduler.Update
@@ -113,16 +114,16 @@ func (p *process) sicken(duration time.Duration) {
 
 func (p *process) crash() { p.end(scheduler.Failed, scheduler.Other) }
 
-func (p *process) kill() {
+func (p *process) kill(because scheduler.Because) {
 	switch {
 	case p.ended || p.dying:
 	case !p.started:
-		p.end(scheduler.Killed, scheduler.Other)
+		p.end(scheduler.Killed, because)
 	default:
 		p.coverage["processes killed"]++
-		p.dying = true
+		p.dying, p.killedBy = true, because
 		p.report(scheduler.Update{Phase: scheduler.Killing})
-		p.after(p.upTo(pick(p.world, 5*time.Millisecond, 3*time.Second)), func() { p.end(scheduler.Killed, scheduler.Other) })
+		p.after(p.upTo(pick(p.world, 5*time.Millisecond, 3*time.Second)), func() { p.end(scheduler.Killed, because) })
 	}
 }
 

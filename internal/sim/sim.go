@@ -26,7 +26,7 @@ import (
 const (
 	stormLength = 45 * time.Second
 	// maxHappenings ends a run that keeps busy without getting anywhere.
-	maxHappenings = 500_000
+	maxHappenings = 5_000_000
 )
 
 // Mix chooses a run's workload and faults.
@@ -38,6 +38,10 @@ const (
 	Storm Mix = iota
 	// Operations has services that are drained, deployed and scaled, and no fault but the loss of agents.
 	Operations
+	// Crowd is a storm with one job so large that the core must pace its work.
+	Crowd
+	// Restore is a storm in which the store goes back to a backup. From then on, the checks that rest on history are off.
+	Restore
 )
 
 // Options are the settings of a run.

@@ -30,6 +30,17 @@ func TestOperationsKeepBudgetsAndClosedHostsAndConverge(t *testing.T) {
 		"departures: decommission", "departures: cancelled", "departures: scale", "departures: unreachable")
 }
 
+func TestARestoredStoreWaitsAdoptsAndConverges(t *testing.T) {
+	requireCovered(t, runSeeds(t, Restore, 40), "restores", "adoptions")
+}
+
+func TestCrowdsBreakNoPromiseWhileTheCorePacesItsWork(t *testing.T) {
+	if *seeds == "" {
+		t.Skip("a seed takes seconds: name some with -seeds")
+	}
+	runSeeds(t, Crowd, 0)
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(5) {
 		var first, second strings.Builder

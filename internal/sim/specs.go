@@ -21,7 +21,7 @@ func (w *world) serviceSpec(name string) job.Spec {
 	spec.Ports = make(job.Ports, w.random.IntN(2))
 	spec.Unreachable = &job.Unreachable{ReplaceAfter: seconds(pick(w, 0, 3, 10, 60))}
 	spec.DrainDelay = seconds(pick(w, 0, 1, 3))
-	spec.Deploy = &job.Deploy{MinHealthy: seconds(pick(w, 0, 2, 3)), Deadline: *seconds(pick(w, 10, 30)), OnFailure: pick(w, job.Rollback, job.Rollback, job.Pause)}
+	spec.Deploy = &job.Deploy{MinHealthy: seconds(pick(w, 0, 2, 3)), Deadline: *seconds(pick(w, 20, 40)), OnFailure: pick(w, job.Rollback, job.Rollback, job.Pause)}
 	if w.chance(0.6) {
 		spec.Health = &job.Health{Command: "true", Interval: *seconds(1), Timeout: *seconds(1), Failures: pick(w, 1, 3)}
 	}
@@ -86,6 +86,16 @@ func (w *world) workflowSpec(name string) job.Spec {
 		spec.Steps = append(spec.Steps, step)
 	}
 	return spec
+}
+
+// enlarge gives a job enough small instances for the core to make its tasks bit by bit.
+func enlarge(spec *job.Spec, instances int) {
+	spec.Instances, spec.Ports, spec.Executor, spec.Schedule, spec.Overlap, spec.CatchUp = &instances, nil, nil, "", "", nil
+	spec.Resources, spec.Placement.Agents = job.Resources{CPUs: job.Count(max(2000/instances, 1)), Mem: job.Size(resource.Unit / 2)}, job.Greedy
+	spec.Placement.Racks, spec.Revocable = nil, nil
+	if spec.Kind == job.Service {
+		spec.Budget = &job.Budget{MaxUnavailable: &job.Share{Value: 25, Percent: true}, MaxSurge: &job.Share{Value: 25, Percent: true}}
+	}
 }
 
 func (w *world) normalized(spec job.Spec) *job.Spec {

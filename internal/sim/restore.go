@@ -1,0 +1,65 @@
+package sim
+
+import (
+	"maps"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+	"github.com/berth-scheduler/berth/store"
+)
+
+// planRestore takes a backup in the storm, and later stops every leader and puts the backup in place of the store.
+func (w *world) planRestore() {
+	w.after(time.Second+w.upTo(stormLength/2), func() {
+		data, records := maps.Clone(w.etcd.data), w.ledger.state.Snapshot()
+		w.after(w.upTo(stormLength-w.now), func() {
+			w.log("fault", "a backup is restored")
+			w.coverage["restores"]++
+			for _, l := range w.leaders {
+				l.stopped = true
+			}
+			w.master.disconnect(w.master.stream)
+			data[store.RestoredKey] = []byte("from a backup")
+			w.etcd.data, w.etcd.mirror = data, nil
+			w.ledger.state, w.ledger.published, w.ledger.rewound = records, nil, true
+			w.takeOver()
+		})
+	})
+}
+
+// checkRewoundTask stands in for the checks of a task that rest on history, which a restore has made void.
+func (g *ledger) checkRewoundTask(old *state.Task, change state.Change) {
+	task := change.Record.(*state.Task)
+	if change.Delete {
+		return
+	}
+	g.tasks[task.ID.String()] = task
+	g.checkSlot(task.ID.Slot)
+	if task.Begun && (old == nil || old.State == state.Pending) {
+		g.coverage["adoptions"]++
+	} else if old == nil || old.State == state.Pending {
+		g.checkWaiting(old, task)
+	}
+}
+
+// portsOfTasks is the part of a survey from which adopted tasks get their ports.
+func (m *master) portsOfTasks() map[string][]uint16 {
+	ports := map[string][]uint16{}
+	for p := range m.running {
+		if p.agent.standing == registered {
+			ports[p.id] = p.Ports
+		}
+	}
+	return ports
+}
+
+// checkHeld checks that nothing is launched or killed between a restore and the operator's word.
+func (g *ledger) checkHeld(call scheduler.Call) {
+	switch call.(type) {
+	case scheduler.Launch, scheduler.Kill:
+		if g.state.Control().Brake.Is(state.Restored) {
+			g.fail("P2", "%s leaves before the operator has resumed", describe(call))
+		}
+	}
+}
