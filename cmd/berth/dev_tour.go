@@ -103,24 +103,30 @@ func (t *tour) showJobs(ctx context.Context, jobs []v1.Job) {
 }
 
 func (t *tour) suggest(jobs []v1.Job) {
-	out := t.app.Out
+	var commands, purposes []string
+	width := 0
 	try := func(arguments, purpose string) {
-		out.Linef("  %-58s %s", t.typed(arguments), screen.Faint.On("# "+purpose))
+		command := t.typed(arguments)
+		commands, purposes, width = append(commands, command), append(purposes, purpose), max(width, len(command))
 	}
-	out.Linef("\nTry, in another terminal:")
-	try("status", "the cluster on one screen")
+	try("status", "the cluster at a glance")
 	if len(jobs) == 0 {
 		try("run --help", "how to run a job")
 	} else {
-		name := jobs[max(0, slices.IndexFunc(jobs, func(j v1.Job) bool { return j.Kind == job.Service && j.State == v1.JobRunning }))].Name
-		try("job show "+name, "where it runs, or why not")
+		serving := slices.IndexFunc(jobs, func(j v1.Job) bool { return j.Kind == job.Service && j.State == v1.JobRunning })
+		try("job show "+jobs[max(serving, 0)].Name, "where it runs, or why not")
 	}
 	if min(t.config.Local.Racks, t.config.Local.Agents) > 1 {
-		try("rack decommission r1 --wait", "empty a rack, without an outage")
+		try("rack decommission r1 --wait", "empty a rack, with no outage")
 		try("rack activate r1", "bring it back")
 	}
 	if t.config.Replicas > 1 {
 		try("leader resign", "fail over; no task notices")
+	}
+	out := t.app.Out
+	out.Linef("\nTry, in another terminal:")
+	for i, command := range commands {
+		out.Linef("  %-*s  %s", width, command, screen.Faint.On("# "+purposes[i]))
 	}
 	out.Linef("\nCtrl-C stops everything.")
 }

@@ -61,7 +61,8 @@ var taskHeadings = []string{"TASK", "STATE", "HOST", "RACK", "PORTS", "AGE", "NO
 func (s *session) taskRow(t v1.Task) []any {
 	id := t.ID
 	if s.Out.IsTerminal() {
-		id = shortID(id)
+		const longestMessage = 32 // `task show` has the rest
+		id, t.Message = shortID(id), screen.Shorten(t.Message, longestMessage)
 	}
 	health := t.Health
 	if t.State != v1.TaskRunning {

@@ -63,7 +63,7 @@ func (p *Progress) draw(steps []Step) {
 	width := max(p.screen.Width-1, narrowestLast)
 	for _, step := range steps {
 		summary := fmt.Sprintf("%s%s (%s)", bar(step.Done, step.Total), Clean(step.Summary), time.Since(p.began).Truncate(time.Second))
-		lines = append(lines, Plain.On(shorten(summary, width)))
+		lines = append(lines, Plain.On(Shorten(summary, width)))
 		for _, detail := range step.Details {
 			for _, line := range wrap(Clean(detail), width-gap) {
 				lines = append(lines, Notice.On("  "+line))

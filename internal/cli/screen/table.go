@@ -88,7 +88,7 @@ func (t *Table) render(row []Styled) string {
 	var start strings.Builder
 	indent, last := 0, len(row)-1
 	for i, cell := range row[:last] {
-		cell.Text = shorten(cell.Text, t.widths[i])
+		cell.Text = Shorten(cell.Text, t.widths[i])
 		start.WriteString(t.screen.paint(cell) + strings.Repeat(" ", t.widths[i]+gap-text.StringWidth(cell.Text)))
 		indent += t.widths[i] + gap
 	}
@@ -116,8 +116,8 @@ func wrap(line string, width int) []string {
 	}
 }
 
-// shorten cuts line to width, and marks the cut.
-func shorten(line string, width int) string {
+// Shorten cuts line to width, and marks the cut.
+func Shorten(line string, width int) string {
 	if text.StringWidth(line) <= width {
 		return line
 	}
