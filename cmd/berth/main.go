@@ -19,6 +19,6 @@ func main() {
 func newApp() *cli.App {
 	app := cli.New()
 	app.Add(cli.RunGroup, devCommand(app), serverCommand(app), benchCommand(app), versionCommand(app))
-	app.Add(cli.ClusterGroup, restoreCommand(app), drillCommand(app))
+	app.Add(cli.ClusterGroup, restoreCommand(app), dashboardCommand(app), drillCommand(app))
 	return app
 }

@@ -44,10 +44,10 @@ func (a *App) jobShowCommand() *cobra.Command {
 // explainJob answers "why is it not running?" in its first line.
 func (s *session) explainJob(ctx context.Context, j v1.Job) {
 	reasons := obstacles(j)
-	switch {
-	case j.State == v1.JobStopped:
+	switch j.State {
+	case v1.JobStopped:
 		reasons = []string{fmt.Sprintf("`%s` starts it", Typed("job start "+j.Name))}
-	case j.State == v1.JobFailed:
+	case v1.JobFailed:
 		reasons = append(reasons, fmt.Sprintf("`%s` continues from what failed", Typed("job retry "+j.Name)))
 	}
 	verb := "is"

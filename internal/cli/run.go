@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/cli/screen"
@@ -18,10 +19,13 @@ import (
 
 // open opens a file, or standard input for "-".
 func open(path string) (io.ReadCloser, error) {
-	if path == "-" {
-		return io.NopCloser(os.Stdin), nil
+	if path != "-" {
+		return os.Open(path)
 	}
-	return os.Open(path)
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		return nil, Usagef("- is standard input, but nothing is piped in")
+	}
+	return io.NopCloser(os.Stdin), nil
 }
 
 func readFile(path string) ([]byte, error) {
@@ -149,8 +153,12 @@ func (s *session) reportPut(result v1.JobResult) {
 		verb = "updated"
 	}
 	s.say.Linef("%s %s: version %d%s", screen.Strong.On(result.Name), verb, result.Version, labelled(", next run at ", moment(result.NextRun)))
-	if result.State == v1.JobStopped {
+	switch {
+	case result.StartedRun > 0: // the state may still be that of the run that it replaces
+	case result.State == v1.JobStopped:
 		s.say.Linef("It is stopped; `%s` starts it.", Typed("job start "+result.Name))
+	case result.NextRun.IsZero() && (result.State == v1.JobFinished || result.State == v1.JobFailed):
+		s.say.Linef("Its run has %s; `%s` starts another.", result.State, Typed("job trigger "+result.Name))
 	}
 }
 

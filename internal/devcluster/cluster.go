@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/local"
 )
@@ -71,7 +72,7 @@ type Cluster struct {
 	close    func() error
 }
 
-// Start returns once the cluster is ready. The context bounds only the start.
+// Start returns once the cluster is ready, and knows its local agents. The context bounds only the start.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	config.Replicas, config.EtcdMembers = cmp.Or(config.Replicas, 3), cmp.Or(config.EtcdMembers, 1)
 	if config.Logger == nil {
@@ -108,7 +109,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.startReplicas(ports); err != nil {
 		return err
 	}
-	return c.WaitReady(ctx)
+	if err := c.WaitReady(ctx); err != nil || c.Local == nil {
+		return err
+	}
+	agents := len(c.Local.Agents())
+	return c.await(ctx, "the leader does not know every agent", func(s v1.Status) bool { return s.Agents.Total-s.Agents.Dead >= agents })
 }
 
 func (c *Cluster) startLocal() (err error) {
@@ -209,25 +214,36 @@ func (c *Cluster) WaitReady(ctx context.Context) error {
 
 // Leader waits until a running replica leads and is subscribed to Mesos, and returns it.
 func (c *Cluster) Leader(ctx context.Context) (*Replica, error) {
-	api, err := c.Client()
+	var leader int
+	err := c.await(ctx, "no leader is subscribed to Mesos", func(status v1.Status) bool {
+		leader = slices.IndexFunc(c.Replicas, func(r *Replica) bool { return r.ID == status.Leader && r.PID() != 0 })
+		return leader >= 0 && status.Mesos.Connected
+	})
 	if err != nil {
 		return nil, err
+	}
+	return c.Replicas[leader], nil
+}
+
+// await polls the status until it satisfies holds. lack says what is wrong until then.
+func (c *Cluster) await(ctx context.Context, lack string, holds func(v1.Status) bool) error {
+	api, err := c.Client()
+	if err != nil {
+		return err
 	}
 	defer api.Close()
 	var problems []string
 	for {
-		status, err := api.Status(ctx)
-		if err == nil {
+		switch status, err := api.Status(ctx); {
+		case err == nil && holds(status):
+			return nil
+		case err == nil:
 			problems = status.Problems
-		} else if !errors.Is(err, client.ErrUnavailable) && ctx.Err() == nil {
-			return nil, err
-		}
-		leads := func(r *Replica) bool { return r.ID == status.Leader && r.PID() != 0 }
-		if i := slices.IndexFunc(c.Replicas, leads); i >= 0 && status.Mesos.Connected {
-			return c.Replicas[i], nil
+		case !errors.Is(err, client.ErrUnavailable) && ctx.Err() == nil:
+			return err
 		}
 		if err := pause(ctx); err != nil {
-			return nil, fmt.Errorf("no leader is subscribed to Mesos: %w %q", err, problems)
+			return fmt.Errorf("%s: %w %q", lack, err, problems)
 		}
 	}
 }
