@@ -18,7 +18,7 @@ func main() {
 
 func newApp() *cli.App {
 	app := cli.New()
-	app.Add(cli.RunGroup, devCommand(app), serverCommand(app), benchCommand(app), versionCommand(app))
+	app.Add(cli.RunGroup, devCommand(app), serverCommand(app), localCommand(app), benchCommand(app), versionCommand(app))
 	app.Add(cli.ClusterGroup, restoreCommand(app), dashboardCommand(app), drillCommand(app))
 	return app
 }
