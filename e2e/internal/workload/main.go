@@ -1,0 +1,63 @@
+// Command workload is what the end-to-end tests run as tasks: `workload serve` or `workload executor`.
+package main
+
+import (
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// warmUp is how long a server takes to listen, so that one which is listed too early fails requests.
+const warmUp = 200 * time.Millisecond
+
+func main() {
+	roles := map[string]func(){"serve": serve, "executor": execute}
+	if len(os.Args) != 2 || roles[os.Args[1]] == nil {
+		log.Fatal("usage: workload serve|executor")
+	}
+	roles[os.Args[1]]()
+}
+
+// serve answers with $VERSION, and is unhealthy if that is "broken". It does not wind down: SIGTERM ends it at once.
+func serve() {
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM)
+	time.Sleep(warmUp)
+	listener, err := net.Listen("tcp", "127.0.0.1:"+os.Getenv("PORT"))
+	check(err)
+	version := os.Getenv("VERSION")
+	status := http.StatusInternalServerError
+	if version != "broken" {
+		status = http.StatusOK
+		noteCapacity("+1")
+		defer noteCapacity("-1")
+	}
+	go func() {
+		check(http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			fmt.Fprint(w, version)
+		})))
+	}()
+	<-stop
+}
+
+// noteCapacity adds to the shared record of healthy servers that come and go.
+func noteCapacity(change string) {
+	file, err := os.OpenFile(filepath.Join(os.Getenv("WORK"), "capacity"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	check(err)
+	_, err = fmt.Fprintln(file, change)
+	check(err)
+	check(file.Close())
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
