@@ -13,6 +13,8 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+
+	"github.com/berth-scheduler/berth/internal/etcdmember"
 )
 
 // Etcd is an etcd cluster inside this process. Whoever writes to it can run commands, so clients
@@ -22,7 +24,7 @@ type Etcd struct {
 	configs []*embed.Config
 
 	mu      sync.Mutex
-	members []*embed.Etcd // nil while stopped
+	members []*etcdmember.Member // nil while stopped
 }
 
 func startEtcd(ctx context.Context, dir string, members int) (*Etcd, error) {
@@ -30,7 +32,7 @@ func startEtcd(ctx context.Context, dir string, members int) (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Etcd{sockets: sockets, members: make([]*embed.Etcd, members)}
+	e := &Etcd{sockets: sockets, members: make([]*etcdmember.Member, members)}
 	err = e.configure(dir)
 	for i := 0; i < members && err == nil; i++ {
 		err = e.StartMember(i)
@@ -126,7 +128,7 @@ func (e *Etcd) StartMember(i int) (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.members[i] == nil {
-		e.members[i], err = embed.StartEtcd(e.configs[i])
+		e.members[i], err = etcdmember.Start(*e.configs[i])
 	}
 	return err
 }
@@ -136,8 +138,7 @@ func (e *Etcd) StopMember(i int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if member := e.members[i]; member != nil {
-		member.Server.HardStop()
-		member.Close()
+		member.Kill()
 		e.members[i] = nil
 	}
 }

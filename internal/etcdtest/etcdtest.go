@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
+	"github.com/berth-scheduler/berth/internal/etcdmember"
 	"github.com/berth-scheduler/berth/store/etcd"
 )
 
@@ -21,7 +22,7 @@ import (
 type Cluster struct {
 	t       testing.TB
 	configs []*embed.Config
-	servers []*embed.Etcd // nil while stopped
+	servers []*etcdmember.Member // nil while stopped
 }
 
 // Option changes each member's configuration before it first starts.
@@ -36,7 +37,7 @@ func WithFsync() Option { return func(c *embed.Config) { c.UnsafeNoFsync = false
 // Start runs a cluster of so many members, and returns once it serves.
 func Start(t testing.TB, members int, options ...Option) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, servers: make([]*embed.Etcd, members)}
+	c := &Cluster{t: t, servers: make([]*etcdmember.Member, members)}
 	var peers []string
 	for i := range members {
 		config := newConfig(t, fmt.Sprintf("m%d", i), members)
@@ -90,7 +91,7 @@ func FreeAddress(t testing.TB) string {
 
 func (c *Cluster) launch(member int) {
 	c.t.Helper()
-	server, err := embed.StartEtcd(c.configs[member])
+	server, err := etcdmember.Start(*c.configs[member])
 	if err != nil {
 		c.t.Fatalf("starting etcd: %v", err)
 	}
@@ -132,8 +133,7 @@ func Open(t testing.TB, config etcd.Config) *etcd.Client {
 // Stop ends a member without handing over its leadership, and keeps its data.
 func (c *Cluster) Stop(member int) {
 	if server := c.servers[member]; server != nil {
-		server.Server.HardStop()
-		server.Close()
+		server.Kill()
 		c.servers[member] = nil
 	}
 }
