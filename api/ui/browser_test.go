@@ -149,10 +149,14 @@ func (b browser) emulate(scheme string, width, height int64) {
 	}
 }
 
-func TestScreenshotsOfEveryPage(t *testing.T) {
+func wantScreenshots(t *testing.T) {
 	if *screenshots == "" {
 		t.Skip("give -screenshots DIRECTORY for pictures to look at")
 	}
+}
+
+func TestScreenshotsOfEveryPage(t *testing.T) {
+	wantScreenshots(t)
 	b := newBrowser(t)
 	for name, s := range map[string]size{"empty": empty, "typical": typical, "medium": {racks: 12, agents: 480, tasks: 6000}, "large": large} {
 		t.Run(name, func(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -15,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/server"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/local"
 )
 
 // TestMain lets a dev cluster run this program as its replicas.
@@ -133,7 +135,7 @@ func TestARackIsDecommissionedFromThePageAcrossTheDeathOfItsReplica(t *testing.T
 	b.follow("/ui/failovers")
 	b.sees("tbody tr", " ms")
 
-	t.Log("a log goes on, with each line once and as text, through a change of replica")
+	t.Log("a log goes on, with each line once and as text, when that replica returns and then hangs")
 	b.follow("/ui/jobs")
 	b.follow("/ui/jobs/talker")
 	b.sees("#labels", hostile)
@@ -145,6 +147,9 @@ func TestARackIsDecommissionedFromThePageAcrossTheDeathOfItsReplica(t *testing.T
 		t.Fatal(err)
 	}
 	b.until("document.getElementById('away').hidden")
+	if err := home.Signal(syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
 	write("said", "dernière ligne\n")
 	b.until("document.getElementById('log').textContent === %q", "first line\n"+hostile+"\ndernière ligne\n")
 	b.assert("neverReloaded && !document.getElementById('injected') && document.title !== 'injected'")
@@ -154,4 +159,36 @@ func TestARackIsDecommissionedFromThePageAcrossTheDeathOfItsReplica(t *testing.T
 			t.Errorf("the log of %s holds the token or the link", replica.ID)
 		}
 	}
+}
+
+const showJobs = `
+{name: web, instances: 24, command: sleep 600, resources: {cpus: 2, mem: 4GiB}, placement: {rack_sensitive: true, agents: optimistic}, ports: 1, drain_delay: 1s}
+---
+{name: search, instances: 9, command: sleep 600, resources: {cpus: 1, mem: 16GiB}, placement: {rack_sensitive: true}, ports: 1, drain_delay: 2s}
+---
+{name: checkout, instances: 12, command: sleep 600, resources: {cpus: 1.5, mem: 2GiB}, placement: {rack_sensitive: true}, ports: 1, drain_delay: 1s}
+---
+{name: mailer, instances: 3, command: sleep 600, resources: {cpus: 0.5, mem: 512MiB}}
+---
+{name: nightly-report, kind: batch, schedule: "30 2 * * *", command: "true", resources: {cpus: 1, mem: 1GiB}}
+`
+
+// TestScreenshotOfADecommission takes the picture for docs/images/dashboard.png.
+func TestScreenshotOfADecommission(t *testing.T) {
+	wantScreenshots(t)
+	b, c := newBrowser(t), startCluster(t, devcluster.Config{Local: local.Config{Racks: 3, Agents: 18}}, showJobs)
+	b.emulate("light", 1360, 720)
+	b.open(ui.SignInLink(c.Replicas[0].URL, c.Token))
+	b.sees(".figures", "48 healthy")
+	dead := c.leader()
+	dead.Kill()
+	c.leader()
+	if err := dead.Start(); err != nil {
+		t.Fatal(err)
+	}
+	b.until("document.getElementById('away').hidden && document.querySelectorAll('#control .state.wait').length === 2")
+	must(c.api.AgentAction(t.Context(), "agent-18", v1.Freeze, v1.MachineOptions{Note: v1.Note{Reason: "disk errors"}}))(t)
+	must(c.api.RackAction(t.Context(), "r2", v1.Decommission, v1.MachineOptions{Note: v1.Note{Reason: "new switch"}}))(t)
+	b.until("parseInt(document.querySelector('[data-key=r2] footer').innerText.match(/(\\d+) moved/)[1]) > 5")
+	b.photograph("dashboard", chromedp.CaptureScreenshot())
 }

@@ -13,11 +13,11 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/docker/go-units"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/resource"
 )
 
 // maxText is how many characters of a message, label or value are shown.
@@ -33,7 +33,7 @@ func functions(hostSuffix string) template.FuncMap {
 		"sum":    func(a, b int) int { return a + b },
 		"fields": strings.Fields,
 		"list":   func(items ...any) []any { return items },
-		"bytes":  func(n int64) string { return size(float64(n) / (1 << 20)) },
+		"bytes":  func(n int64) string { return size(float64(n) / units.MiB) },
 	}
 }
 
@@ -96,7 +96,9 @@ func cpus(n float64) string {
 	return strconv.FormatFloat(n, 'f', -1, 64)
 }
 
-func size(mib float64) string { return resource.Milli(mib * float64(resource.Unit)).Size() }
+func size(mib float64) string {
+	return units.CustomSize("%.4g %s", mib*units.MiB, units.KiB, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"})
+}
 
 // span gives a duration in the one unit that suits it.
 func span(d time.Duration) string {
@@ -175,11 +177,15 @@ func machineParts(c v1.MachineCounts) []part {
 		part{"decommissioned", c.Decommissioned}, part{"dead", c.Dead})
 }
 
-// taskParts leaves out ended tasks unless asked, since those of a service are only history.
-func taskParts(c v1.Counts, ended bool) []part {
-	parts := present(part{"healthy", c.Healthy}, part{"starting", c.Launching + c.Running - c.Healthy - c.Unhealthy},
+// taskParts counts ended tasks only for batch work, since those of a service are mere history.
+func taskParts(c v1.Counts, batch bool) []part {
+	well := "healthy"
+	if batch {
+		well = "running"
+	}
+	parts := present(part{well, c.Healthy}, part{"starting", c.Launching + c.Running - c.Healthy - c.Unhealthy},
 		part{"pending", c.Pending}, part{"unhealthy", c.Unhealthy}, part{"killing", c.Killing}, part{"unreachable", c.Unreachable})
-	if ended {
+	if batch {
 		parts = append(parts, present(part{"finished", c.Finished}, part{"failed", c.Failed}, part{"lost", c.Lost}, part{"killed", c.Killed})...)
 	}
 	return parts

@@ -70,7 +70,7 @@ func (w *world) addMachines(s size) {
 }
 
 func (w *world) addJob(instances int, specs ...string) *state.Job {
-	j := &state.Job{Instances: int32(instances), CreatedAt: w.before(200 * time.Hour), UpdatedAt: w.before(9 * time.Minute)}
+	j := &state.Job{Instances: int32(instances), CreatedAt: w.before(200 * time.Hour), UpdatedAt: w.before(9 * time.Minute), LastTick: w.now}
 	for _, text := range specs {
 		parsed, err := job.Parse([]byte(text))
 		if err != nil {

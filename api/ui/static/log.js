@@ -21,7 +21,7 @@ function append(pane, text) {
 // read appends one response, and returns false once there will be no more.
 async function read(pane, place) {
   const from = place.offset === undefined ? `tail=${firstLines}` : `offset=${place.offset}`;
-  const response = await send(`${pane.dataset.source}&${from}`, { patience: 10000 });
+  const response = await send(`${pane.dataset.source}&${from}`, { patience: 6000 });
   if (!response.ok) {
     pane.dataset.note = (await response.json()).detail;
     return true;

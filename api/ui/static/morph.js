@@ -1,5 +1,5 @@
 // Makes a part of the page equal to a fresh copy by changing only what differs, so that focus,
-// selection, scroll positions and typed text stay where they are.
+// selection, scroll positions, opened details and typed text stay where they are.
 
 // keyed names each child by its data-key, or else by its place among those of its tag and first class.
 function keyed(parent) {
@@ -15,7 +15,7 @@ function keyed(parent) {
 
 function copyAttributes(old, fresh) {
   for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
