@@ -62,7 +62,7 @@ var actions = map[kind]map[string]action{
 	},
 }
 
-// permits decides what is offered. What is done, the API decides.
+// permits decides what is offered and previewed. What is done, the API decides.
 func permits(token auth.Token, of kind, verb string) error {
 	switch {
 	case of == jobs || of == tasks:

@@ -26,8 +26,8 @@ func (r *request) toAPI(method, path string, body io.Reader) *http.Request {
 	return inner
 }
 
-// call decodes the answer into result. A refusal is a *v1.Problem.
-func (d *dashboard) call(r *request, c call, result any) error {
+// call returns a refusal as a *v1.Problem.
+func (d *dashboard) call(r *request, c call) error {
 	var body bytes.Buffer
 	if c.body != nil {
 		if err := json.NewEncoder(&body).Encode(c.body); err != nil {
@@ -38,7 +38,7 @@ func (d *dashboard) call(r *request, c call, result any) error {
 	inner.Header.Set(v1.IdempotencyHeader, c.key)
 	d.routes.ServeHTTP(answer, inner)
 	if answer.status < http.StatusMultipleChoices {
-		return json.Unmarshal(answer.Bytes(), result)
+		return nil
 	}
 	problem := v1.Problemf(answer.status, "the API refused %s %s", c.method, c.path)
 	_ = json.Unmarshal(answer.Bytes(), problem) // which replaces that with the cause

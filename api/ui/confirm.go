@@ -2,10 +2,8 @@ package ui
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +12,9 @@ import (
 	"github.com/berth-scheduler/berth/api"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 )
+
+// maxPreviewJobs keeps the button that confirms within reach.
+const maxPreviewJobs = 15
 
 // confirmation is an action with its subject, and what the user has entered for it.
 type confirmation struct {
@@ -80,15 +81,13 @@ func (d *dashboard) confirmPage(r *request, c *confirmation) (page, error) {
 	}
 	switch c.Verb {
 	case "decommission":
-		var result v1.MachineResult
-		if err := d.call(r, c.machineCall(v1.MachineOptions{DryRun: true}), &result); err != nil {
+		var err error
+		if c.Preview, err = d.preview(r.Context(), c.Kind, c.Name); err != nil {
 			c.Problem = cmp.Or(c.Problem, "there is no preview: "+err.Error())
-		} else {
-			c.Preview = summarize(result.Preview)
 		}
 	case "resume":
 		if brake := api.Describe(r.Context(), d.backend, r.token, d.HostSuffix).Brake; brake != nil {
-			c.Held = first(pageSize, brake.OnResume)
+			c.Held = first(maxPreviewJobs, brake.OnResume)
 		}
 	}
 	return page{Template: "confirm", Title: c.Label + " " + c.Subject, Section: string(c.Kind), Still: true, Data: c}, nil
@@ -132,7 +131,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *request) {
 	}
 	write, err := c.apiCall()
 	if err == nil {
-		err = d.call(r, write, &struct{}{})
+		err = d.call(r, write)
 	}
 	if err == nil {
 		next := c.Back()
@@ -155,10 +154,10 @@ func (d *dashboard) act(w http.ResponseWriter, r *request) {
 
 func (c *confirmation) apiCall() (call, error) {
 	body := map[string]any{"reason": c.Form.Reason}
-	write := call{method: http.MethodPost, path: "/v1/" + string(c.Kind) + "/" + url.PathEscape(c.Name), body: body}
+	write := call{method: http.MethodPost, path: "/v1/" + string(c.Kind) + "/" + url.PathEscape(c.Name), body: body, key: c.Key}
 	switch {
 	case c.Kind == agents || c.Kind == racks:
-		write = c.machineCall(v1.MachineOptions{Note: v1.Note{Reason: c.Form.Reason}, Deadline: c.Form.Deadline, OnDeadline: v1.OnDeadline(c.Form.OnDeadline)})
+		write.path, write.body = "/v1/machines/"+c.Verb, c.machineRequest()
 	case c.Verb == "resign":
 		write.path, write.body = "/v1/leader/resign", nil
 	case c.Kind == cluster:
@@ -168,7 +167,6 @@ func (c *confirmation) apiCall() (call, error) {
 	default:
 		write.path += "/" + c.Verb
 	}
-	write.key = c.Key
 	if c.Field == "" {
 		return write, nil
 	}
@@ -180,55 +178,11 @@ func (c *confirmation) apiCall() (call, error) {
 	return write, err
 }
 
-func (c *confirmation) machineCall(options v1.MachineOptions) call {
+func (c *confirmation) machineRequest() v1.MachineRequest {
+	options := v1.MachineOptions{Note: v1.Note{Reason: c.Form.Reason}, Deadline: c.Form.Deadline, OnDeadline: v1.OnDeadline(c.Form.OnDeadline)}
 	body := v1.MachineRequest{Agents: []string{c.Name}, MachineOptions: options}
 	if c.Kind == racks {
 		body.Agents, body.Racks = nil, body.Agents
 	}
-	return call{method: http.MethodPost, path: "/v1/machines/" + c.Verb, body: body}
-}
-
-// drainPreview sums up a preview by job, since a rack may hold thousands of tasks.
-type drainPreview struct {
-	*v1.DrainPreview
-	Jobs some[*jobMoves]
-}
-
-type jobMoves struct {
-	Job                      string
-	Moving, Finishing, Unfit int
-	Why                      string
-	hosts                    map[string]bool
-}
-
-// Hosts lists where the tasks would go.
-func (m *jobMoves) Hosts() some[string] {
-	const named = 3
-	return first(named, slices.SortedFunc(maps.Keys(m.hosts), naturally))
-}
-
-func summarize(preview *v1.DrainPreview) *drainPreview {
-	byJob := map[string]*jobMoves{}
-	for _, move := range preview.Moves {
-		m := byJob[move.Job]
-		if m == nil {
-			m = &jobMoves{Job: move.Job, hosts: map[string]bool{}}
-			byJob[move.Job] = m
-		}
-		switch {
-		case move.Why != nil:
-			m.Unfit, m.Why = m.Unfit+1, move.Why.Detail
-		case move.Finishes:
-			m.Finishing++
-		default:
-			m.Moving++
-			if move.ToHost != "" {
-				m.hosts[move.ToHost] = true
-			}
-		}
-	}
-	worstFirst := slices.SortedFunc(maps.Values(byJob), func(a, b *jobMoves) int {
-		return cmp.Or(cmp.Compare(b.Unfit, a.Unfit), cmp.Compare(a.Job, b.Job))
-	})
-	return &drainPreview{preview, first(pageSize, worstFirst)}
+	return body
 }

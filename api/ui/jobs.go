@@ -2,11 +2,8 @@ package ui
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
-
-	"github.com/goccy/go-yaml"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -77,6 +74,8 @@ func jobSummary(r *request) (page, error) {
 		}
 		if run, err := r.view.Run(j.Name, int32(j.Run)); err == nil {
 			s.Steps = drawSteps(j.Name, run)
+		} else if j.Kind == job.Workflow && j.Spec != nil {
+			s.Steps = drawSteps(j.Name, firstRun(j.Spec))
 		}
 		var err error
 		// A service that has nothing alive shows the ended tasks, since they say what went wrong.
@@ -84,6 +83,14 @@ func jobSummary(r *request) (page, error) {
 		s.Tasks, err = r.view.Tasks(v1.TaskQuery{Job: j.Name, Run: j.Run, Live: alive, Page: v1.Page{Limit: previewTasks}})
 		return s, err
 	})
+}
+
+// firstRun is how a workflow that has not run yet will start.
+func firstRun(spec *job.Spec) (run v1.Run) {
+	for i, stage := range spec.Stages() {
+		run.Steps = append(run.Steps, v1.RunStep{Name: stage.Name, Needs: spec.Steps[i].Needs, State: v1.JobPending, Instances: stage.Instances})
+	}
+	return run
 }
 
 // rackShare counts a job's placed tasks in one rack.
@@ -197,10 +204,7 @@ func jobSpec(r *request) (page, error) {
 			step := &spec.Steps[i]
 			step.Inputs, step.Needs = shorten(step.Inputs, &data.Shortened), shorten(step.Needs, &data.Shortened)
 		}
-		text, err := json.Marshal(spec)
-		if err == nil {
-			text, err = yaml.JSONToYAML(text)
-		}
+		text, err := spec.YAML()
 		data.YAML = string(text)
 		return data, err
 	})

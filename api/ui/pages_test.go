@@ -107,6 +107,13 @@ func TestPagesSayWhatTheStateHolds(t *testing.T) {
 	}
 }
 
+func TestAWorkflowIsDrawnBeforeItsFirstRun(t *testing.T) {
+	f := newFixture(t, empty)
+	w := &world{State: f.stored.Load(), t: t}
+	w.addJob(0, `{name: flow, kind: workflow, schedule: "0 3 * * *", command: x, resources: {cpus: 1, mem: 64}, steps: [{name: b, needs: [a]}, {name: a, instances: 3}]}`)
+	expect(t, f.signIn(reader).get("/ui/jobs/flow"), http.StatusOK, "No run yet", "b needs a", "0/3")
+}
+
 func TestAttentionBeyondTheFirstFewIsFoldedAway(t *testing.T) {
 	f := newFixture(t, small)
 	w := &world{State: f.stored.Load(), t: t}

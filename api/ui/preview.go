@@ -1,0 +1,76 @@
+package ui
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const previewPatience = 20 * time.Second
+
+// preview asks the leader what a decommission would do. The caller must be an operator.
+func (d *dashboard) preview(ctx context.Context, of kind, name string) (*drainPreview, error) {
+	target := state.Target{Scope: state.HostScope, Name: name}
+	if of == racks {
+		target.Scope = state.RackScope
+	}
+	ctx, cancel := context.WithTimeout(ctx, previewPatience)
+	defer cancel()
+	answer, err := d.backend.Ask(ctx, scheduler.Query{Drain: []state.Target{target}})
+	if err != nil {
+		return nil, err
+	}
+	return summarize(view.DrainPreview(answer.Drain)), nil
+}
+
+// drainPreview sums up a preview by job, since a rack may hold thousands of tasks.
+type drainPreview struct {
+	*v1.DrainPreview
+	Jobs some[*jobMoves]
+}
+
+type jobMoves struct {
+	Job                      string
+	Moving, Finishing, Unfit int
+	Why                      string
+	hosts                    map[string]bool
+}
+
+// Hosts lists where the tasks would go.
+func (m *jobMoves) Hosts() some[string] {
+	const named = 3
+	return first(named, slices.SortedFunc(maps.Keys(m.hosts), naturally))
+}
+
+func summarize(preview *v1.DrainPreview) *drainPreview {
+	byJob := map[string]*jobMoves{}
+	for _, move := range preview.Moves {
+		m := byJob[move.Job]
+		if m == nil {
+			m = &jobMoves{Job: move.Job, hosts: map[string]bool{}}
+			byJob[move.Job] = m
+		}
+		switch {
+		case move.Why != nil:
+			m.Unfit, m.Why = m.Unfit+1, move.Why.Detail
+		case move.Finishes:
+			m.Finishing++
+		default:
+			m.Moving++
+			if move.ToHost != "" {
+				m.hosts[move.ToHost] = true
+			}
+		}
+	}
+	worstFirst := slices.SortedFunc(maps.Values(byJob), func(a, b *jobMoves) int {
+		return cmp.Or(cmp.Compare(b.Unfit, a.Unfit), cmp.Compare(a.Job, b.Job))
+	})
+	return &drainPreview{preview, first(maxPreviewJobs, worstFirst)}
+}
