@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -162,8 +164,9 @@ func (v View) attention(c Census, drains drainSet, answer scheduler.Answer) (lis
 		detail := fmt.Sprintf("%d of %d instances are healthy, and the budget asks for %d", v.State.RunCounts(j.Key, 0).Healthy, j.Instances, v.floor(j))
 		list = append(list, v1.Attention{Kind: v1.BelowBudget, Job: j.Key.Name, Detail: detail})
 	}
+	stalled := v.stalledSince(state.At(time.Now().Add(-pacePatience)))
 	for i, d := range drains.drains {
-		if item, needed := drainAttention(drains.targets[i], d); needed {
+		if item, needed := drainAttention(drains.targets[i], d, stalled); needed {
 			list = append(list, item)
 		}
 	}
@@ -181,15 +184,39 @@ func (v View) attention(c Census, drains drainSet, answer scheduler.Answer) (lis
 	return list
 }
 
-func drainAttention(target state.Target, d *v1.Drain) (item v1.Attention, needed bool) {
+// pacePatience is how long a job's budget may hold a drain up without a new task, before that needs an eye.
+const pacePatience = time.Minute
+
+// stalledSince tells real blockers from the jobs that are moving at their budgets' pace.
+func (v View) stalledSince(since state.Time) func(v1.Blocker) bool {
+	moving := map[string]bool{}
+	return func(b v1.Blocker) bool {
+		j := v.State.Job(b.Job)
+		if j == nil || b.Reason != string(placement.Budget) {
+			return true
+		}
+		if _, known := moving[b.Job]; !known {
+			moving[b.Job] = false
+			for t := range v.State.JobTasks(j.Key) {
+				if t.LaunchedAt > since && !t.Recovery {
+					moving[b.Job] = true
+					break
+				}
+			}
+		}
+		return !moving[b.Job]
+	}
+}
+
+func drainAttention(target state.Target, d *v1.Drain, stalled func(v1.Blocker) bool) (item v1.Attention, needed bool) {
 	if item.Host = target.Name; target.Scope == state.RackScope {
 		item.Host, item.Rack = "", target.Name
 	}
-	switch {
+	switch first := slices.IndexFunc(d.Blocked, stalled); {
 	case d.Failed:
 		item.Kind, item.Detail = v1.DrainFailed, fmt.Sprintf("the deadline passed; tasks left: %d", d.Remaining)
-	case len(d.Blocked) > 0:
-		item.Kind, item.Detail = v1.DrainBlocked, fmt.Sprintf("tasks left: %d; %s: %s", d.Remaining, d.Blocked[0].Job, d.Blocked[0].Detail)
+	case first >= 0:
+		item.Kind, item.Detail = v1.DrainBlocked, fmt.Sprintf("tasks left: %d; %s: %s", d.Remaining, d.Blocked[first].Job, d.Blocked[first].Detail)
 	}
 	return item, item.Kind != ""
 }
