@@ -177,7 +177,7 @@ const showJobs = `
 func TestScreenshotOfADecommission(t *testing.T) {
 	wantScreenshots(t)
 	b, c := newBrowser(t), startCluster(t, devcluster.Config{Local: local.Config{Racks: 3, Agents: 18}}, showJobs)
-	b.emulate("light", 1360, 720)
+	b.emulate("light", 1360, 700)
 	b.open(ui.SignInLink(c.Replicas[0].URL, c.Token))
 	b.sees(".figures", "48 healthy")
 	dead := c.leader()

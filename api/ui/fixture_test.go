@@ -1,6 +1,7 @@
 package ui_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -35,6 +36,8 @@ type backend struct {
 	api.Backend
 	stored atomic.Pointer[state.State]
 	cutOff atomic.Bool
+	// blocker, if set, is why every drain waits.
+	blocker placement.Waiting
 
 	mu       sync.Mutex
 	commands []*scheduler.Command
@@ -76,7 +79,7 @@ func (b *backend) Ask(_ context.Context, query scheduler.Query) (scheduler.Answe
 	short := placement.Waiting{Reason: "INSUFFICIENT_MEM", Detail: "12 agents lack memory: 2 GiB needed, and the best has 1.5 GiB", Tasks: 2}
 	answer, stored := scheduler.Answer{Waiting: map[string][]placement.Waiting{"cache": {short}}}, b.stored.Load()
 	for range query.Blocked {
-		answer.Blocked = append(answer.Blocked, []scheduler.Blocker{{Job: "cache", Waiting: short}})
+		answer.Blocked = append(answer.Blocked, []scheduler.Blocker{{Job: "cache", Waiting: cmp.Or(b.blocker, short)}})
 	}
 	for _, target := range query.Drain {
 		for a := range stored.AgentsOf(target) {

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -112,6 +114,21 @@ func TestAWorkflowIsDrawnBeforeItsFirstRun(t *testing.T) {
 	w := &world{State: f.stored.Load(), t: t}
 	w.addJob(0, `{name: flow, kind: workflow, schedule: "0 3 * * *", command: x, resources: {cpus: 1, mem: 64}, steps: [{name: b, needs: [a]}, {name: a, instances: 3}]}`)
 	expect(t, f.signIn(reader).get("/ui/jobs/flow"), http.StatusOK, "No run yet", "b needs a", "0/3")
+}
+
+func TestADrainAtItsBudgetsPaceNeedsAttentionOnlyOnceNothingMoves(t *testing.T) {
+	f := newFixture(t, small)
+	f.blocker = placement.Waiting{Reason: placement.Budget, Detail: "1 task waits to move"}
+	v := f.signIn(reader)
+	expect(t, v.get("/ui/"), http.StatusOK, "drain blocked")
+
+	replacement := *slices.Collect(f.stored.Load().JobTasks(state.JobKey{Name: "cache", UID: 1}))[0]
+	replacement.LaunchedAt = state.At(time.Now())
+	f.change(&replacement)
+	if strings.Contains(v.page("/ui/"), "drain blocked") {
+		t.Error("a drain that has just launched a task is called blocked")
+	}
+	expect(t, v.get("/ui/racks/r2"), http.StatusOK, "1 task waits to move")
 }
 
 func TestAttentionBeyondTheFirstFewIsFoldedAway(t *testing.T) {
