@@ -66,3 +66,41 @@ func TestTasksOnAnAgentThatRegistersLateWithANewMasterAreAdopted(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("running", w.counts("web").Running, 1)
 }
+
+func TestATaskThatIsAdoptedWhileStagingMayStillNeverStart(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, instances: 0")
+	w.lead(scheduler.Term{Restored: true})
+	id := state.TaskID{Slot: state.Slot{StageKey: state.StageKey{Job: w.state.Job("web").Key}}, Attempt: 1}
+	w.pass(time.Minute)
+	w.emit(&scheduler.Update{Task: id.String(), Agent: "a1", Phase: scheduler.Staging, Because: scheduler.Reconciliation})
+	w.pass(0)
+	w.want("adopted", w.counts("web").Launching, 1)
+	w.pass(time.Minute)
+	w.want("launching after the master has lost it", w.counts("web").Launching, 0)
+}
+
+func TestAnAgentThatMesosDrainsStopsCountingForTheSpreadAtOnce(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web, instances: 2, placement: {rack_sensitive: true}")
+	task := w.tasks("web")[0]
+	w.agent(task.Agent).Deactivated, w.agent(task.Agent).offered = true, true
+	w.exit(task, scheduler.Killed, scheduler.AgentFault)
+	w.pass(2 * time.Second)
+	w.want("running", w.counts("web").Running, 2)
+}
+
+func TestATaskWhoseReplacementEndsDuringABriefStopIsNotLeftBehind(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, health: {command: ok}")
+	w.put("name: web, health: {command: ok}, command: sick")
+	act := func(verb scheduler.JobVerb) {
+		w.emit(&scheduler.Command{ID: string(verb), Job: &scheduler.JobAction{Name: "web", Verb: verb}})
+	}
+	act(scheduler.Stop)
+	w.exit(w.tasks("web")[1], scheduler.Failed, scheduler.Other)
+	act(scheduler.Scale)
+	act(scheduler.Start)
+	w.pass(time.Minute)
+	w.want("processes of a service with no instances", w.alive("web"), 0)
+}

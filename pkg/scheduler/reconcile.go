@@ -147,7 +147,12 @@ func (e Delivered) deliver(c *Core) {
 			c.dueTasks.by(id, c.now)
 		}
 	}
-	c.reconciler.repeats.set(&repeat{e.Tasks, 2 * firstRepeat}, c.now.Add(firstRepeat))
+	c.askLater(e.Tasks...)
+}
+
+// askLater has tasks asked about for as long as they have not begun, or are in doubt.
+func (c *Core) askLater(ids ...state.TaskID) {
+	c.reconciler.repeats.set(&repeat{ids, 2 * firstRepeat}, c.now.Add(firstRepeat))
 }
 
 func (c *Core) reconcile() {
@@ -183,7 +188,7 @@ func (c *Core) askBatch() {
 	}
 	if len(ids) > 0 {
 		c.call(Reconcile{refs})
-		r.repeats.set(&repeat{ids, 2 * firstRepeat}, c.now.Add(firstRepeat))
+		c.askLater(ids...)
 		r.batchAt = c.now.Add(reconcilePace * time.Duration(len(ids)) / reconcileBatch)
 	}
 	if r.inRound && len(r.urgent)+len(r.routine) == 0 {

@@ -14,6 +14,8 @@ type roster struct {
 	job     *state.Job
 	version *state.Version
 	slots   []slot
+	// orphans have lost their replacement while the job was stopped, and their slot has not been filled again.
+	orphans []*state.Task
 
 	floor   int // the fewest ready tasks that a chosen kill may leave
 	ceiling int // the most live tasks that a move may make
@@ -42,6 +44,8 @@ func (c *Core) rosterOf(j *state.Job, version *state.Version) *roster {
 	flush := func() {
 		if current.holder != nil {
 			r.slots = append(r.slots, current)
+		} else {
+			r.orphans = append(r.orphans, current.former...)
 		}
 		current = slot{}
 	}

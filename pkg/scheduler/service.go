@@ -20,7 +20,7 @@ func (c *Core) controlService(t *tracked, j *state.Job) {
 	if t.unsettled = r.unsettled(); !t.unsettled || c.paused() || !c.reconciled(t) {
 		return
 	}
-	if len(r.slots) > int(j.Instances) {
+	if len(r.slots) > int(j.Instances) || len(r.orphans) > 0 {
 		c.shrink(t, r)
 		return
 	}
@@ -69,8 +69,12 @@ func (c *Core) fillService(t *tracked, j *state.Job, version *state.Version) boo
 	return true
 }
 
-// shrink gives up the slots that a service has too many of.
+// shrink gives up the slots that a service has too many of, and the tasks that have none.
 func (c *Core) shrink(t *tracked, r *roster) {
+	for _, task := range r.orphans {
+		c.dismiss(t, task, state.ByStop)
+		c.journal.seal()
+	}
 	for _, s := range r.surplus() {
 		if !c.hasRoom() {
 			break

@@ -135,7 +135,7 @@ func (c *Core) adopt(t *tracked, id state.TaskID, u *Update) {
 	if run := c.state.Run(id.Job, id.Run); run != nil {
 		task.Round = run.Round
 	}
-	task.ID, task.State, task.Begun, task.LaunchedAt, task.Agent = id, state.Launching, true, c.now, u.Agent
+	task.ID, task.State, task.LaunchedAt, task.Agent = id, state.Launching, c.now, u.Agent
 	if agent := c.state.Agent(u.Agent); agent != nil {
 		task.Host, task.Rack = agent.Host, agent.Rack
 	}
@@ -144,6 +144,9 @@ func (c *Core) adopt(t *tracked, id state.TaskID, u *Update) {
 	}
 	c.setTask(t, nil, task)
 	c.updatePlaced(t, task, u)
+	if u.Phase == Staging {
+		c.askLater(id)
+	}
 	c.stir(t.key)
 	c.machines.surveyAt = c.now
 }

@@ -39,6 +39,10 @@ func (u *Update) deliver(c *Core) {
 }
 
 func (c *Core) updatePlaced(t *tracked, task *state.Task, u *Update) {
+	if u.Phase == Killed && u.Because == AgentFault {
+		// Mesos is draining the agent, which only a survey shows.
+		c.surveySoon()
+	}
 	next := *task
 	switch u.Phase {
 	case Staging, Starting, Running, Killing:
