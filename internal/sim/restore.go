@@ -36,9 +36,11 @@ func (g *ledger) checkRewoundTask(old *state.Task, change state.Change) {
 	}
 	g.tasks[task.ID.String()] = task
 	g.checkSlot(task.ID.Slot)
-	if task.Begun && (old == nil || old.State == state.Pending) {
+	switch {
+	case old != nil && old.State != state.Pending:
+	case task.State == state.Launching && g.state.Control().Brake.Is(state.Restored):
 		g.coverage["adoptions"]++
-	} else if old == nil || old.State == state.Pending {
+	default:
 		g.checkWaiting(old, task)
 	}
 }
