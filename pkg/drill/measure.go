@@ -80,9 +80,11 @@ func (r *rig) preload(ctx context.Context, tasks int) error {
 		if _, err := r.put(ctx, r.newName("stored"), fmt.Sprintf("instances: %d\ncommand: exec sleep 1000000\n", min(left, tasksPerJob))); err != nil {
 			return err
 		}
-		// One job at a time, so that patience need not grow with the count.
-		_, err := r.awaitCounts(ctx, func(c local.Counts) bool { return c.Running >= min(tasks, tasks-left+tasksPerJob) })
-		if err != nil {
+	}
+	// Each further job's worth gets the whole patience, so that it need not grow with the count.
+	for running := 0; running < tasks; {
+		running = min(running+tasksPerJob, tasks)
+		if _, err := r.awaitCounts(ctx, func(c local.Counts) bool { return c.Running >= running }); err != nil {
 			return fmt.Errorf("starting the stored tasks: %w", err)
 		}
 	}

@@ -160,7 +160,7 @@ func (r *rig) close() (err error) {
 	return err
 }
 
-// calm waits until the cluster is whole and idle, and returns its leader.
+// calm waits until the cluster is whole, and returns its leader, which may still be reconciling.
 func (r *rig) calm(ctx context.Context) (leader *devcluster.Replica, err error) {
 	err = await(ctx, "the cluster is whole", func(ctx context.Context) error {
 		status, err := r.api.Status(ctx)
@@ -178,7 +178,7 @@ func (r *rig) calm(ctx context.Context) (leader *devcluster.Replica, err error) 
 				leader = replica
 			}
 		}
-		if status.Leader == "" || !status.Mesos.Connected || status.Mesos.Reconciling > 0 || status.Etcd.Healthy < etcdMembers {
+		if status.Leader == "" || !status.Mesos.Connected || status.Etcd.Healthy < etcdMembers {
 			return fmt.Errorf("leader %q, Mesos %+v, etcd %+v, problems %q", status.Leader, status.Mesos, status.Etcd, status.Problems)
 		}
 		return nil
