@@ -27,7 +27,7 @@ func functions(hostSuffix string) template.FuncMap {
 	suffix := "." + strings.Trim(hostSuffix, ".")
 	return template.FuncMap{
 		"host": func(name string) string { return strings.TrimSuffix(name, suffix) },
-		"link": link, "tone": tone, "words": words, "sentence": sentence, "clip": clip, "count": count, "plural": plural,
+		"link": link, "tone": tone, "words": words, "clip": clip, "count": count, "plural": plural,
 		"ago": ago, "lasted": lasted, "size": size, "cpus": cpus, "percent": percent, "fullness": fullness,
 		"machineParts": machineParts, "taskParts": taskParts, "taskName": taskName, "join": strings.Join,
 		"sum":    func(a, b int) int { return a + b },
@@ -62,14 +62,6 @@ var tones = func() map[string]string {
 func tone(state any) string { return cmp.Or(tones[fmt.Sprint(state)], "off") }
 
 func words(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") }
-
-func sentence(text string) string {
-	initial, width := utf8.DecodeRuneInString(text)
-	if width == 0 {
-		return ""
-	}
-	return string(unicode.ToUpper(initial)) + strings.TrimSuffix(clip(text[width:]), ".") + "."
-}
 
 func clip(text string) string {
 	if utf8.RuneCountInString(text) <= maxText {

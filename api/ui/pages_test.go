@@ -99,7 +99,7 @@ func TestPagesSayWhatTheStateHolds(t *testing.T) {
 		"waiting":   {"Why tasks wait", "INSUFFICIENT_MEM"},
 		"history":   {`<del class="bad">web:1.8</del>`, `<ins class="ok">web:1.9</ins>`, "rollback?name=web&amp;number=1"},
 		"workflow":  {"publish needs merge, thumbnails, fetch", "5/8"},
-		"run":       {"Step fetch failed.", "retry?name=report&amp;number=1"},
+		"run":       {"step fetch failed", "retry?name=report&amp;number=1"},
 		"task":      {"on node-"},
 		"rack":      {"Reason: new switch", "What it waits for", "activate?name=r2"},
 		"preview":   {"would not fit elsewhere", "Decommission anyway"},
