@@ -72,8 +72,9 @@ func TestAnotherFrameworksTaskKeepsAHostFromBeingReportedEmpty(t *testing.T) {
 
 	w.berth("agent", "decommission", "agent-1", "--wait", "--ignore-other-frameworks")
 	w.awaitMovedOff("agent-1", "service", 3)
-	w.await("the other task is counted", func() error { return equal(w.agent("agent-1").Drain.Foreign.Count, 1) })
-	w.refuses("other/tenant", "agent", "decommission", "agent-1", "--wait", "--timeout", "2s")
+	w.await("waiting fails, and names the other task", func() error {
+		return mentions(w.exits(1, "", "agent", "decommission", "agent-1", "--wait", "--timeout", "500ms"), "other/tenant")
+	})
 	w.expect("the other task is left alone", equal(other.living("tenant"), tenant))
 
 	emptied := w.background("agent", "decommission", "agent-1", "--wait")
@@ -92,7 +93,8 @@ func TestABlockedDrainSaysWhyAndItsDeadlineFailsOrKills(t *testing.T) {
 	w.expect("the rack names the job", mentions(w.berth("rack", "show", "r1"), "pinned"))
 	w.expect("the task stays", equal(w.living("pinned"), pinned))
 
-	w.berth("rack", "decommission", "r1", "--deadline", "100ms", "--on-deadline", "kill", "--wait")
+	forced := w.berth("rack", "decommission", "r1", "--deadline", "100ms", "--on-deadline", "kill", "--wait")
+	w.expect("the kill is not passed off as a move", mentions(forced, "killed at the deadline"))
 	w.expect("the task is killed", equal(w.living("pinned"), nil))
 
 	w.berth("rack", "activate", "r1")

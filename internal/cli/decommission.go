@@ -103,6 +103,9 @@ func (d *decommission) judge(m machine, err error) (screen.Step, bool, error) {
 	switch {
 	case drain.Empty:
 		step.Summary = fmt.Sprintf("%s is %s and empty: %s moved", m.name, m.state, Count(drain.Moved, "task"))
+		if overdue && m.intent.OnDeadline == v1.KillAtDeadline {
+			step.Summary += ", or killed at the deadline"
+		}
 	case drain.Remaining == 0 && d.ignoreOthers:
 		step.Summary = phrase("; ", fmt.Sprintf("%s is %s, and has no task of Berth's", m.name, m.state), describeForeign(drain.Foreign))
 	case drain.Failed || overdue && drain.Remaining == 0 && drain.Foreign.Count > 0:

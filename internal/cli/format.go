@@ -143,7 +143,7 @@ func joinPorts(ports []uint16) string {
 
 // why gives the reason for a wait as a sentence.
 func why(w v1.Waiting) string {
-	if w.Tasks == 0 || w.Reason == "BUDGET" { // these name their own subject
+	if w.Tasks == 0 || w.Reason == "BUDGET" || w.Reason == "BATCH_RUNNING" { // these name their own subject
 		return fmt.Sprintf("%s (%s)", w.Detail, w.Reason)
 	}
 	return fmt.Sprintf("%s%s waiting: %s (%s)", Count(w.Tasks, "task"), labelled(" of step ", w.Step), w.Detail, w.Reason)

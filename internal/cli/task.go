@@ -70,6 +70,9 @@ func (s *session) taskRow(t v1.Task) []any {
 	} else if health == "awaited" {
 		health = "not yet healthy"
 	}
+	if strings.HasSuffix(t.Message, t.Cause) {
+		t.Cause = ""
+	}
 	return []any{id, Toned(t.State), t.Host, t.Rack, joinPorts(t.Ports), age(t.CreatedAt), phrase("; ", labelled("step ", t.Step), health, t.Cause, t.Message)}
 }
 
