@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -144,6 +145,13 @@ func TestHAProxyServesThroughADeployAndAnOutageWithNoFailedRequest(t *testing.T)
 	if config := read(t, filepath.Join(b.dir, "berth.cfg")); strings.Contains(config, "stolen") || strings.Count(config, "server ") != 4 {
 		t.Errorf("the backends are:\n%s", config)
 	}
+
+	// Nor does something else at a replica's address empty the list.
+	impostor := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
+	defer impostor.Close()
+	listener := must(net.Listen("tcp", strings.TrimPrefix(cluster.Replicas[0].URL, "http://")))(t)
+	go func() { _ = impostor.Serve(listener) }() // it ends with Close
+	eventually(t, "the feeder refuses an empty answer", func() bool { return strings.Contains(read(t, b.feeder.log), "answered 200") })
 
 	// Even a new HAProxy has the last list, with Berth still down.
 	_ = b.haproxy.end(syscall.SIGKILL)

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -37,7 +38,11 @@ func TestMain(m *testing.M) {
 	if answer := os.Getenv(answerVariable); answer != "" {
 		serveAsTask(answer)
 	}
-	var err error
+	// These tests mostly wait for other processes, so by default they all run at once.
+	err := flag.Set("test.parallel", "8")
+	if err != nil {
+		panic(err)
+	}
 	if buildDir, err = os.MkdirTemp("", "berth-deploy-"); err != nil {
 		panic(err)
 	}
