@@ -1,19 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/internal/cli"
+	"github.com/berth-scheduler/berth/internal/server"
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 )
@@ -30,7 +29,7 @@ func localCommand(app *cli.App) *cobra.Command {
 		Example: "berth local --secret-file mesos-secret\nberth local --secret-file mesos-secret --check",
 		Args:    cli.Operands,
 		PreRunE: app.RefuseJSON,
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if secretFile == "" {
 				return cli.Usagef("--secret-file is missing")
 			}
@@ -39,9 +38,8 @@ func localCommand(app *cli.App) *cobra.Command {
 					return fmt.Errorf("--secret-file: %w", err)
 				}
 			}
-			secret, err := os.ReadFile(secretFile)
-			if config.Secret = strings.TrimSpace(string(secret)); config.Secret == "" {
-				return cmp.Or(err, fmt.Errorf("--secret-file: %s must hold one line, with the secret alone", secretFile))
+			if config.Secret, err = server.ReadSecret("secret-file", secretFile); err != nil {
+				return err
 			}
 			if check {
 				return checkLocal(command.Context(), app, config)

@@ -136,8 +136,8 @@ func (l loader) readEntry(entry document.Node, lines map[string]int) error {
 	return l.set(name, strings.Join(texts, ","), fileName)
 }
 
-// readSecret returns the one value that the file named by a flag holds, or nothing if the flag is empty.
-func readSecret(flag, path string) (string, error) {
+// ReadSecret returns the one value that the file named by a flag holds, or nothing if the flag is empty.
+func ReadSecret(flag, path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}

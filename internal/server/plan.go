@@ -85,7 +85,7 @@ func isEveryAddress(host string) bool {
 }
 
 func (s *Settings) planTokens(p *plan) error {
-	filed, err := readSecret("admin-token-file", s.AdminTokenFile)
+	filed, err := ReadSecret("admin-token-file", s.AdminTokenFile)
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (e *EtcdSettings) Config() (etcd.Config, error) {
 	}
 	var tlsErr, passwordErr error
 	config.TLS, tlsErr = e.TLS.Config("etcd-")
-	config.Password, passwordErr = readSecret("etcd-password-file", e.PasswordFile)
+	config.Password, passwordErr = ReadSecret("etcd-password-file", e.PasswordFile)
 	return config, errors.Join(tlsErr, passwordErr)
 }
 
@@ -144,7 +144,7 @@ func (s *Settings) planMesos(p *plan) error {
 		return errors.New("--mesos is missing: give the masters' URLs, such as http://127.0.0.1:5050")
 	}
 	trust, tlsErr := TLSFiles{CA: m.CA}.Config("mesos-")
-	secret, secretErr := readSecret("mesos-secret-file", m.SecretFile)
+	secret, secretErr := ReadSecret("mesos-secret-file", m.SecretFile)
 	p.replica.Mesos = mesos.Config{
 		Masters: m.URLs, TLS: trust, Principal: m.Principal, Secret: secret,
 		Name: m.FrameworkName, Roles: m.Roles, User: s.Policy.DefaultUser, WebURL: p.replica.URL, FailoverTimeout: m.FailoverTimeout,
