@@ -52,7 +52,7 @@ func TestABadDeployRollsBackAndFailsNoRequest(t *testing.T) {
 	good := w.settled("web", 2)
 	load := w.sendTraffic("web")
 
-	broken := w.web("broken", 2, fields{"health": fields{"http": "/", "interval": "200ms", "grace": "1ms", "failures": 1}})
+	broken := w.web("broken", 2)
 	w.expect("run says what happened", mentions(w.exits(1, w.file(broken), "run", "-", "--wait"), "rolled back"))
 
 	w.expect("only the good servers are left", equal(w.settled("web", 2), good))

@@ -24,7 +24,8 @@ func main() {
 	roles[os.Args[1]]()
 }
 
-// serve answers with $VERSION, and is unhealthy if that is "broken". It does not wind down: SIGTERM ends it at once.
+// serve answers with $VERSION. It does not wind down: SIGTERM ends it at once.
+// The version "broken" answers with errors, and soon crashes.
 func serve() {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
@@ -32,9 +33,11 @@ func serve() {
 	listener, err := net.Listen("tcp", "127.0.0.1:"+os.Getenv("PORT"))
 	check(err)
 	version := os.Getenv("VERSION")
-	status := http.StatusInternalServerError
-	if version != "broken" {
-		status = http.StatusOK
+	status := http.StatusOK
+	if version == "broken" {
+		status = http.StatusInternalServerError
+		time.AfterFunc(2*warmUp, func() { log.Fatal("this version is broken") })
+	} else {
 		noteCapacity("+1")
 		defer noteCapacity("-1")
 	}
