@@ -102,7 +102,7 @@ func (g *ledger) checkDeparture(id string, task *state.Task) {
 	if !g.calledFor(id, task) {
 		g.fail("P2", "%s leaves, for the cause %q, which nothing calls for", id, task.Cause)
 	}
-	if !isMove(task.Cause) || g.state.Task(task.ID).State == state.Killing {
+	if !isMove(task.Cause) || task.Cause == state.ByCancel || g.state.Task(task.ID).State == state.Killing {
 		return
 	}
 	j := g.state.JobByKey(task.ID.Job)
@@ -127,8 +127,8 @@ func (g *ledger) calledFor(id string, task *state.Task) bool {
 		return g.state.Stage(task).Command != g.state.Spec(j).Command || g.asked[request{scheduler.Restart, j.Key.Name}]
 	case state.ByDecommission, state.ByDeadline:
 		return slices.ContainsFunc(slices.Collect(g.state.Intents()), func(intent *state.Intent) bool {
-			overdue := intent.KillAtDeadline && task.ChangedAt >= intent.Deadline
-			return a.host.within(intent.Target) && intent.Want == state.Decommission && (task.Cause == state.ByDecommission || overdue || task.State != state.Killing)
+			overdue := intent.KillAtDeadline && g.state.Task(task.ID).ChangedAt >= intent.Deadline
+			return a.host.within(intent.Target) && intent.Want == state.Decommission && (task.Cause == state.ByDecommission || overdue)
 		})
 	case state.ByRebalance:
 		return g.asked[request{scheduler.Rebalance, j.Key.Name}]

@@ -149,9 +149,10 @@ func (o *operator) actOnJob() {
 	}
 	verb := pick(o.world, verbs...)
 	o.act(spec.Name, verb)
-	if verb == scheduler.Stop {
+	switch verb {
+	case scheduler.Stop:
 		o.undo(func() { o.act(spec.Name, scheduler.Start) })
-	} else if verb == scheduler.Delete {
+	case scheduler.Delete:
 		o.undo(func() { o.put(spec) })
 	}
 }
@@ -192,7 +193,11 @@ func (o *operator) drain() {
 	}
 	o.actOn(target, action)
 	if o.chance(0.5) {
-		o.undo(func() { o.actOn(target, scheduler.MachineAction{Verb: scheduler.Activate}) })
+		o.undo(func() {
+			o.actOn(target, scheduler.MachineAction{Verb: scheduler.Activate})
+			// The drain may have left services uneven.
+			o.undo(func() { o.act(pick(o.world, o.specs...).Name, scheduler.Rebalance) })
+		})
 	}
 }
 

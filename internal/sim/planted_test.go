@@ -57,7 +57,7 @@ func TestEachPlantedFaultIsCaught(t *testing.T) {
 		{"no budget", tamper{spec: withoutBudget}, "P6", "instances serving"},
 	} {
 		t.Run(planted.name, func(t *testing.T) {
-			for seed := range uint64(250) {
+			for seed := range uint64(2000) {
 				if _, v := Run(seed, Options{tamper: planted.tamper}); v != nil {
 					if v.Check != planted.check || !strings.Contains(v.Detail, planted.detail) {
 						t.Fatalf("seed %d fails for another cause: %s", seed, v)
