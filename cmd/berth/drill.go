@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -98,6 +100,10 @@ func (d *drillRun) choose(command *cobra.Command, names []string) ([]drill.Drill
 		if given(pair[0]) && given(pair[1]) {
 			return nil, cli.Usagef("--%s and --%s do not go together", pair[0], pair[1])
 		}
+	}
+	// These could lead the throwaway replicas into a real cluster.
+	if i := slices.IndexFunc(d.config.Settings, regexp.MustCompile(`^-*(etcd|mesos|config)`).MatchString); i >= 0 {
+		return nil, cli.Usagef("--set %s: a drill has its own etcd and Mesos", d.config.Settings[i])
 	}
 	from := drill.All()
 	switch {

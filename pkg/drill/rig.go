@@ -84,6 +84,9 @@ func (r *rig) start(ctx context.Context, agents local.Config) (err error) {
 	}
 	r.cleanups = append(r.cleanups, r.api.Close)
 	r.master, err = mesos.NewClient(mesos.Config{Masters: r.Mesos.URLs, Principal: r.Mesos.Principal, Secret: r.Mesos.Secret})
+	if err == nil {
+		r.cleanups = append(r.cleanups, r.master.Close)
+	}
 	return err
 }
 
