@@ -57,6 +57,8 @@ func TestAHostIsDrainedAheadOfItsMaintenanceWindow(t *testing.T) {
 	w.expect("one task was replaced", equal(w.masterStates("service"), map[string]int{"TASK_KILLED": 1, "TASK_RUNNING": 3}))
 
 	w.scheduleMaintenance()
+	w.killReplicas() // a new leader reads the schedule at once, and not half a minute later
+	w.startReplicas()
 	w.submit(w.batch("afterwards", 1, "", inRack("r1")))
 	w.awaitJob("afterwards", v1.JobFinished)
 	w.awaitAgent("agent-1", v1.Active)
