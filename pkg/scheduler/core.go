@@ -19,7 +19,9 @@ const (
 	// Bulk work pauses while this many changes wait to be taken, so that a slow store slows the core down.
 	maxUntaken = 4000
 	// A step loads the working state of about this many tasks after a failover.
-	stepLoads = 20_000
+	stepLoads = 5000
+	// In a larger store, jobs without pending tasks are loaded this long after a takeover, so that new work goes first.
+	loadDelay = 200 * time.Millisecond
 )
 
 // Core is one leader's scheduler. Everything in it but the state can be rebuilt from the state.
@@ -39,6 +41,7 @@ type Core struct {
 	damaged  map[state.JobKey][]string
 	unloaded []state.JobKey // jobs that this term has not looked at; those with pending tasks first
 	queued   int            // how many of them have pending tasks
+	loadAt   state.Time     // when the others' turn comes
 
 	dueJobs  agenda[state.JobKey]
 	dueTasks agenda[state.TaskID]
@@ -136,8 +139,8 @@ func (c *Core) Wake() time.Duration {
 		next = min(next, c.reconciler.next(), c.machines.surveyAt, c.offers.due, c.strays.doomed.next())
 	}
 	if !c.backedUp() {
-		next = min(next, c.dueJobs.next(), c.dueTasks.next())
-		if len(c.unloaded) > 0 || c.mayPlace() && c.placer.Demand(c.now).More {
+		next = min(next, c.dueJobs.next(), c.dueTasks.next(), c.nextLoad())
+		if c.mayPlace() && c.placer.Demand(c.now).More {
 			next = c.now
 		}
 	}

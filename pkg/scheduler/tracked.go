@@ -45,6 +45,20 @@ func (c *Core) listUnloaded() {
 	}
 	c.queued = len(c.unloaded)
 	c.unloaded = append(c.unloaded, rest...)
+	if c.state.TotalCounts().Records() > stepLoads {
+		c.loadAt = c.now.Add(loadDelay)
+	}
+}
+
+// nextLoad returns when the next job that nothing has touched is to be loaded.
+func (c *Core) nextLoad() state.Time {
+	switch {
+	case len(c.unloaded) == 0:
+		return state.Never
+	case c.queued > 0:
+		return c.now
+	}
+	return c.loadAt
 }
 
 // liveCounts tallies a job's live tasks over all of its runs. Its other counts mean nothing.
@@ -63,7 +77,7 @@ func (c *Core) liveCounts(j *state.Job) state.Counts {
 
 func (c *Core) loadJobs() {
 	const costOfJob = 20 // in tasks
-	for loaded := 0; len(c.unloaded) > 0 && loaded < stepLoads; {
+	for loaded := 0; c.nextLoad() <= c.now && loaded < stepLoads; {
 		key := c.unloaded[0]
 		c.unloaded, c.queued = c.unloaded[1:], max(c.queued-1, 0)
 		if c.track(key) != nil {
