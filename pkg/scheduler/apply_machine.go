@@ -88,12 +88,15 @@ func (c *Core) decommission(cmd *Command, target state.Target) bool {
 		next.Deadline, next.KillAtDeadline, next.Expired = c.now.Add(action.Deadline), action.KillAtDeadline, false
 	}
 	next.Forget = next.Forget || action.Forget
-	if old != nil && *old == next {
-		return false
+	changed := old == nil || *old != next
+	if changed {
+		c.logTarget(target, "decommission", "takes no tasks, and those on it move", cmd.Actor, cmd.Reason)
 	}
-	c.logTarget(target, "decommission", "takes no tasks, and those on it move", cmd.Actor, cmd.Reason)
+	// Whoever asks again may be about to cut the power, and other frameworks may have come since the last count.
+	next.Surveyed = false
+	c.countForeignNow()
 	c.setIntent(&next)
-	return true
+	return changed
 }
 
 func (c *Core) freeze(cmd *Command, target state.Target) bool {

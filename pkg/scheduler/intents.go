@@ -33,9 +33,13 @@ func (c *Core) intentChanged(target state.Target) {
 
 // beginDrain returns a new decommission, and has other frameworks' tasks there counted.
 func (c *Core) beginDrain(target state.Target, actor, reason string) *state.Intent {
+	c.countForeignNow()
+	return &state.Intent{Target: target, Want: state.Decommission, Actor: actor, Reason: reason, Since: c.now, Tasks: c.state.UsageOf(target).Tasks}
+}
+
+func (c *Core) countForeignNow() {
 	c.machines.round++ // a count that is under way began too early
 	c.machines.surveyAt = c.now
-	return &state.Intent{Target: target, Want: state.Decommission, Actor: actor, Reason: reason, Since: c.now, Tasks: c.state.UsageOf(target).Tasks}
 }
 
 func (c *Core) markSurveyed() {

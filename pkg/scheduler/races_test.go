@@ -104,3 +104,15 @@ func TestATaskWhoseReplacementEndsDuringABriefStopIsNotLeftBehind(t *testing.T) 
 	w.pass(time.Minute)
 	w.want("processes of a service with no instances", w.alive("web"), 0)
 }
+
+func TestRepeatingADecommissionCountsOtherFrameworksTasksAgain(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.do(machines(scheduler.Decommission, host("h1")))
+	w.pass(time.Minute)
+	w.agent("a1").Foreign = state.Foreign{Count: 1}
+	w.dropOnce(scheduler.Survey{})
+	w.want("changed", w.try(machines(scheduler.Decommission, host("h1"))).Outcome.Changed, false)
+	w.want("counted before the master has answered", w.state.Intent(host("h1")).Surveyed, false)
+	w.pass(5 * time.Second)
+	w.want("counted, and the count", []any{w.state.Intent(host("h1")).Surveyed, w.state.Agent("a1").Foreign.Count}, "[true 1]")
+}
