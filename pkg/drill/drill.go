@@ -106,7 +106,7 @@ func Run(ctx context.Context, config Config, drills []Drill, show func(Result)) 
 		for _, d := range drills {
 			result := r.try(ctx, d)
 			if ctx.Err() != nil {
-				break
+				return ctx.Err()
 			}
 			report.Drills = append(report.Drills, result)
 			if show(result); result.Error != "" {

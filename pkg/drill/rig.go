@@ -79,6 +79,9 @@ func (r *rig) start(ctx context.Context, agents local.Config) (err error) {
 		return err
 	}
 	r.cleanups = append(r.cleanups, func() { r.history.etcd.Close() })
+	if err := r.history.awaitSuccessor(ctx, ""); err != nil { // the first term
+		return err
+	}
 	if r.api, err = client.New(client.Config{Addrs: r.URLs(), Token: r.Token, Patience: patience}); err != nil {
 		return err
 	}
