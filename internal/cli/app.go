@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,6 +51,12 @@ func New() *App {
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	a.Root.PersistentFlags().BoolVar(&a.JSON, "json", false, "print JSON, as the API gives it")
+	// Flags' descriptions wrap at the terminal's width. Elsewhere that is 0, which wraps nothing.
+	a.Root.SetUsageTemplate(strings.ReplaceAll(a.Root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", a.Out.Width)))
+	a.Root.SetHelpFunc(func(command *cobra.Command, _ []string) {
+		a.Out.Lines(cmp.Or(command.Long, command.Short))
+		fmt.Fprint(a.Out.Out, "\n", command.UsageString())
+	})
 	a.Root.AddGroup(
 		&cobra.Group{ID: RunGroup, Title: "Running Berth:"}, &cobra.Group{ID: WorkGroup, Title: "Jobs and tasks:"},
 		&cobra.Group{ID: MachineGroup, Title: "Machines:"}, &cobra.Group{ID: ClusterGroup, Title: "The cluster:"},
@@ -121,7 +128,21 @@ func needSubcommand(command *cobra.Command, args []string) error {
 	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
 		return Usagef("there is no command %q; did you mean `%s %s`?", args[0], command.CommandPath(), near[0])
 	}
+	if elsewhere := commandsNamed(command.Root(), args[0]); len(elsewhere) > 0 {
+		return Usagef("there is no command %q here; did you mean %s?", args[0], strings.Join(elsewhere, " or "))
+	}
 	return Usagef("there is no command %q", args[0])
+}
+
+// commandsNamed finds a name at any depth, for those who type `berth stop` or `berth job logs`.
+func commandsNamed(parent *cobra.Command, name string) (paths []string) {
+	for _, child := range parent.Commands() {
+		if child.Name() == name || child.HasAlias(name) {
+			paths = append(paths, "`"+child.CommandPath()+"`")
+		}
+		paths = append(paths, commandsNamed(child, name)...)
+	}
+	return paths
 }
 
 type usageError struct{ error }

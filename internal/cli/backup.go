@@ -39,7 +39,7 @@ func (a *App) backupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.Emit(info, func() { s.Out.Linef("Saved and verified %s: %s.", path, DescribeBackup(info)) })
+		return s.Emit(info, func() { s.Out.Prosef("Saved and verified %s: %s.", path, DescribeBackup(info)) })
 	})
 	save := command.RunE
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -67,7 +67,7 @@ func (a *App) verifyBackup(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return a.Emit(info, func() { a.Out.Linef("%s is whole: %s.", path, DescribeBackup(info)) })
+	return a.Emit(info, func() { a.Out.Prosef("%s is whole: %s.", path, DescribeBackup(info)) })
 }
 
 // saveBackup replaces an earlier file only with a whole backup.

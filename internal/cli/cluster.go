@@ -89,6 +89,10 @@ func (a *App) eventsCommand() *cobra.Command {
 			return err
 		}
 		return s.Emit(v1.List[v1.Event]{Items: events}, func() {
+			if len(events) == 0 {
+				s.Err.Linef("No events.")
+				return
+			}
 			table := s.Out.Table("TIME", "TYPE", "WHAT")
 			for _, event := range events {
 				table.Row(event.At.Local().Format(time.DateTime), event.Type, describeEvent(event))

@@ -41,8 +41,8 @@ func (a *App) decommissionCommand(kind machineKind) *cobra.Command {
 	d.wait.addFlags(command, "no task is left")
 	reasonFlag(command, &d.options.Note)
 	flags.BoolVar(&d.options.DryRun, "dry-run", false, "show where the tasks would go and what would not fit, and change nothing")
-	flags.DurationVar(&d.deadline, "deadline", 0, "allow the drain this `DURATION`")
-	choiceFlag(command, &d.options.OnDeadline, "on-deadline", "at the deadline, fail (the default) or kill what is left", "fail kill")
+	flags.Var((*duration)(&d.deadline), "deadline", "allow the drain this `DURATION`")
+	choiceFlag(command, &d.options.OnDeadline, "on-deadline", "what to do with the tasks left at the deadline (by default, fail)", "fail kill")
 	flags.BoolVar(&d.ignoreOthers, "ignore-other-frameworks", false, "with --wait, do not wait for other frameworks' tasks")
 	flags.BoolVar(&d.options.ForgetWhenGone, "forget-when-gone", false, "forget it once it is empty and Mesos no longer has it")
 	command.MarkFlagsMutuallyExclusive("wait", "dry-run")
@@ -50,10 +50,8 @@ func (a *App) decommissionCommand(kind machineKind) *cobra.Command {
 	return command
 }
 
-func (d *decommission) checkFlags(command *cobra.Command, _ []string) error {
+func (d *decommission) checkFlags(*cobra.Command, []string) error {
 	switch {
-	case command.Flags().Changed("deadline") && d.deadline <= 0:
-		return errors.New("--deadline must be above zero")
 	case d.options.OnDeadline == v1.KillAtDeadline && d.deadline == 0:
 		return errors.New("--on-deadline kill needs --deadline")
 	case d.ignoreOthers && !d.wait.wanted:
@@ -172,7 +170,7 @@ func (s *session) showDrainPreview(preview *v1.DrainPreview) {
 	if !preview.Fits {
 		verdict = screen.Bad.On(fmt.Sprintf("%d would not fit, and would stay until there is room.", preview.Unfit))
 	}
-	s.Out.Linef("%s would move, and %d would be left to finish. %s", Count(preview.Moving, "task"), preview.Finishing, verdict)
+	s.Out.Prosef("%s would move, and %d would be left to finish. %s", Count(preview.Moving, "task"), preview.Finishing, verdict)
 }
 
 func destination(move v1.Move) screen.Styled {

@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 // choice is a flag that takes one of a few words.
@@ -55,6 +58,27 @@ func (b bounded) Set(text string) error {
 // NumberFlag defines a flag that takes a number from least to most. Its default is what value holds.
 func NumberFlag(command *cobra.Command, value *int, name string, least, most int, usage string) {
 	command.Flags().Var(bounded{value, least, most}, name, usage)
+}
+
+// duration is a flag that takes a length of time, as job files write it.
+type duration time.Duration
+
+func (d *duration) Type() string { return "DURATION" }
+
+func (d *duration) String() string {
+	if *d == 0 {
+		return "" // so that the help shows no default
+	}
+	return time.Duration(*d).String()
+}
+
+func (d *duration) Set(text string) error {
+	var parsed job.Duration
+	if parsed.UnmarshalText([]byte(text)) != nil || parsed == 0 || parsed == job.Forever {
+		return errors.New("it must be a length of time above zero, such as 30s, 5m, 2h or 7d")
+	}
+	*d = duration(parsed)
+	return nil
 }
 
 func reasonFlag(command *cobra.Command, note *v1.Note) {

@@ -57,6 +57,8 @@ func JobProgress(j v1.Job) string {
 // jobNote is the one thing most worth knowing about a job.
 func jobNote(j v1.Job) screen.Styled {
 	switch {
+	case j.BelowBudget && len(j.Waiting) > 0:
+		return screen.Bad.On("below its budget: " + j.Waiting[0].Reason)
 	case j.BelowBudget:
 		return screen.Bad.On("below its budget")
 	case j.Deploy != nil && j.Deploy.State != v1.Deployed:

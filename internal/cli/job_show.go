@@ -54,7 +54,7 @@ func (s *session) explainJob(ctx context.Context, j v1.Job) {
 	if j.State == v1.JobFailed || j.State == v1.JobFinished {
 		verb = "has"
 	}
-	s.Out.Linef("%s %s %s (%s)%s.", screen.Strong.On(j.Name), verb, Toned(j.State), JobProgress(j), labelled("; ", strings.Join(reasons, "; ")))
+	s.Out.Prosef("%s %s %s (%s)%s.", screen.Strong.On(j.Name), verb, Toned(j.State), JobProgress(j), labelled("; ", strings.Join(reasons, "; ")))
 	if j.State == v1.JobFailed || slices.ContainsFunc(j.Waiting, func(w v1.Waiting) bool { return w.Reason == "BACKOFF" }) {
 		s.Out.Lines(strings.TrimSpace(s.lastFailure(ctx, j)))
 	}

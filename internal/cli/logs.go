@@ -50,7 +50,10 @@ func (a *App) logsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.copyLog(ctx, task.ID, query)
+		if err = s.copyLog(ctx, task.ID, query); err == nil && !stderr && task.State == v1.TaskFailed {
+			s.Err.Prosef("This task failed; --stderr shows its standard error.")
+		}
+		return err
 	})
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "keep printing until the task has ended")
 	command.Flags().BoolVar(&stderr, "stderr", false, "print its standard error, in place of its standard output")

@@ -64,6 +64,9 @@ func (s *session) taskRow(t v1.Task) []any {
 		const longestMessage = 32 // `task show` has the rest
 		id, t.Message = shortID(id), screen.Shorten(t.Message, longestMessage)
 	}
+	if t.State == v1.TaskFinished {
+		t.Message = "" // it repeats the state
+	}
 	health := t.Health
 	if t.State != v1.TaskRunning {
 		health = ""
@@ -223,6 +226,10 @@ func (a *App) endpointsCommand() *cobra.Command {
 			return err
 		}
 		return s.Emit(endpoints, func() {
+			if len(endpoints.Items) == 0 {
+				s.Err.Linef("No endpoints: only a service's ready tasks have them.")
+				return
+			}
 			table := s.Out.Table("JOB", "INSTANCE", "HOST", "RACK", "ADDRESS", "PORTS")
 			for _, e := range endpoints.Items {
 				table.Row(e.Job, e.Instance, e.Host, e.Rack, e.Address(), joinPorts(e.Ports))

@@ -26,10 +26,10 @@ type waitOptions struct {
 
 func (w *waitOptions) addFlags(command *cobra.Command, until string) {
 	command.Flags().BoolVar(&w.wanted, "wait", false, "wait until "+until)
-	command.Flags().DurationVar(&w.timeout, "timeout", 0, "with --wait, give up waiting after this `DURATION`")
+	command.Flags().Var((*duration)(&w.timeout), "timeout", "with --wait, give up waiting after this `DURATION`")
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if w.timeout < 0 || w.timeout > 0 && !w.wanted {
-			return Usagef("--timeout needs --wait, and a duration above zero")
+		if w.timeout > 0 && !w.wanted {
+			return Usagef("--timeout needs --wait")
 		}
 		return nil
 	}

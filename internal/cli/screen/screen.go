@@ -9,11 +9,13 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/jedib0t/go-pretty/v6/text"
 	"golang.org/x/term"
 )
 
@@ -79,7 +81,30 @@ func (s *Screen) paint(text Styled) string {
 }
 
 // Linef writes one line. The format is trusted; the arguments are not.
-func (s *Screen) Linef(format string, args ...any) {
+func (s *Screen) Linef(format string, args ...any) { fmt.Fprintln(s.Out, s.sprintf(format, args)) }
+
+// word matches what Prosef keeps on one line, with the spaces before it. A command in backquotes is one word.
+var word = regexp.MustCompile(" *(?:`[^`]*`|[^ ])+")
+
+// Prosef is Linef for sentences, which a terminal gets broken between words.
+func (s *Screen) Prosef(format string, args ...any) {
+	line := s.sprintf(format, args)
+	if s.IsTerminal() {
+		column := 0
+		line = word.ReplaceAllStringFunc(line, func(next string) string {
+			width := text.StringWidthWithoutEscSequences(next)
+			if column += width; column == width || column <= s.Width {
+				return next
+			}
+			next = strings.TrimLeft(next, " ")
+			column = text.StringWidthWithoutEscSequences(next)
+			return "\n" + next
+		})
+	}
+	fmt.Fprintln(s.Out, line)
+}
+
+func (s *Screen) sprintf(format string, args []any) string {
 	safe := make([]any, len(args))
 	for i, arg := range args {
 		if value := reflect.ValueOf(arg); value.CanInt() || value.CanUint() || value.CanFloat() {
@@ -88,13 +113,13 @@ func (s *Screen) Linef(format string, args ...any) {
 			safe[i] = s.paint(styled(arg))
 		}
 	}
-	fmt.Fprintln(s.Out, fmt.Sprintf(format, safe...))
+	return fmt.Sprintf(format, safe...)
 }
 
-// Lines writes text whose line breaks are meant.
+// Lines writes prose whose line breaks are meant.
 func (s *Screen) Lines(text string) {
 	for line := range strings.Lines(text) {
-		s.Linef("%s", strings.TrimRight(line, "\r\n"))
+		s.Prosef("%s", strings.TrimRight(line, "\r\n"))
 	}
 }
 

@@ -42,17 +42,42 @@ func TestOutputIsCleanedForATerminalAndCopiedWholeForAPipe(t *testing.T) {
 	expect(t, piped, log)
 }
 
-func TestANarrowTableWrapsItsLastColumnAndCutsTheMiddle(t *testing.T) {
-	s, out := terminal(40)
-	table := s.Table("NAME", "HOST", "NOTE")
-	table.Row("web", "agent-1.rack-7.example.com", "it waits for an agent with room")
-	table.Row("日本", "", "")
-	table.Print()
-	expect(t, out, `NAME  HOST              NOTE
-web   agent-1.rack-7.…  it waits for an
-                        agent with room
-日本  -
-`)
+func TestANarrowTableWrapsOrMovesItsLastColumnBeforeItCutsTheMiddle(t *testing.T) {
+	for width, want := range map[int]string{
+		50: `NAME  HOST                        NOTE
+web   agent-1.rack-7.example.com  it waits for an
+                                  agent with room
+日本  -                           ok
+`,
+		40: `NAME  HOST                        NOTE
+web   agent-1.rack-7.example.com
+    it waits for an agent with room
+日本  -                           ok
+`,
+		28: `NAME  HOST              NOTE
+web   agent-1.rack-7.…
+    it waits for an agent
+    with room
+日本  -                 ok
+`,
+	} {
+		s, out := terminal(width)
+		table := s.Table("NAME", "HOST", "NOTE")
+		table.Row("web", "agent-1.rack-7.example.com", "it waits for an agent with room")
+		table.Row("日本", "", "ok")
+		table.Print()
+		expect(t, out, want)
+	}
+}
+
+func TestProseBreaksBetweenWordsOnlyOnATerminalAndKeepsCommandsWhole(t *testing.T) {
+	const prose = "web has failed; `berth job retry web` continues from what failed"
+	s, out := terminal(30)
+	s.Prosef("%s", prose)
+	expect(t, out, "web has failed;\n`berth job retry web`\ncontinues from what failed\n")
+	out.Reset()
+	New(out).Prosef("%s", prose)
+	expect(t, out, prose+"\n")
 }
 
 func TestAnyTableFitsATerminalThatHasRoomForItsFirstColumn(t *testing.T) {

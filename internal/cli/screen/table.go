@@ -13,9 +13,12 @@ const (
 	// narrowestLast is the least width at which the wrapped last column still reads well.
 	narrowestLast = 16
 	narrowest     = 6
+	// hanging indents a last cell that has no room beside its row.
+	hanging = 4
 )
 
-// Table is aligned columns. The first names a row, so it is never cut; the last is wrapped; those between are cut.
+// Table is aligned columns. The first names a row, so it is never cut; the last is wrapped, or goes
+// below its row; those between are cut only if they do not fit even without the last.
 type Table struct {
 	screen *Screen
 	rows   [][]Styled
@@ -67,21 +70,21 @@ func (t *Table) Print() {
 	}
 }
 
-// fit narrows the last column, and then the widest of the others, until the table fits the terminal.
+// fit narrows the widest of the middle columns until they fit the terminal, and gives the last what is left.
 func (t *Table) fit() {
 	if !t.screen.IsTerminal() || len(t.widths) < 2 {
 		return
 	}
-	excess := -gap - t.screen.Width
-	for _, width := range t.widths {
-		excess += width + gap
+	last := len(t.widths) - 1
+	room := t.screen.Width
+	for _, width := range t.widths[:last] {
+		room -= width + gap
 	}
-	last, between := &t.widths[len(t.widths)-1], t.widths[1:len(t.widths)-1]
-	cut := max(0, min(excess, *last-narrowestLast))
-	*last -= cut
-	for excess -= cut; excess > 0 && len(between) > 0 && slices.Max(between) > narrowest; excess-- {
+	const heading = len("NOTE")
+	for between := t.widths[1:last]; room < min(heading, t.widths[last]) && len(between) > 0 && slices.Max(between) > narrowest; room++ {
 		between[slices.Index(between, slices.Max(between))]--
 	}
+	t.widths[last] = max(0, min(t.widths[last], room))
 }
 
 func (t *Table) render(row []Styled) string {
@@ -92,11 +95,16 @@ func (t *Table) render(row []Styled) string {
 		start.WriteString(t.screen.paint(cell) + strings.Repeat(" ", t.widths[i]+gap-text.StringWidth(cell.Text)))
 		indent += t.widths[i] + gap
 	}
-	lines := wrap(row[last].Text, t.widths[last])
+	before, width := start.String(), t.widths[last]
+	if width < min(narrowestLast, text.StringWidth(row[last].Text)) {
+		before = strings.TrimRight(before, " ") + "\n" + strings.Repeat(" ", hanging)
+		indent, width = hanging, max(t.screen.Width-hanging, narrowest)
+	}
+	lines := wrap(row[last].Text, width)
 	for i, line := range lines {
 		lines[i] = t.screen.paint(row[last].Tone.On(line))
 	}
-	return strings.TrimRight(start.String()+strings.Join(lines, "\n"+strings.Repeat(" ", indent)), " ") + "\n"
+	return strings.TrimRight(before+strings.Join(lines, "\n"+strings.Repeat(" ", indent)), " ") + "\n"
 }
 
 func wrap(line string, width int) []string {
