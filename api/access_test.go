@@ -158,7 +158,7 @@ func TestThePolicyBindsEvenAnAdminAndAlsoARollback(t *testing.T) {
 	f.send("admin", "PUT /v1/jobs/a", asRoot).is(403, "root", "allowed users")
 
 	lenient := *f
-	lenient.server = New(f.memory, Options{Tokens: f.server.Tokens, Policy: job.AllowAll()}).(*server)
+	lenient.server = New(f.memory, Options{Tokens: f.server.Tokens, Policy: job.Policy{Users: []string{"root"}}}).(*server)
 	lenient.http = lenient.listen()
 	lenient.put("a", asRoot)
 	f.put("a", web)

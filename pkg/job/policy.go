@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -21,12 +22,6 @@ type Policy struct {
 	Privileged       bool     `json:"privileged,omitempty"`
 }
 
-// AllowAll returns the policy of a cluster whose only user is its operator.
-func AllowAll() Policy {
-	all := []string{"*"}
-	return Policy{Users: all, HostVolumes: all, FetchPaths: all, DockerParameters: all, Privileged: true}
-}
-
 // remoteSchemes cannot read the agent's own disk. Mesos hands any scheme that it does not know to
 // Hadoop, which has several names for that disk, so the rest need permission.
 var remoteSchemes = []string{"http", "https", "ftp", "ftps", "hdfs", "hftp", "webhdfs", "swebhdfs", "s3", "s3a", "s3n", "gs", "wasb", "wasbs", "abfs", "abfss"}
@@ -37,8 +32,12 @@ func (p Policy) User(t *Template) string { return cmp.Or(t.User, p.DefaultUser, 
 // Check returns an *Error for the first thing in a normalized spec that the policy does not allow.
 func (p Policy) Check(s *Spec) error {
 	err := p.check(&s.Template)
+	if err == nil && s.Kind != Workflow {
+		err = p.checkRootExecutor(&s.Template)
+	}
 	for i := 0; err == nil && i < len(s.Steps); i++ {
-		err = p.check(&s.Steps[i].Template).at("steps", i)
+		whole := s.Steps[i].inherit(&s.Template)
+		err = cmp.Or(p.check(&s.Steps[i].Template), p.checkRootExecutor(&whole)).at("steps", i)
 	}
 	return err.of(s.Name)
 }
@@ -91,6 +90,31 @@ func (p Policy) checkDocker(d Docker) *Error {
 		}
 	}
 	return nil
+}
+
+// steeringVariable matches the names that make the loader, the C library, Mesos's executors, or the
+// docker and curl that those start, run other code or write other files.
+var steeringVariable = regexp.MustCompile(`^(` +
+	`PATH|HOME|BASH_ENV|SHELLOPTS|GCONV_PATH|GLIBC_TUNABLES|LOCPATH|NLSPATH|MALLOC_TRACE|CURL_HOME|XDG_CONFIG_HOME|SSLKEYLOGFILE|QLOGDIR|` +
+	`SASL_PATH|KRB5_TRACE|GSS_MECH_CONFIG|GOOGLE_LOG_DIR|DOCKER_CONFIG|MESOS_(SANDBOX|DIRECTORY|LOG_DIR|AGENT_ENDPOINT|SLAVE_PID)|` +
+	`(LD_|BASH_FUNC_|OPENSSL_|GLOG_|LIBPROCESS_SSL_|DOCKER_CLI_|MESOS_MODULES|MESOS_CONTAINERIZER_).*)$`)
+
+// checkRootExecutor guards the executor that Mesos starts for an image when the job names none. It runs
+// as root on the host with the task's variables, and under the Mesos containerizer runs checks as root too.
+func (p Policy) checkRootExecutor(t *Template) *Error {
+	if p.Privileged || t.Image == "" || t.Executor != nil {
+		return nil
+	}
+	if t.Health != nil && t.Health.Command != "" && t.Containerizer() == MesosContainerizer {
+		return invalid("health.command", "the mesos containerizer would run it as root, and the operator does not allow privileged containers; add executor: {slots: 1}, or check by http or tcp")
+	}
+	check := func(name, _ string) *Error {
+		if steeringVariable.MatchString(name) {
+			return invalid("", "would also steer Mesos's executor, which is root on the host, and the operator does not allow privileged containers; set it in the command or the image")
+		}
+		return nil
+	}
+	return cmp.Or(checkEntries(t.Env, check).under("env"), checkEntries(t.Secrets, check).under("secrets"))
 }
 
 func notAllowed(field, value, list string) *Error {

@@ -7,6 +7,8 @@ func TestThePolicyAllowsOnlyWhatIsListed(t *testing.T) {
 		Users: []string{"app"}, HostVolumes: []string{"/srv/data/"}, FetchPaths: []string{"/opt/files"},
 		DockerParameters: []string{"log-driver", "user", "cap-add=NET_BIND_SERVICE"},
 	}
+	all := []string{"*"}
+	open := Policy{Users: all, HostVolumes: all, FetchPaths: all, DockerParameters: all, Privileged: true}
 	for _, c := range []struct {
 		text, field string
 		ifListed    bool
@@ -22,6 +24,8 @@ func TestThePolicyAllowsOnlyWhatIsListed(t *testing.T) {
 		{"fetch: [relative]", "fetch[0].uri", false},
 		{"fetch: ['/etc/http://a']", "fetch[0].uri", false},
 		{"executor: {command: x, fetch: [/etc/a]}", "executor.fetch[0].uri", false},
+		{"env: {LD_PRELOAD: ./a.so}", "env.LD_PRELOAD", false},
+		{"secrets: {PATH: a}", "secrets.PATH", false},
 		{"docker: {privileged: true}", "docker.privileged", false},
 		{"docker: {parameters: [{key: log-driver, value: x}]}", "docker.parameters[0].key", true},
 		{"docker: {parameters: [{key: cap-add, value: NET_BIND_SERVICE}]}", "docker.parameters[0].key", true},
@@ -34,7 +38,7 @@ func TestThePolicyAllowsOnlyWhatIsListed(t *testing.T) {
 		if err := listed.Check(spec); (err == nil) != c.ifListed {
 			t.Errorf("%s: got %v", c.text, err)
 		}
-		same(t, AllowAll().Check(spec), nil)
+		same(t, open.Check(spec), nil)
 	}
 }
 
@@ -43,4 +47,24 @@ func TestTheDefaultPolicyAllowsAnOrdinaryJob(t *testing.T) {
 	same(t, Policy{}.Check(spec), nil)
 	same(t, Policy{}.User(&spec.Template), "nobody")
 	same(t, Policy{DefaultUser: "app"}.Check(parse(t, service+"user: app")), nil)
+}
+
+func TestAnImageCannotSteerTheExecutorThatMesosRunsAsRoot(t *testing.T) {
+	const check = "image: i\nhealth: {command: id}\n"
+	for text, field := range map[string]string{
+		service + check + "docker: {containerizer: mesos}":        "health.command",
+		service + check + "docker: {login: registry}":             "health.command",
+		workflow + "image: i\nsteps: [{name: s, env: {HOME: .}}]": "steps[0].env.HOME",
+		workflow + "env: {HOME: .}\nsteps: [{name: s, image: i}]": "steps[0].env.HOME",
+	} {
+		refused(t, Policy{}.Check(parse(t, text)), field)
+		same(t, Policy{Privileged: true}.Check(parse(t, text)), nil)
+	}
+	for _, text := range []string{
+		"env: {PATH: /opt/bin}",
+		check + "env: {JAVA_HOME: /opt/java, MESOS_MASTER: m}",
+		check + "env: {PATH: /opt/bin}\nexecutor: {slots: 1}",
+	} {
+		same(t, Policy{}.Check(parse(t, service+text)), nil)
+	}
 }

@@ -192,13 +192,9 @@ func TestWhatDeservesALookIsNoted(t *testing.T) {
 }
 
 func TestRealFilesImportOrNameWhatIsLost(t *testing.T) {
-	directory := os.Getenv("BERTH_TEST_MARATHON")
-	if directory == "" {
-		t.Skip("set BERTH_TEST_MARATHON to a directory of Marathon's JSON files")
-	}
-	files, _ := filepath.Glob(filepath.Join(directory, "*.json"))
+	files, _ := filepath.Glob("../../../shared/marathon/*.json")
 	if len(files) == 0 {
-		t.Fatalf("no JSON files in %s", directory)
+		t.Skip("the public Marathon files are not beside the checkout, in ../shared/marathon")
 	}
 	for _, file := range files {
 		data, err := os.ReadFile(file)
