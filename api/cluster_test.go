@@ -167,3 +167,11 @@ func TestResignAndCrashNameBothLeaders(t *testing.T) {
 	f := start(t)
 	same(t, fmt.Sprint(must(f.Client.Resign(f.ctx))(t), must(f.Client.Crash(f.ctx))(t)), "{a b} {b a}")
 }
+
+func TestAnOptionalBodyMayBeNull(t *testing.T) {
+	f := start(t)
+	f.put("web", web)
+	f.send("admin", "POST /v1/racks/r1/freeze", "null").is(200, "frozen")
+	f.send("admin", "POST /v1/jobs/web/scale", "null").is(400)
+	f.send("admin", "DELETE /v1/jobs/web", "null").is(200)
+}

@@ -80,6 +80,19 @@ func describePut(document *huma.OpenAPI, op *huma.Operation) {
 	op.Responses["201"] = &created
 }
 
+// describeAnswer tells of a JSON response that its handler encodes itself.
+func describeAnswer[T any](document *huma.OpenAPI, op *huma.Operation) {
+	schema := document.Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
+	op.Responses["200"].Content = map[string]*huma.MediaType{"application/json": {Schema: schema}}
+}
+
+// allowNullBody takes null for no body where one is optional, since that is how clients encode nothing.
+func allowNullBody(document *huma.OpenAPI, op *huma.Operation) {
+	if op.RequestBody != nil && !op.RequestBody.Required {
+		document.Components.Schemas.SchemaFromRef(op.RequestBody.Content["application/json"].Schema.Ref).Nullable = true
+	}
+}
+
 // The long forms of what may also be written as one string.
 type (
 	specFetch job.Fetch

@@ -73,7 +73,9 @@ func handle[I, O any](s *server, r route, handler func(context.Context, *I) (*O,
 		return out, nil
 	})
 	item := s.huma.OpenAPI().Paths[op.Path]
-	return map[string]*huma.Operation{http.MethodGet: item.Get, http.MethodPut: item.Put, http.MethodPost: item.Post, http.MethodDelete: item.Delete}[op.Method]
+	added := map[string]*huma.Operation{http.MethodGet: item.Get, http.MethodPut: item.Put, http.MethodPost: item.Post, http.MethodDelete: item.Delete}[op.Method]
+	allowNullBody(s.huma.OpenAPI(), added)
+	return added
 }
 
 // handleRead adds a route for readers that answers from the committed state.

@@ -83,6 +83,23 @@ func TestEndpointsListReadyServiceTasksWithTheirPorts(t *testing.T) {
 	f.send("read", "GET /v1/prometheus/targets?port=other", "").is(200, "[]")
 }
 
+func TestEndpointsAndTargetsKeepAnyLabelAsText(t *testing.T) {
+	f := start(t)
+	f.put("odd", `{command: x, instances: 2, ports: [{}, {name: admin}], labels: {'a"b': '}\ "é'}, resources: {cpus: 1, mem: 64}}`)
+	f.put("portless", `{command: x, resources: {cpus: 1, mem: 64}}`)
+	const value = `}\ "é`
+	list := must(f.Endpoints(f.ctx, ""))(t).Items
+	second := list[1]
+	same(t, []any{second.Labels, second.NamedPorts, list[2].Ports}, []any{map[string]string{`a"b`: value}, map[string]uint16{"admin": second.Ports[1]}, []uint16{}})
+	same(t, must(f.Targets(f.ctx, v1.TargetQuery{}))(t)[1:], []v1.TargetGroup{{
+		Targets: []string{fmt.Sprint(second.IP, ":", second.Ports[0])},
+		Labels: map[string]string{
+			"__meta_berth_job": "odd", "__meta_berth_instance": "1", "__meta_berth_host": second.Host, "__meta_berth_rack": second.Rack,
+			"__meta_berth_label_a_b": value,
+		},
+	}})
+}
+
 func TestAWatchOfEndpointsSeesEachChangeAcrossReplicas(t *testing.T) {
 	f := start(t)
 	first := f.listen()

@@ -36,10 +36,10 @@ func (s *server) watchRoutes() {
 	})
 	handle(s, route{id: "follow-events", pattern: "GET /v1/events", access: readers, summary: "Follow events; the data of each is an Event", produces: "text/event-stream"}, s.followEvents)
 	op := handle(s, route{id: "list-endpoints", pattern: "GET /v1/endpoints", access: readers, summary: "List the ready tasks of services, or wait for a change"}, s.endpoints)
+	describeAnswer[v1.Endpoints](s.huma.OpenAPI(), op)
 	op.Responses["304"] = &huma.Response{Description: "The list still has this tag."}
-	handleRead(s, "list-targets", "/v1/prometheus/targets", "List the endpoints for Prometheus's HTTP service discovery", func(_ context.Context, v view.View, q *v1.TargetQuery) ([]v1.TargetGroup, error) {
-		return v.Targets(*q)
-	})
+	op = handle(s, route{id: "list-targets", pattern: "GET /v1/prometheus/targets", access: readers, summary: "List the endpoints for Prometheus's HTTP service discovery"}, s.targets)
+	describeAnswer[[]v1.TargetGroup](s.huma.OpenAPI(), op)
 }
 
 // awaitChange returns when a mark of the state has moved from its value in seen, or after the wait.
@@ -113,7 +113,7 @@ func writeEvents(w io.Writer, events []v1.Event, cursor, resume string) error {
 	return err
 }
 
-func (s *server) endpoints(ctx context.Context, q *v1.EndpointQuery) (*tagged[v1.Endpoints], error) {
+func (s *server) endpoints(ctx context.Context, q *v1.EndpointQuery) (*writtenReply, error) {
 	if q.Tag == "" && q.Wait != "" {
 		return nil, badInput("wait needs tag: the tag of the list that you have")
 	}
@@ -124,11 +124,35 @@ func (s *server) endpoints(ctx context.Context, q *v1.EndpointQuery) (*tagged[v1
 	if err != nil {
 		return nil, err
 	}
-	if q.Tag != "" && q.Tag == v.EndpointTag(q.Job) {
-		return &tagged[v1.Endpoints]{Status: http.StatusNotModified, ETag: quoteTag(q.Tag)}, nil
+	tag := v.EndpointTag(q.Job)
+	if q.Tag == tag {
+		return &writtenReply{quoteTag(tag), func(ctx huma.Context) { ctx.SetStatus(http.StatusNotModified) }}, nil
 	}
-	list, err := v.Endpoints(*q)
-	return &tagged[v1.Endpoints]{http.StatusOK, quoteTag(list.Tag), list}, err
+	write, err := v.Endpoints(*q, tag)
+	return written(write, tag), err
+}
+
+func (s *server) targets(ctx context.Context, q *v1.TargetQuery) (*writtenReply, error) {
+	v, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	write, err := v.Targets(*q)
+	return written(write, ""), err
+}
+
+// writtenReply is a JSON response that is sent while it is encoded.
+type writtenReply struct {
+	ETag string `header:"ETag"`
+	Body func(huma.Context)
+}
+
+func written(write view.Writer, tag string) *writtenReply {
+	return &writtenReply{quoteTag(tag), func(ctx huma.Context) {
+		ctx.SetHeader("Content-Type", "application/json")
+		ctx.SetStatus(http.StatusOK)
+		_ = write(ctx.BodyWriter()) // it fails only when the client has gone
+	}}
 }
 
 // awaitEndpoints returns a view whose list has another tag, or the latest when the wait is over.

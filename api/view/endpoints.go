@@ -5,12 +5,8 @@ import (
 	"encoding/hex"
 	"hash/fnv"
 	"iter"
-	"maps"
 	"math"
-	"net"
 	"slices"
-	"strconv"
-	"strings"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -26,15 +22,25 @@ func (v View) EndpointTag(job string) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-// Endpoints lists the ready tasks of services. It heeds neither Tag nor Wait.
-func (v View) Endpoints(q v1.EndpointQuery) (v1.Endpoints, error) {
+// Endpoints returns what writes the ready tasks of services as a v1.Endpoints with this tag. It heeds neither Tag nor Wait.
+func (v View) Endpoints(q v1.EndpointQuery, tag string) (Writer, error) {
 	after, err := parseTaskCursor(q.After)
 	if err = cmp.Or(err, v.requireFilter(q.Job)); err != nil {
-		return v1.Endpoints{}, err
+		return nil, err
 	}
 	// A load balancer that knows nothing of pages must not lose backends, so the default is the whole list.
 	page, next := paged(v.ready(q.Job, after), cmp.Or(q.Limit, math.MaxInt), taskCursor)
-	return v1.Endpoints{Items: convert(page, v.describeEndpoints()), Next: next, Tag: v.EndpointTag(q.Job)}, nil
+	end := `],"next":` + jsonText(next) + `,"tag":` + jsonText(tag) + "}"
+	return listWriter(`{"items":[`, slices.Values(page), v.endpointEncoder(), end), nil
+}
+
+// Targets returns what writes the endpoints as a list of v1.TargetGroup, for Prometheus's HTTP service discovery.
+func (v View) Targets(q v1.TargetQuery) (Writer, error) {
+	portOf := perStage(v, func(stage *job.Stage) int {
+		return slices.IndexFunc(stage.Ports, func(p job.Port) bool { return matches(q.Port, p.Name) })
+	})
+	scraped := where(v.ready(q.Job, state.TaskID{}), func(t *state.Task) bool { return portOf(t) >= 0 && portOf(t) < len(t.Ports) })
+	return listWriter("[", scraped, v.targetEncoder(portOf), "]"), v.requireFilter(q.Job)
 }
 
 // ready yields the ready tasks of services, without walking the tasks of batch work.
@@ -61,79 +67,4 @@ func (v View) ready(name string, after state.TaskID) iter.Seq[*state.Task] {
 			}
 		}
 	}
-}
-
-// describeEndpoints returns a converter that looks each agent up once, and each stage once in a row.
-func (v View) describeEndpoints() func(*state.Task) v1.Endpoint {
-	ips := map[string]string{}
-	var last *state.Task
-	var stage *job.Stage
-	return func(t *state.Task) v1.Endpoint {
-		if last == nil || last.ID.Job != t.ID.Job || last.Version != t.Version {
-			last, stage = t, v.stage(t)
-		}
-		ip, known := ips[t.Agent]
-		if !known {
-			if a := v.State.Agent(t.Agent); a != nil {
-				ip = a.IP
-			}
-			ips[t.Agent] = ip
-		}
-		return v1.Endpoint{
-			Job: t.ID.Job.Name, Task: t.ID.String(), Instance: int(t.ID.Instance), Version: int(t.Version), Host: t.Host,
-			IP: ip, Rack: t.Rack, Ports: ports(t), NamedPorts: namedPorts(stage.Ports, t.Ports), Labels: stage.Labels,
-		}
-	}
-}
-
-func namedPorts(spec job.Ports, assigned []uint16) map[string]uint16 {
-	var named map[string]uint16
-	for i, port := range spec[:min(len(spec), len(assigned))] {
-		if port.Name != "" {
-			if named == nil {
-				named = map[string]uint16{}
-			}
-			named[port.Name] = assigned[i]
-		}
-	}
-	return named
-}
-
-// Targets lists the endpoints for Prometheus's HTTP service discovery.
-func (v View) Targets(q v1.TargetQuery) ([]v1.TargetGroup, error) {
-	if err := v.requireFilter(q.Job); err != nil {
-		return nil, err
-	}
-	tasks := slices.Collect(v.ready(q.Job, state.TaskID{}))
-	groups, describe := make([]v1.TargetGroup, 0, len(tasks)), v.describeEndpoints()
-	for _, t := range tasks {
-		e := describe(t)
-		port := e.NamedPorts[q.Port]
-		if q.Port == "" && len(e.Ports) > 0 {
-			port = e.Ports[0]
-		}
-		if port != 0 {
-			address := net.JoinHostPort(e.Address(), strconv.Itoa(int(port)))
-			groups = append(groups, v1.TargetGroup{Targets: []string{address}, Labels: targetLabels(&e)})
-		}
-	}
-	return groups, nil
-}
-
-func targetLabels(e *v1.Endpoint) map[string]string {
-	labels := map[string]string{
-		"__meta_berth_job": e.Job, "__meta_berth_instance": strconv.Itoa(e.Instance), "__meta_berth_host": e.Host, "__meta_berth_rack": e.Rack,
-	}
-	// In order, so that names which become the same have the same winner each time.
-	for _, name := range slices.Sorted(maps.Keys(e.Labels)) {
-		labels["__meta_berth_label_"+strings.Map(labelRune, name)] = e.Labels[name]
-	}
-	return labels
-}
-
-func labelRune(r rune) rune {
-	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-		return r
-	}
-	return '_'
 }
