@@ -116,6 +116,9 @@ func (a *app) readProcess() {
 	cmd := a.use("command", "cmd")
 	a.spec.Command, a.spec.Args = cmd.text(), a.use("args", "args").texts()
 	a.checkVariables(cmd)
+	for _, arg := range a.get("args").list() {
+		a.checkVariables(arg) // as in sh -c, or for an image's entry script
+	}
 	a.spec.User = a.use("user", "user").text()
 	if executor := a.get("executor"); executor.text() != "//cmd" {
 		executor.loseIfSet("a custom executor expects Marathon's task data; see executor.command")

@@ -208,3 +208,10 @@ func TestRealFilesImportOrNameWhatIsLost(t *testing.T) {
 		t.Logf("%s: lost [%s]", filepath.Base(file), fields(lost))
 	}
 }
+
+func TestArgsThatReadMarathonsVariablesAreReported(t *testing.T) {
+	app := []byte(`{"id": "a", "args": ["sh", "-c", "serve $MARATHON_APP_ID"]}`)
+	if lost := fields(mustImport(t, app, Options{AllowLossy: true}).Lost); lost != "args[2]" {
+		t.Errorf("lost %q", lost)
+	}
+}
