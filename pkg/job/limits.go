@@ -14,6 +14,7 @@ const (
 	maxPriority     = 1_000_000
 	maxEntries      = 10_000    // of env, labels, args and the like
 	maxText         = 128 << 10 // Linux starts no process with a longer argument or variable
+	maxTaskText     = 1 << 20   // every launch carries it, and Linux gives a process about twice as much
 	maxCountedPorts = 1_000_000
 	// maxInherited bounds the work of resolving a workflow: its steps times the entries that each inherits.
 	maxInherited = 5_000_000

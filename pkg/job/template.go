@@ -83,6 +83,26 @@ func (t *Template) entries() int {
 	return count
 }
 
+// textSize adds up the free text in those lists and maps.
+func (t *Template) textSize() (size int) {
+	executor := valueOr(t.Executor, Executor{})
+	for _, entries := range [...]map[string]string{t.Env, t.Secrets, t.Labels, executor.Settings} {
+		for key, value := range entries {
+			size += len(key) + len(value)
+		}
+	}
+	for _, arg := range t.Args {
+		size += len(arg)
+	}
+	for _, f := range slices.Concat(t.Fetch, executor.Fetch) {
+		size += len(f.URI) + len(f.Output)
+	}
+	for _, p := range valueOr(t.Docker, Docker{}).Parameters {
+		size += len(p.Key) + len(p.Value)
+	}
+	return size
+}
+
 func hasSpace(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
 }
@@ -204,6 +224,8 @@ func (t *Template) checkComplete() *Error {
 		return invalid("command", "there is nothing to run: set command, args, image or executor.command")
 	case t.Args != nil && t.Args[0] == "" && t.Image == "":
 		return invalid("args[0]", "is empty; it must name the program")
+	case t.textSize() > maxTaskText:
+		return invalid("", "each task would carry %d KiB of arguments, variables, labels and settings, more than the limit of %d; fetch large data as a file", t.textSize()>>10, maxTaskText>>10)
 	case r.CPUs == 0:
 		return invalid("resources.cpus", "is required and must be above zero")
 	case r.Mem == 0:

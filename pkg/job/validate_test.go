@@ -123,3 +123,11 @@ func TestAMistakeIsRefusedByItsField(t *testing.T) {
 		refused(t, err, want)
 	}
 }
+
+func TestTheTextThatEachTaskCarriesIsLimited(t *testing.T) {
+	long := strings.Repeat("x", 120<<10)
+	five := "{A: &a " + long + ", B: *a, C: *a, D: *a, E: *a}"
+	parse(t, service+"env: "+five)
+	_, err := Parse([]byte(workflow + "env: " + five + "\nsteps: [{name: s, args: [*a, *a, *a, *a]}]"))
+	refused(t, err, "steps[0]: each task would carry 1080 KiB")
+}
