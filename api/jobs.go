@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -132,6 +133,8 @@ func jobResult(ctx context.Context, v view.View, name string, outcome state.Outc
 	if item.Kind == job.Service {
 		item.Version = int(outcome.Version)
 	}
+	// The tag of a later write would let the caller overwrite that one unseen.
+	item.Tag = cmp.Or(outcome.Tag, item.Tag)
 	result := &tagged[v1.JobResult]{http.StatusOK, quoteTag(item.Tag), v1.JobResult{Job: item, Changed: outcome.Changed, Created: outcome.Created, StartedRun: int(outcome.Run)}}
 	if outcome.Created {
 		result.Status = http.StatusCreated

@@ -16,6 +16,9 @@ func (cmd *Command) deliver(c *Core) {
 	receipt := c.state.Receipt(cmd.ID)
 	if receipt == nil {
 		outcome, refusal := c.apply(cmd)
+		if refusal == nil {
+			outcome.Tag = c.tagAfter(cmd)
+		}
 		receipt = &state.Receipt{ID: cmd.ID, At: c.now, Outcome: outcome}
 		if refusal != nil {
 			receipt.Refused, receipt.Message = string(refusal.Kind), refusal.Message
@@ -45,6 +48,20 @@ func (c *Core) apply(cmd *Command) (state.Outcome, *Refusal) {
 		return c.applyBrake(cmd)
 	}
 	return state.Outcome{}, refuse(BadInput, "the leader does not know this command; it may run an older version of Berth")
+}
+
+// tagAfter returns the tag of the job that a command wrote, if it wrote one. By the time of the reply, others may have.
+func (c *Core) tagAfter(cmd *Command) string {
+	var j *state.Job
+	if cmd.Put != nil {
+		j = c.state.Job(cmd.Put.Spec.Name)
+	} else if cmd.Job != nil {
+		j = c.state.Job(cmd.Job.Name)
+	}
+	if j == nil {
+		return ""
+	}
+	return Tag(j)
 }
 
 // expireReceipts deletes more than a command adds, so that they shrink after a burst.

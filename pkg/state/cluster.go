@@ -57,6 +57,8 @@ type Outcome struct {
 	Created bool  `json:"created,omitempty"`
 	Version int32 `json:"version,omitempty"`
 	Run     int32 `json:"run,omitempty"`
+	// Tag is the job's tag as this command left it.
+	Tag string `json:"tag,omitempty"`
 }
 
 // Receipt lets a command that is sent again get its first answer.
