@@ -54,7 +54,7 @@ func TestBadTextIsRefusedWithItsCause(t *testing.T) {
 		bomb:                          "aliases expand",
 		strings.Repeat("[", 1e5):      "nested deeper",
 		strings.Repeat("- ", 100):     "nested deeper",
-		strings.Repeat("{a: ", 1e5):   "depth",
+		strings.Repeat("{a: ", 1e5):   "limit of 64 levels",
 		strings.Repeat(" ", 32<<20+1): "limit of 32 MiB",
 	} {
 		if _, err := Read([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -43,6 +43,8 @@ func readYAML(text []byte) ([]Node, error) {
 func syntaxError(err error) error {
 	message, hint := strings.TrimPrefix(err.Error(), "yaml: "), ""
 	switch {
+	case strings.Contains(message, "exceeded max depth"):
+		message = fmt.Sprintf("nested deeper than the limit of %d levels", MaxDepth) // the parser names its own, higher limit
 	case strings.Contains(message, "cannot start any token"):
 		hint = "; indent with spaces, not tabs, and quote text that starts with @, % or `"
 	case strings.Contains(message, "mapping values are not allowed"):
