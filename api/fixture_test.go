@@ -219,5 +219,5 @@ func (f *fixture) tasks(query v1.TaskQuery) []v1.Task {
 }
 
 func (f *fixture) end(task v1.Task, phase scheduler.Phase) {
-	f.pass(2*time.Second, &scheduler.Update{Task: task.ID, Agent: task.Agent, Phase: phase, Message: "it ended"})
+	f.pass(2*time.Second, &scheduler.Update{Task: task.ID, Agent: task.Agent, Phase: phase, Message: "it ended", UUID: []byte(task.ID)})
 }
