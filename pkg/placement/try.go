@@ -42,9 +42,15 @@ func (p *Placer) Try(t Trial, now state.Time) []Forecast {
 	scratch.sortChanged(now)
 	scratch.shelve(now)
 	forecasts := make([]Forecast, len(t.Tasks))
-	for _, l := range scratch.run(later, math.MaxInt).used {
-		for _, a := range l.tasks {
-			forecasts[binary.BigEndian.Uint32(a.Task.ID.Launch[:])].Agent = l.node.agent
+	if t.Apart {
+		for i, q := range queues {
+			forecasts[i].Agent = scratch.anyPlace(q, later)
+		}
+	} else {
+		for _, l := range scratch.run(later, math.MaxInt).used {
+			for _, a := range l.tasks {
+				forecasts[binary.BigEndian.Uint32(a.Task.ID.Launch[:])].Agent = l.node.agent
+			}
 		}
 	}
 	why := map[*queue]Waiting{}
@@ -58,6 +64,15 @@ func (p *Placer) Try(t Trial, now state.Time) []Forecast {
 		forecasts[i].Why = why[q]
 	}
 	return forecasts
+}
+
+// anyPlace returns an agent with room for a queue's first task, or nil if its rules refuse them all.
+func (p *Placer) anyPlace(q *queue, now state.Time) *state.Agent {
+	roomy := p.findingFor(q.shape).roomy
+	if _, free := p.ownObstacles(q, roomy, now); free {
+		return roomy[0].agent
+	}
+	return nil
 }
 
 // scratch returns an empty placer that holds a lot of the estimated free capacity of each open agent.

@@ -84,6 +84,8 @@ type Trial struct {
 	Leaving []*state.Task  // placed tasks that balance ignores
 	// Freed also gives back what the Leaving tasks hold, as a rolling deploy does.
 	Freed bool
+	// Apart judges each candidate as if it were the only one. Its forecast names some agent with room.
+	Apart bool
 	Tasks []Candidate
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// One rebalance marks at most this many tasks, so that it fits one commit.
+// One rebalance marks at most this many tasks, so that its step stays short.
 const maxRebalanced = 2000
 
 func (c *Core) actOnJob(cmd *Command) (state.Outcome, *Refusal) {
@@ -104,6 +104,7 @@ func (c *Core) rebalance(cmd *Command, j *state.Job) (state.Outcome, *Refusal) {
 		marked := *task
 		marked.Cause = state.ByRebalance
 		c.setTask(c.jobs[j.Key], task, &marked)
+		c.journal.seal() // a command that is cut short marks the rest when it is sent again
 	}
 	if len(moves) > 0 {
 		c.stir(j.Key)

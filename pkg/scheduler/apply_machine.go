@@ -1,14 +1,19 @@
 package scheduler
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// MaxTargets is the most hosts and racks in one command, so that it fits one commit.
-const MaxTargets = 500
+const (
+	// MaxTargets is the most hosts and racks in one command, so that it fits one commit.
+	MaxTargets = 500
+	// maxTargetText bounds the stored text of such a command, for the same reason.
+	maxTargetText = 1 << 20
+)
 
 // Resolve returns the host or rack that a name stands for. A host may be named by an agent's ID, or without the common suffix.
 func Resolve(s *state.State, target state.Target, hostSuffix string) (state.Target, *Refusal) {
@@ -53,6 +58,9 @@ func (c *Core) actOnMachines(cmd *Command) (state.Outcome, *Refusal) {
 	if refusal != nil {
 		return state.Outcome{}, refusal
 	}
+	if storedText(cmd, targets) > maxTargetText {
+		return state.Outcome{}, refuse(BadInput, "the reason is too long to keep for each of %d hosts or racks: shorten it, or name fewer", len(targets))
+	}
 	var act func(*Command, state.Target) bool
 	switch cmd.Machine.Verb {
 	case Decommission:
@@ -73,6 +81,15 @@ func (c *Core) actOnMachines(cmd *Command) (state.Outcome, *Refusal) {
 		outcome.Changed = act(cmd, target) || outcome.Changed
 	}
 	return outcome, nil
+}
+
+// storedText returns how many bytes of a command's own text are stored: an intent and an event each hold it for every target.
+func storedText(cmd *Command, targets []state.Target) (size int) {
+	for _, target := range targets {
+		text, _ := json.Marshal(cmd.Actor + cmd.Reason + target.Name + target.Name) // a string always encodes
+		size += 2 * len(text)
+	}
+	return size
 }
 
 // decommission starts a drain. Repeated, it changes only what it names, and starts a failed drain again.

@@ -209,3 +209,38 @@ func BenchmarkBatch(b *testing.B) {
 		})
 	}
 }
+
+func TestAJobThatIsBetweenTwoRunsIsPending(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: work, kind: batch")
+	w.always = func() {
+		if progress := w.progress("work"); progress != state.JobPending && progress != state.JobRunning {
+			t.Fatalf("the job is %s with runs %v", progress, w.runStates("work"))
+		}
+	}
+	w.put("name: work, kind: batch, command: other")
+	w.act(scheduler.Trigger, "work")
+	w.exitAll("work", scheduler.Finished)
+	w.pass(time.Second)
+	w.want("runs", w.runStates("work"), "[stopped finished running]")
+}
+
+func TestReplaceRunsOnlyTheLatestOfTheTimesThatWaitedForASlowExit(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.slowExit = true
+	w.put("name: work, kind: batch, schedule: '* * * * *', overlap: replace")
+	w.pass(4 * time.Minute)
+	w.exitAll("work", scheduler.Killed)
+	w.pass(time.Second)
+	w.want("runs", w.runStates("work"), "[stopped skipped skipped running]")
+}
+
+func TestAPreviewOfALargeWorkflowNamesOnlyTheStepsThatCannotFit(t *testing.T) {
+	w := newWorld(t, "r1")
+	steps := "{name: huge, resources: {cpus: 64, mem: 100}}"
+	for i := range 300 {
+		steps += fmt.Sprintf(", {name: step-%d, resources: {cpus: 1, mem: 100}}", i)
+	}
+	unfit := w.core.Answer(scheduler.Query{Put: w.spec("name: flow, kind: workflow, steps: [" + steps + "]")}).Put.Unfit
+	w.want("reasons and the step", []any{len(unfit), unfit[0].Step}, "[1 huge]")
+}

@@ -29,6 +29,8 @@ type Term struct {
 	Takeover time.Duration // how long there was no leader, if known
 	// Restored says that the store comes from a backup or was rolled back.
 	Restored bool
+	// Cold says that this replica never heard the previous leader, so that it could not have seen the store roll back.
+	Cold bool
 	// Random is the source of every ID.
 	Random *rand.ChaCha8
 }

@@ -54,6 +54,7 @@ type Core struct {
 	machines     machines
 	strays       strays
 	history      runHistory
+	coldStart    coldStart
 
 	refuseJobs string
 }
@@ -78,6 +79,7 @@ func New(config Config, stored *state.State, term Term, now time.Time) (*Core, e
 		damaged:      stored.DamagedJobs(),
 		disconnected: "Berth has not subscribed yet",
 		machines:     newMachines(),
+		coldStart:    coldStart{holding: term.Cold && stored.JobCount() > 0},
 	}
 	c.now = c.clock.advance(now)
 	c.listUnloaded()
@@ -96,11 +98,10 @@ func (c *Core) beginTerm(term Term) {
 		message += " after " + term.Previous
 	}
 	c.log(state.Event{Type: "leader.elected", Message: message, Actor: term.Leader, Reason: term.Cause, TakeoverMillis: term.Takeover.Milliseconds()})
-	if term.Restored {
-		control.Brake = &state.Brake{Cause: state.Restored, Reason: "the store was restored or rolled back", Since: c.now}
-		c.log(state.Event{Type: "brake.restore", Message: "nothing is launched or killed until `berth resume`", Reason: control.Brake.Reason})
-	}
 	c.put(&control)
+	if term.Restored {
+		c.brakeForRestore("the store was restored or rolled back")
+	}
 	c.journal.seal()
 	c.call(Connect{FrameworkID: control.FrameworkID, First: !control.Registered && c.config.FrameworkID == ""})
 }
@@ -113,6 +114,7 @@ func (c *Core) Step(now time.Time, events []Event) {
 		e.deliver(c)
 		c.journal.seal()
 	}
+	c.endColdHold()
 	c.tendMachines()
 	if !backedUp {
 		c.allowance = c.journal.size + stepChanges

@@ -56,7 +56,7 @@ func (c *Core) tend(t *tracked, task *state.Task) {
 	brake := c.state.Control().Brake
 	askedFor := task.State == state.Killing && task.Cause == state.ByOperator && brake.Is(state.ManualPause)
 	switch {
-	case c.stream == 0 || c.paused() && !askedFor:
+	case c.stream == 0 || c.coldStart.holding || c.paused() && !askedFor:
 		c.parked = append(c.parked, task.ID)
 	case task.State == state.Killing:
 		c.kill(t, task)

@@ -22,8 +22,9 @@ func (c *Core) Answer(q Query) Answer {
 			a.Waiting[name] = c.explain(j)
 		}
 	}
+	explained := explanations{}
 	for _, target := range q.Blocked {
-		a.Blocked = append(a.Blocked, c.blockers(target))
+		a.Blocked = append(a.Blocked, c.blockers(target, explained))
 	}
 	if len(q.Drain) > 0 {
 		a.Drain, a.Refusal = c.previewDrain(q.Drain)
@@ -175,8 +176,11 @@ func (c *Core) cutOff(task *state.Task) bool {
 	return agent == nil || agent.Liveness != state.Alive
 }
 
+// explanations holds each job's reasons for one query, because finding them is a pass over its tasks, and many drains share a job.
+type explanations map[state.JobKey][]placement.Waiting
+
 // blockers says, for each job with tasks on a host or rack, why they are still there.
-func (c *Core) blockers(target state.Target) []Blocker {
+func (c *Core) blockers(target state.Target, explained explanations) []Blocker {
 	staying := map[state.JobKey][]*state.Task{}
 	for agent := range c.state.AgentsOf(target) {
 		for task := range c.state.AgentTasks(agent.ID) {
@@ -187,7 +191,7 @@ func (c *Core) blockers(target state.Target) []Blocker {
 	}
 	var blockers []Blocker
 	for _, key := range slices.SortedFunc(maps.Keys(staying), state.JobKey.Compare) {
-		if why, blocked := c.whyStaying(key, staying[key]); blocked {
+		if why, blocked := c.whyStaying(key, staying[key], explained); blocked {
 			why.Tasks = len(staying[key])
 			blockers = append(blockers, Blocker{key.Name, why})
 		}
@@ -195,7 +199,7 @@ func (c *Core) blockers(target state.Target) []Blocker {
 	return blockers
 }
 
-func (c *Core) whyStaying(key state.JobKey, tasks []*state.Task) (placement.Waiting, bool) {
+func (c *Core) whyStaying(key state.JobKey, tasks []*state.Task, explained explanations) (placement.Waiting, bool) {
 	task := tasks[0]
 	intent := c.state.Governing(task.Host, task.Rack)
 	switch {
@@ -209,7 +213,10 @@ func (c *Core) whyStaying(key state.JobKey, tasks []*state.Task) (placement.Wait
 	case intent != nil && intent.Failed():
 		return waiting(placement.Budget, 0, "%s, because the deadline passed; decommission again to go on", counted(len(tasks), "task stays", "tasks stay")), true
 	}
-	if reasons := c.explain(c.state.JobByKey(key)); len(reasons) > 0 {
+	if _, known := explained[key]; !known {
+		explained[key] = c.explain(c.state.JobByKey(key))
+	}
+	if reasons := explained[key]; len(reasons) > 0 {
 		return reasons[0], true
 	}
 	return placement.Waiting{}, false

@@ -186,6 +186,7 @@ func (c *Core) erase(t *tracked, j *state.Job) {
 	}
 	for _, v := range slices.Collect(c.state.Versions(j.Key)) {
 		c.delete(v)
+		c.journal.seal()
 	}
 	c.delete(j)
 	delete(c.jobs, t.key)

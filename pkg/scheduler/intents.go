@@ -92,6 +92,11 @@ func (c *Core) tendDrain(intent *state.Intent) {
 	switch left := c.state.UsageOf(intent.Target).Tasks; {
 	case left == 0:
 		next.EmptiedAt, next.Expired = c.now, intent.Expired && intent.KillAtDeadline
+		if c.now > c.machines.countedAt.Add(quickCount) {
+			// An old drain is counted seldom, and this is when someone may cut the power.
+			next.Surveyed = false
+			c.countForeignNow()
+		}
 		c.logTarget(intent.Target, "decommissioned", "holds none of Berth's tasks", intent.Actor, intent.Reason)
 		c.put(&next)
 		c.machines.due = c.now

@@ -106,15 +106,20 @@ func (c *Core) previewPut(spec *job.Spec) (*PutPreview, *Refusal) {
 // unfit sums up the candidates that find no place: together, or each kind on its own.
 func (c *Core) unfit(trial placement.Trial, apart bool) []placement.Waiting {
 	forecasts := c.placer.Try(trial, c.now)
+	if apart {
+		// Steps need not fit all at once.
+		alone := trial
+		alone.Apart, alone.Tasks = true, nil
+		for i, forecast := range forecasts {
+			if forecast.Agent == nil {
+				alone.Tasks = append(alone.Tasks, trial.Tasks[i])
+			}
+		}
+		forecasts = c.placer.Try(alone, c.now)
+	}
 	var reasons []placement.Waiting
 	const maxReasons = 20
-	for i, forecast := range forecasts {
-		if forecast.Agent == nil && apart && len(trial.Tasks) <= 200 {
-			// Steps need not fit all at once.
-			alone := trial
-			alone.Tasks = trial.Tasks[i : i+1]
-			forecast = c.placer.Try(alone, c.now)[0]
-		}
+	for _, forecast := range forecasts {
 		if forecast.Agent != nil {
 			continue
 		}

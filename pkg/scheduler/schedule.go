@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -84,7 +85,7 @@ func (c *Core) runFor(j *state.Job, spec *job.Spec, tick state.Time) state.Run {
 	case spec.Overlap == job.Skip && overlapped != 0:
 		run.State, run.Message = state.RunSkipped, fmt.Sprintf("run %d was still active", overlapped)
 	case spec.Overlap == job.Replace:
-		c.stopRuns(j.Key, "the next scheduled time replaced it")
+		c.replaceRuns(j)
 		run.State = state.RunQueued
 	case spec.Overlap != job.Allow:
 		run.State = state.RunQueued
@@ -93,4 +94,15 @@ func (c *Core) runFor(j *state.Job, spec *job.Spec, tick state.Time) state.Run {
 		c.logJob(j, "run.skipped", fmt.Sprintf("%s: %s", tick.Std().Format(time.RFC3339), run.Message))
 	}
 	return run
+}
+
+// replaceRuns clears the way for a scheduled time. Earlier ones that are still queued go too, or every later run would be behind.
+func (c *Core) replaceRuns(j *state.Job) {
+	const why = "the next scheduled time replaced it"
+	c.stopRuns(j.Key, why)
+	for _, run := range slices.Collect(c.state.Runs(j.Key)) {
+		if run.State == state.RunQueued && run.ScheduledAt != 0 {
+			c.endRun(c.jobs[j.Key], j, run, state.RunSkipped, why)
+		}
+	}
 }

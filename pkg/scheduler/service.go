@@ -20,6 +20,10 @@ func (c *Core) controlService(t *tracked, j *state.Job) {
 	if t.unsettled = r.unsettled(); !t.unsettled || c.paused() || !c.reconciled(t) {
 		return
 	}
+	if c.coldStart.holding {
+		c.dueJobs.by(j.Key, c.offers.launchAfter)
+		return
+	}
 	if len(r.slots) > int(j.Instances) || len(r.orphans) > 0 {
 		c.shrink(t, r)
 		return

@@ -42,7 +42,8 @@ func (c *Core) updateEnded(t *tracked, task *state.Task, u *Update) {
 func (c *Core) updateStray(t *tracked, id state.TaskID, u *Update) {
 	ref := TaskRef{u.Task, u.Agent}
 	switch {
-	case t != nil && c.adoptable(id, u):
+	case t != nil && c.adoptable(id, u) && c.knownRolledBack(id, u):
+		delete(c.strays.spared, u.Task)
 		c.adopt(t, id, u)
 	case !alive(u.Phase):
 		c.strays.doomed.set(ref, state.Never)
@@ -87,15 +88,15 @@ func (c *Core) tendStrays() {
 			return
 		}
 		c.strays.doomed.set(ref, c.now.Add(killRepeat))
-		if !c.paused() {
+		if !c.paused() && !c.coldStart.holding {
 			c.call(Kill{ref})
 		}
 	}
 }
 
-// adoptable reports whether a task was launched after the backup that this store comes from.
+// adoptable reports whether a task could have been launched after a backup that this store comes from.
 func (c *Core) adoptable(id state.TaskID, u *Update) bool {
-	if !c.state.Control().Brake.Is(state.Restored) || !alive(u.Phase) && u.UUID == nil {
+	if !alive(u.Phase) && u.UUID == nil {
 		return false
 	}
 	j := c.state.JobByKey(id.Job)

@@ -1,13 +1,6 @@
 package scheduler
 
-import (
-	"time"
-
-	"github.com/berth-scheduler/berth/pkg/state"
-)
-
-// After a restore, launches wait this long for Mesos to name the tasks that the store lacks.
-const adoptionTime = 2 * time.Second
+import "github.com/berth-scheduler/berth/pkg/state"
 
 func (e Subscribed) deliver(c *Core) {
 	c.endStream()
@@ -20,8 +13,10 @@ func (e Subscribed) deliver(c *Core) {
 	c.machines.surveyAt = c.now
 	c.beginRound()
 	if c.state.Control().Brake.Is(state.Restored) {
-		c.call(Reconcile{})
-		c.offers.launchAfter = c.now.Add(adoptionTime)
+		c.askForAllFirst(adoptionTime)
+	} else if c.coldStart.holding {
+		c.askForAllFirst(coldHold)
+		c.coldStart.waryUntil = c.now.Add(coldWatch)
 	}
 	c.unpark()
 }

@@ -88,7 +88,9 @@ func (w *world) pass(d time.Duration) {
 
 func (w *world) commit(batch *scheduler.Batch) {
 	for _, changes := range batch.Groups {
-		for _, entry := range slices.Concat(state.Encode(nil, changes)...) {
+		groups := state.Encode(nil, changes)
+		w.checkSize(groups[len(groups)-1])
+		for _, entry := range slices.Concat(groups...) {
 			if w.stored[entry.Key] = entry.Value; entry.Value == nil {
 				delete(w.stored, entry.Key)
 			}
@@ -103,6 +105,17 @@ func (w *world) commit(batch *scheduler.Batch) {
 	}
 	if w.always != nil {
 		w.always()
+	}
+}
+
+// checkSize fails on an atomic group that one request to etcd could not hold.
+func (w *world) checkSize(group []state.Entry) {
+	size := 0
+	for _, entry := range group {
+		size += len(entry.Key) + len(entry.Value)
+	}
+	if len(group) > 3900 || size > 1_400_000 {
+		w.Fatalf("a group has %d changes and %d bytes", len(group), size)
 	}
 }
 

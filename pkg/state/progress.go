@@ -26,7 +26,7 @@ func (s *State) CurrentRun(key JobKey) *Run {
 }
 
 // JobProgress returns a job's state and counts; for batch work, those of its current run.
-// Instances that are due and have no record yet count as pending.
+// Instances that are due and have no record yet count as pending, and so does a job that is between two runs.
 func (s *State) JobProgress(j *Job) (JobState, Counts) {
 	progress, counts := JobPending, Counts{}
 	if j.Kind == job.Service {
@@ -39,11 +39,26 @@ func (s *State) JobProgress(j *Job) (JobState, Counts) {
 		}
 	} else if r := s.CurrentRun(j.Key); r != nil {
 		progress, counts = s.RunProgress(r)
+		if next := s.nextRun(r); next != nil && r.State.Ended() {
+			progress, counts = s.RunProgress(next)
+		} else if r.State == RunStopping && (next != nil || r.Resume) {
+			progress = JobPending
+		}
 	}
 	if j.Stopped {
 		progress = JobStopped
 	}
 	return progress, counts
+}
+
+// nextRun returns the queued run that follows this one, or nil.
+func (s *State) nextRun(current *Run) *Run {
+	for r := range s.Runs(current.Job) {
+		if r.State == RunQueued {
+			return r
+		}
+	}
+	return nil
 }
 
 // RunProgress returns a run's state, in a job's terms, and its counts.

@@ -1,0 +1,63 @@
+package scheduler_test
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+func (w *world) braked() bool { return w.state.Control().Brake.Is(state.Restored) }
+
+func TestATaskThatRunsThoughItIsStoredAsPendingShowsARollback(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, instances: 4")
+	w.put("name: work, kind: batch, resources: {cpus: 4, mem: 100}")
+	snapshot := maps.Clone(w.stored)
+	w.join("a2", "h2", "r1")
+	w.pass(time.Minute)
+
+	w.stored = snapshot
+	w.failover()
+	w.pass(time.Minute)
+	w.want("brake, launches and adopted", []any{w.braked(), w.launches, w.counts("work").Running}, "[true 5 1]")
+}
+
+func TestAColdStartNoticesARollbackBeforeItLaunchesOrKills(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web, instances: 2")
+	snapshot := maps.Clone(w.stored)
+	w.exit(w.tasks("web")[0], scheduler.Failed, scheduler.Other)
+	w.put("name: web, instances: 3")
+	launches := w.launches
+
+	w.stored = snapshot
+	w.lead(scheduler.Term{Cold: true})
+	w.pass(time.Hour)
+	w.want("brake, launches, kills and adopted", []any{w.braked(), w.launches, w.kills, w.counts("web").Running}, []any{true, launches, 0, 3})
+	w.do(scheduler.Command{Brake: &scheduler.SetBrake{}})
+	w.pass(time.Hour)
+	w.want("brake, launches and processes", []any{w.braked(), w.launches, w.alive("web")}, []any{false, launches, 2})
+}
+
+func TestAColdStartOnASoundStoreHoldsBrieflyAndGoesOn(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web, instances: 2")
+	w.put("name: old")
+	pruned := w.tasks("web")[0].ID
+	pruned.Instance = 7
+	w.lead(scheduler.Term{Cold: true})
+	for _, phase := range []scheduler.Phase{scheduler.Running, scheduler.Killed} {
+		w.emit(&scheduler.Update{Task: pruned.String(), Agent: "a1", Phase: phase, UUID: []byte{1}})
+	}
+	for _, fields := range []string{"name: web, instances: 1", "name: new"} {
+		w.try(scheduler.Command{Put: &scheduler.PutJob{Spec: w.spec(fields)}})
+	}
+	w.try(scheduler.Command{Job: &scheduler.JobAction{Name: "old", Verb: scheduler.Stop}})
+	w.pass(900 * time.Millisecond)
+	w.want("launches and kills", []int{w.launches, w.kills}, "[3 0]")
+	w.pass(300 * time.Millisecond)
+	w.want("brake, launches and kills", []any{w.braked(), w.launches, w.kills}, "[false 4 2]")
+}
