@@ -88,7 +88,8 @@ func (e *Etcd) memberConfig(dir, name string) *embed.Config {
 	config.Name, config.Dir = name, filepath.Join(dir, name)
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	config.EnableGRPCGateway = false
-	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"
+	// One to two minutes of history are enough for any load or backup, and keep the size level under churn.
+	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "1m"
 	config.TickMs, config.ElectionMs = 10, 500 // it starts after one tick
 	socket := []url.URL{{Scheme: "unix", Path: filepath.Join(e.sockets, name)}}
 	config.ListenClientUrls, config.AdvertiseClientUrls = socket, socket
