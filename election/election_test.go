@@ -142,6 +142,12 @@ func TestAStandbyReplacesAndFencesALeaderThatFails(t *testing.T) {
 }
 
 func TestALeaderOutlastsACutLinkAndTheLossOfEtcdsLeader(t *testing.T) {
+	t.Run("it is killed", func(t *testing.T) { loseEtcdsLeader(t, (*etcdtest.Link).Cut) })
+	// A frozen member keeps its connections open, and answers neither clients nor peers.
+	t.Run("it is frozen", func(t *testing.T) { loseEtcdsLeader(t, (*etcdtest.Link).Freeze) })
+}
+
+func loseEtcdsLeader(t *testing.T, fault func(*etcdtest.Link)) {
 	t.Parallel()
 	cluster := etcdtest.Start(t, 3)
 	leader, standbys := startThree(t, cluster, patientScale)
@@ -155,7 +161,12 @@ func TestALeaderOutlastsACutLinkAndTheLossOfEtcdsLeader(t *testing.T) {
 		etcdtest.Eventually(t, "a challenge is settled", func() bool { return cutOff.requests.Load() > before+redials || !term.live() })
 	}
 	awaitChallenge()
-	cluster.Stop(cluster.Leader())
+	member := cluster.Leader()
+	for _, n := range append(standbys, leader) {
+		fault(n.etcdLinks[member])
+		defer n.etcdLinks[member].Mend()
+	}
+	cluster.Stop(member)
 	cluster.Leader()
 	awaitChallenge()
 	if err := checkFence(t, cluster, term); err != nil {
