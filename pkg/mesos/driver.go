@@ -152,8 +152,9 @@ func (d *Driver) checkName(self string) error {
 	if err != nil || len(ids) == 0 || slices.Contains(ids, self) {
 		return err
 	}
-	return fmt.Errorf("%w: %q has the ID %s, which this store does not hold. Check the etcd address and prefix, or restore a backup. "+
-		"To take that framework and its tasks over, start with --framework-id %[3]s; to run beside it, choose another name",
+	return fmt.Errorf("%w: %q has the ID %s, which this store does not hold. Check the etcd address and prefix, "+
+		"or restore a backup, which adopts its tasks. To take over only the framework, start with --framework-id %[3]s: "+
+		"its tasks are then listed and left alone. To run beside it, choose another name",
 		ErrNameTaken, d.client.config.Name, ids[0])
 }
 
