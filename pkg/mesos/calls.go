@@ -44,6 +44,9 @@ func (e *encoder) encode(call scheduler.Call) *pb.SchedulerCall {
 	case scheduler.Kill:
 		out.Type = pb.SchedulerCall_KILL.Enum()
 		out.Kill = &pb.SchedulerCall_Kill{TaskId: taskID(call.Task), AgentId: agentID(call.Agent)}
+	case scheduler.Shutdown:
+		out.Type = pb.SchedulerCall_SHUTDOWN.Enum()
+		out.Shutdown = &pb.SchedulerCall_Shutdown{ExecutorId: &pb.ExecutorID{Value: &call.Executor}, AgentId: &pb.AgentID{Value: &call.Agent}}
 	case scheduler.Acknowledge:
 		out.Type = pb.SchedulerCall_ACKNOWLEDGE.Enum()
 		out.Acknowledge = &pb.SchedulerCall_Acknowledge{TaskId: taskID(call.Task), AgentId: &pb.AgentID{Value: new(call.Agent)}, Uuid: call.UUID}

@@ -43,7 +43,7 @@ func newStream(id scheduler.Stream, client *Client, sub *subscription, emit func
 func (s *stream) send(calls []scheduler.Call) {
 	for _, call := range calls {
 		switch call.(type) {
-		case scheduler.Launch, scheduler.Kill, scheduler.Reconcile:
+		case scheduler.Launch, scheduler.Kill, scheduler.Shutdown, scheduler.Reconcile:
 			s.tasks.push(call)
 		case scheduler.Decline, scheduler.Suppress, scheduler.Revive, scheduler.AnswerInverse:
 			s.offers.push(call)

@@ -55,6 +55,15 @@ func TestALaunchIsDeliveredOnceTheMasterHasAnswered(t *testing.T) {
 	}
 }
 
+func TestAShutdownNamesItsExecutorAndAgent(t *testing.T) {
+	f, m := start(t, &drivertest.Master{})
+	f.Call(scheduler.Shutdown{Executor: "e", Agent: "a"})
+	call := m.Next()
+	if s := call.GetShutdown(); call.GetType() != pb.SchedulerCall_SHUTDOWN || s.GetExecutorId().GetValue() != "e" || s.GetAgentId().GetValue() != "a" {
+		t.Errorf("got %v", call)
+	}
+}
+
 func TestALaunchThatMayNotHaveArrivedEndsTheStream(t *testing.T) {
 	for name, answer := range map[string]func(http.ResponseWriter){
 		"no answer":      func(http.ResponseWriter) { panic(http.ErrAbortHandler) },

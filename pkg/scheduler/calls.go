@@ -52,6 +52,9 @@ type TaskRef struct{ Task, Agent string }
 // Kill asks for a task's end.
 type Kill struct{ TaskRef }
 
+// Shutdown ends a custom executor that has no task left.
+type Shutdown struct{ Executor, Agent string }
+
 // Acknowledge confirms that an update is stored.
 type Acknowledge struct {
 	TaskRef
@@ -80,6 +83,7 @@ func (Decline) isCall()       {}
 func (Suppress) isCall()      {}
 func (Revive) isCall()        {}
 func (Kill) isCall()          {}
+func (Shutdown) isCall()      {}
 func (Acknowledge) isCall()   {}
 func (Reconcile) isCall()     {}
 func (AnswerInverse) isCall() {}

@@ -53,6 +53,7 @@ type Core struct {
 	reconciler   reconciler
 	machines     machines
 	strays       strays
+	vacated      agenda[sharedExecutor]
 	history      runHistory
 	coldStart    coldStart
 
@@ -124,6 +125,7 @@ func (c *Core) Step(now time.Time, events []Event) {
 		c.place()
 	}
 	c.tendStrays()
+	c.tendExecutors()
 	c.reconcile()
 	c.survey()
 	c.manageOffers()
@@ -138,7 +140,7 @@ func (c *Core) hasRoom() bool { return c.journal.size < c.allowance }
 func (c *Core) Wake() time.Duration {
 	next := min(c.now.Add(time.Hour), c.machines.due)
 	if c.stream != 0 {
-		next = min(next, c.reconciler.next(), c.machines.surveyAt, c.offers.due, c.strays.doomed.next())
+		next = min(next, c.reconciler.next(), c.machines.surveyAt, c.offers.due, c.strays.doomed.next(), c.vacated.next())
 	}
 	if !c.backedUp() {
 		next = min(next, c.dueJobs.next(), c.dueTasks.next(), c.nextLoad())

@@ -44,7 +44,7 @@ type process struct {
 func newMaster() *master { return &master{processes: map[string]*process{}} }
 
 func (m *master) join(id, host, rack string) {
-	total := resource.Amounts{CPUs: 4 * resource.Unit, Mem: 4096 * resource.Unit}
+	total := resource.Amounts{CPUs: 4 * resource.Unit, Mem: 4096 * resource.Unit, Disk: 100 * resource.Unit}
 	m.agents = append(m.agents, &machine{Agent: state.Agent{ID: id, Host: host, Rack: rack, Total: total, Ports: resource.PortSet{{First: 1000, Last: 1999}}}})
 }
 
@@ -68,7 +68,10 @@ func (m *master) drain() []scheduler.Event {
 		if free := a.Total.Minus(a.used); !m.suppressed && !a.offered && !a.filtered && !a.lost && free.CPUs > 0 {
 			m.offers++
 			a.offered = true
-			pool := resource.Pool{{Kind: resource.CPUs, Amount: free.CPUs}, {Kind: resource.Mem, Amount: free.Mem}, {Kind: resource.Ports, Ports: a.Ports}}
+			pool := resource.Pool{
+				{Kind: resource.CPUs, Amount: free.CPUs}, {Kind: resource.Mem, Amount: free.Mem},
+				{Kind: resource.Disk, Amount: free.Disk}, {Kind: resource.Ports, Ports: a.Ports},
+			}
 			offers = append(offers, scheduler.Offer{Offer: placement.Offer{ID: a.ID, Agent: a.ID, Role: "*", Pool: pool}, From: a.Agent})
 		}
 	}

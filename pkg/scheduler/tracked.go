@@ -102,8 +102,13 @@ func (c *Core) track(key state.JobKey) *tracked {
 		if !task.State.Ended() {
 			c.placer.Observe(nil, task, c.stageOf(t, task))
 			c.dueTasks.set(task.ID, c.dueAt(t, task))
-		} else if task.Released {
+			continue
+		}
+		if task.Released {
 			spent = append(spent, task)
+		}
+		if c.now.Since(task.ChangedAt) < executorRecall {
+			c.noteVacated(t, task)
 		}
 	}
 	slices.SortStableFunc(spent, func(a, b *state.Task) int { return cmp.Compare(a.ChangedAt, b.ChangedAt) })

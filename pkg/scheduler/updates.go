@@ -33,6 +33,9 @@ func (u *Update) deliver(c *Core) {
 		c.answered(t, id)
 		c.updatePlaced(t, task, u)
 	}
+	if task != nil && u.Phase.ended() {
+		c.noteVacated(t, task)
+	}
 	if u.UUID != nil {
 		c.call(Acknowledge{ref, u.UUID})
 	}
