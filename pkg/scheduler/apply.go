@@ -81,6 +81,11 @@ func (c *Core) logCommand(cmd *Command, e state.Event) {
 }
 
 func (c *Core) killTask(cmd *Command) (state.Outcome, *Refusal) {
+	if ref, stray := c.strays.spared[cmd.Kill.ID]; stray {
+		c.doom(ref)
+		c.logCommand(cmd, state.Event{Type: "task.kill", Message: "killing a task that the store lacks", Task: ref.Task})
+		return state.Outcome{Changed: true}, nil
+	}
 	id, err := state.ParseTaskID(cmd.Kill.ID)
 	task := c.state.Task(id)
 	if err != nil || task == nil {

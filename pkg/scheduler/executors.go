@@ -35,7 +35,7 @@ func (c *Core) tendExecutors() {
 		switch {
 		case !due:
 			return
-		case c.paused():
+		case c.paused() || c.coldStart.holding:
 			c.vacated.set(e, c.now.Add(executorLinger))
 		case !c.occupied(e):
 			c.call(e.Shutdown)

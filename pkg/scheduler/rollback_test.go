@@ -61,3 +61,16 @@ func TestAColdStartOnASoundStoreHoldsBrieflyAndGoesOn(t *testing.T) {
 	w.pass(300 * time.Millisecond)
 	w.want("brake, launches and kills", []any{w.braked(), w.launches, w.kills}, "[false 4 2]")
 }
+
+func TestAStrayIsLeftAloneUntilAnOperatorKillsIt(t *testing.T) {
+	w := newWorld(t, "r1")
+	snapshot := maps.Clone(w.stored)
+	w.put("name: later")
+	id := w.tasks("later")[0].ID.String()
+	w.stored = snapshot
+	w.failover()
+	w.pass(time.Hour)
+	w.want("processes", w.alive("later"), 1)
+	w.do(scheduler.Command{Kill: &scheduler.KillTask{ID: id}})
+	w.want("processes and strays", []any{w.alive("later"), w.core.Answer(scheduler.Query{Overview: true}).Overview.Strays}, "[0 []]")
+}
