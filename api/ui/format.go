@@ -27,7 +27,7 @@ func functions(hostSuffix string) template.FuncMap {
 	suffix := "." + strings.Trim(hostSuffix, ".")
 	return template.FuncMap{
 		"host": func(name string) string { return strings.TrimSuffix(name, suffix) },
-		"link": link, "tone": tone, "words": words, "clip": clip, "count": count, "plural": plural,
+		"link": link, "tone": tone, "words": words, "clip": clip, "count": count, "expected": expected, "plural": plural,
 		"ago": ago, "lasted": lasted, "size": size, "cpus": cpus, "percent": percent, "fullness": fullness,
 		"machineParts": machineParts, "taskParts": taskParts, "taskName": taskName, "join": strings.Join,
 		"sum":    func(a, b int) int { return a + b },

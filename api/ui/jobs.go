@@ -216,3 +216,11 @@ func shorten[T any](items []T, shortened *bool) []T {
 	*shortened = *shortened || kept.More > 0
 	return slices.Clone(kept.Items)
 }
+
+// expected is the count that a job's progress is shown against. A finished run keeps its size when the job is scaled.
+func expected(j v1.Job) int {
+	if j.State == v1.JobFinished {
+		return j.Counts.Finished
+	}
+	return j.Instances
+}

@@ -50,7 +50,7 @@ func (d *dashboard) overview(r *request) (page, error) {
 	o.Urgent = first(maxAttention, o.Attention)
 	o.Urgent.More = o.AttentionTotal - len(o.Urgent.Items)
 	o.Events = r.latestEvents(v1.EventQuery{Tail: recentEvents})
-	o.Failover = slices.DeleteFunc(r.latestEvents(v1.EventQuery{Type: electedEvent, Tail: 1}), func(e v1.Event) bool { return e.TakeoverMillis == 0 })
+	o.Failover = r.latestEvents(v1.EventQuery{Type: electedEvent, Tail: 1})
 	if o.Brake != nil {
 		o.Buttons = r.buttons(cluster, "", "resume")
 	} else {

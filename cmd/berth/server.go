@@ -20,7 +20,7 @@ func serverCommand(app *cli.App) *cobra.Command {
 		Use:   "server",
 		Short: "Run one replica, against your etcd and Mesos",
 		Long: "Run one replica, against your etcd and Mesos. SIGTERM hands over to another replica, and touches no task.\n\n" +
-			"A setting such as --etcd-prefix can also be " + server.EnvPrefix + "ETCD_PREFIX in the environment, or etcd_prefix\n" +
+			"A setting such as --etcd-prefix can also be " + server.EnvPrefix + "ETCD_PREFIX in the environment, or etcd_prefix " +
 			"in the --config file. The flag wins, then the environment. BERTH_TOKEN is an admin token.",
 		Example: "berth server --etcd http://127.0.0.1:2379 --mesos http://127.0.0.1:5050 --tokens-file tokens.yaml\n" +
 			"berth server --config /etc/berth/berth.yaml --check",

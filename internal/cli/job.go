@@ -51,6 +51,9 @@ func JobProgress(j v1.Job) string {
 	if j.Kind == job.Service {
 		return fmt.Sprintf("%d/%d healthy", j.Counts.Healthy, j.Instances)
 	}
+	if j.State == v1.JobFinished {
+		j.Instances = j.Counts.Finished // the job may have been scaled since
+	}
 	return fmt.Sprintf("%d/%d finished", j.Counts.Finished, j.Instances)
 }
 

@@ -175,7 +175,7 @@ func (s *session) lastFailure(ctx context.Context, j v1.Job) string {
 		return ""
 	}
 	task := slices.MaxFunc(failed.Items, func(a, b v1.Task) int { return a.EndedAt.Compare(b.EndedAt) })
-	return fmt.Sprintf("\nThe last task to fail, on %s: %s\nIts output: %s",
+	return fmt.Sprintf("\nThe last task to fail, on %s: %s\nIts output: `%s`",
 		screen.Clean(task.Host), screen.Clean(task.Message), Typed("logs --stderr "+shortID(task.ID)))
 }
 
