@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/berth-scheduler/berth/internal/etcdtest"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
@@ -90,6 +91,18 @@ func TestAFrozenLeaderThatResumesDoesNothingOfItsOwn(t *testing.T) {
 		t.Fatal("the deposed leader's decision was stored or acknowledged, or it missed its successor's")
 	}
 	c.wantUntouched(4)
+}
+
+func TestALeaderWhoseEtcdIsSlowIsReplacedAndNoTaskIsTouched(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t).start(2)
+	leader, standbys := c.settle(c.nodes...)
+	c.run(leader, service("web", 2), 2)
+	leader.toEtcd.Delay(3 * time.Second)
+	defer leader.toEtcd.Delay(0)
+	c.await("the standby leads", standbys[0].leads)
+	c.run(standbys[0], service("new", 1), 3)
+	c.wantUntouched(3)
 }
 
 func TestAStandbyTakesOverFromALoopThatHangs(t *testing.T) {
