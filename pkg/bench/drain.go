@@ -28,7 +28,7 @@ func drain(s *session) error {
 			return fmt.Errorf("the preview moves %d tasks, and the rack should hold %d", result.Preview.Moving, moving)
 		}
 		start = time.Now()
-		err = c.profiled("drain", func() error {
+		err = c.profiled("drain", 5, func() error {
 			if _, err := c.api.RackAction(c.ctx, "r1", v1.Decommission, v1.MachineOptions{}); err != nil {
 				return err
 			}

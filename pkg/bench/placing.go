@@ -23,7 +23,7 @@ func throughput(s *session) error {
 			err := s.withCluster(s.Agents, func(c *cluster) error {
 				var took timing
 				specs := load.specs("job")
-				err := c.profiled(load.String(), func() (err error) {
+				err := c.profiled(load.String(), 1+load.Jobs/3000, func() (err error) {
 					took, err = c.place(specs)
 					return err
 				})
@@ -59,7 +59,7 @@ func latency(s *session) error {
 			return err
 		}
 		var times []float64
-		err := c.profiled("latency", func() error {
+		err := c.profiled("latency", 5, func() error {
 			for _, spec := range (Load{Jobs: s.Samples, Tasks: 1}).specs("single") {
 				if err := c.awaitIdle(); err != nil {
 					return err

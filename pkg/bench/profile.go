@@ -13,8 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const profileSeconds = 3
-
 func (c *cluster) profilerFlag() (string, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -25,7 +23,7 @@ func (c *cluster) profilerFlag() (string, error) {
 }
 
 // profiled takes CPU profiles of the first seconds of work: of each replica, and of this process, which holds etcd and the master.
-func (c *cluster) profiled(name string, work func() error) error {
+func (c *cluster) profiled(name string, seconds int, work func() error) error {
 	if c.ProfileDir == "" {
 		return work()
 	}
@@ -39,7 +37,7 @@ func (c *cluster) profiled(name string, work func() error) error {
 		if replica == leader {
 			role = "leader"
 		}
-		group.Go(func() error { return c.fetchProfile(c.profilers[i], name+"-"+role) })
+		group.Go(func() error { return c.fetchProfile(c.profilers[i], name+"-"+role, seconds) })
 	}
 	own, err := os.Create(filepath.Join(c.ProfileDir, name+"-bench.prof"))
 	if err != nil {
@@ -52,8 +50,8 @@ func (c *cluster) profiled(name string, work func() error) error {
 	return errors.Join(err, own.Close(), group.Wait())
 }
 
-func (c *cluster) fetchProfile(addr, name string) error {
-	response, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", addr, profileSeconds))
+func (c *cluster) fetchProfile(addr, name string, seconds int) error {
+	response, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", addr, seconds))
 	if err != nil {
 		return err
 	}

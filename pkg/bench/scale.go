@@ -15,7 +15,7 @@ func scale(s *session) error {
 	load := Load{Jobs: s.Agents, Tasks: 1000}
 	return s.withCluster(agents, func(c *cluster) error {
 		var took timing
-		err := c.profiled("scale", func() (err error) {
+		err := c.profiled("scale", 1+s.Agents/30, func() (err error) {
 			took, err = c.place(load.specs("job"))
 			return err
 		})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -150,6 +151,9 @@ func recordFor(key string) (Record, error) {
 		return &Receipt{ID: id}, err
 	case "intent":
 		name, err := url.PathUnescape(second)
+		if !slices.Contains(scopes[:], Scope(first)) {
+			return nil, errors.New("no intent has such a scope")
+		}
 		return &Intent{Target: Target{Scope(first), name}}, err
 	case "event":
 		seq, err := strconv.ParseUint(rest, 10, 64)

@@ -56,25 +56,42 @@ func (a *Agent) deleteFrom(s *State) {
 	}
 }
 
+var scopes = [...]Scope{HostScope, MaintenanceScope, RackScope}
+
 // Intent returns what is wanted of a host or rack, or nil.
-func (s *State) Intent(t Target) *Intent {
-	if s.intents.Len() == 0 {
-		return nil
+func (s *State) Intent(t Target) (intent *Intent) {
+	if i := slices.Index(scopes[:], t.Scope); i >= 0 {
+		intent, _ = s.intents[i].Get(t.Name)
 	}
-	return s.intents.find(&Intent{Target: t})
+	return intent
 }
 
 // Intents yields every intent.
-func (s *State) Intents() iter.Seq[*Intent] { return s.intents.Scan }
+func (s *State) Intents() iter.Seq[*Intent] {
+	return func(yield func(*Intent) bool) {
+		for i := range s.intents {
+			for intent := range valuesFrom(&s.intents[i], "") {
+				if !yield(intent) {
+					return
+				}
+			}
+		}
+	}
+}
 
-func (i *Intent) putInto(s *State)    { s.intents.Set(i) }
-func (i *Intent) deleteFrom(s *State) { s.intents.Delete(i) }
+func (i *Intent) putInto(s *State) {
+	s.intents[slices.Index(scopes[:], i.Target.Scope)].Set(i.Target.Name, i)
+}
+
+func (i *Intent) deleteFrom(s *State) {
+	s.intents[slices.Index(scopes[:], i.Target.Scope)].Delete(i.Target.Name)
+}
 
 // Governing returns the most demanding intent that applies to a host in a rack, or nil if it takes tasks.
 func (s *State) Governing(host, rack string) *Intent {
 	var strongest *Intent
-	for _, t := range [...]Target{{HostScope, host}, {MaintenanceScope, host}, {RackScope, rack}} {
-		if i := s.Intent(t); i.strength() > strongest.strength() {
+	for scope, name := range [len(scopes)]string{host, host, rack} {
+		if i, _ := s.intents[scope].Get(name); i.strength() > strongest.strength() {
 			strongest = i
 		}
 	}

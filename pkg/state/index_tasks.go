@@ -1,17 +1,33 @@
 package state
 
-import "iter"
+import (
+	"iter"
+	"sync"
+)
 
 type stageCounts struct {
 	key    StageKey
 	counts Counts
 }
 
+type agentUsage struct {
+	agent string
+	usage Usage
+}
+
+// probes are the keys of look-ups, which would otherwise each allocate a whole task.
+var probes = sync.Pool{New: func() any { return new(Task) }}
+
 // laterSteps is the step under which all steps above 0 are summed, so that other jobs keep one tally.
 const laterSteps = -1
 
 // Task returns a task, or nil.
-func (s *State) Task(id TaskID) *Task { return s.tasks.find(&Task{ID: id}) }
+func (s *State) Task(id TaskID) *Task {
+	probe := probes.Get().(*Task)
+	defer probes.Put(probe)
+	probe.ID = id
+	return s.tasks.find(probe)
+}
 
 // TasksFrom yields the tasks of all jobs in the order of their IDs, from first on.
 // Like every iterator here, it must not be used across a write to s.
@@ -31,7 +47,12 @@ func (s *State) RunTasks(key JobKey, run int32) iter.Seq[*Task] {
 
 // SlotTasks yields the tasks of one instance, oldest attempt first.
 func (s *State) SlotTasks(slot Slot) iter.Seq[*Task] {
-	return s.tasks.span(firstIn(slot), func(t *Task) bool { return t.ID.Slot == slot })
+	return func(yield func(*Task) bool) {
+		probe := probes.Get().(*Task)
+		defer probes.Put(probe)
+		probe.ID = TaskID{Slot: slot}
+		s.tasks.Ascend(probe, func(t *Task) bool { return t.ID.Slot == slot && yield(t) })
+	}
 }
 
 func firstIn(slot Slot) *Task { return &Task{ID: TaskID{Slot: slot}} }
@@ -43,6 +64,9 @@ func (s *State) AgentTasks(agent string) iter.Seq[*Task] {
 
 // Usage returns what the placed tasks on an agent hold.
 func (s *State) Usage(agent string) Usage {
+	if agent == s.hotUsage.agent {
+		return s.hotUsage.usage
+	}
 	u, _ := s.usage.Get(agent)
 	return u
 }
@@ -51,7 +75,12 @@ func (s *State) Usage(agent string) Usage {
 func (s *State) TotalCounts() Counts { return s.total }
 
 // StageCounts tallies the tasks of one stage.
-func (s *State) StageCounts(key StageKey) Counts { return s.counts.find(stageCounts{key: key}).counts }
+func (s *State) StageCounts(key StageKey) Counts {
+	if key == s.hotCounts.key {
+		return s.hotCounts.counts
+	}
+	return s.counts.find(stageCounts{key: key}).counts
+}
 
 // RunCounts tallies the stored tasks of a run. A service's tasks are run 0.
 func (s *State) RunCounts(key JobKey, run int32) Counts {
@@ -101,22 +130,25 @@ func (s *State) reindex(key StageKey, old, now *Task) {
 }
 
 func (s *State) recount(key StageKey, old, now *Task) {
-	entry := stageCounts{key, s.StageCounts(key)}
-	entry.counts.add(old, -1)
-	entry.counts.add(now, 1)
-	if entry.counts == (Counts{}) {
-		s.counts.Delete(entry)
-	} else {
-		s.counts.Set(entry)
+	if hot := s.hotCounts; hot.key != key {
+		if hot.counts == (Counts{}) {
+			s.counts.Delete(hot)
+		} else {
+			s.counts.Set(hot)
+		}
+		s.hotCounts = stageCounts{key, s.StageCounts(key)}
 	}
+	s.hotCounts.counts.add(old, -1)
+	s.hotCounts.counts.add(now, 1)
 }
 
 func (s *State) use(agent string, u Usage) {
-	if u.Tasks == 0 {
-		s.usage.Delete(agent)
-	} else {
-		s.usage.Set(agent, u)
+	if hot := s.hotUsage; hot.agent != agent && hot.usage.Tasks == 0 {
+		s.usage.Delete(hot.agent)
+	} else if hot.agent != agent {
+		s.usage.Set(hot.agent, hot.usage)
 	}
+	s.hotUsage = agentUsage{agent, u}
 }
 
 func (u Usage) with(t *Task) Usage {

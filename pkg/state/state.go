@@ -38,11 +38,14 @@ type State struct {
 	counts  tree[stageCounts]
 	total   Counts
 	usage   btree.Map[string, Usage]
+	// Changes come in bursts for one stage and one agent. The latest of each stands here, and overrides its tree.
+	hotCounts stageCounts
+	hotUsage  agentUsage
 
 	agents  btree.Map[string, *Agent]
 	onHost  tree[*Agent]
 	inRack  tree[*Agent]
-	intents tree[*Intent]
+	intents [len(scopes)]btree.Map[string, *Intent]
 
 	events   btree.Map[uint64, *Event]
 	receipts btree.Map[string, *Receipt]
@@ -74,21 +77,19 @@ func New() *State {
 		counts: newTree(func(a, b stageCounts) bool { return a.key.Compare(b.key) < 0 }),
 		onHost: newTree(func(a, b *Agent) bool { return pairLess(a.Host, b.Host, a.ID, b.ID) }),
 		inRack: newTree(func(a, b *Agent) bool { return pairLess(a.Rack, b.Rack, a.ID, b.ID) }),
-		intents: newTree(func(a, b *Intent) bool {
-			return pairLess(a.Target.Scope, b.Target.Scope, a.Target.Name, b.Target.Name)
-		}),
-		byAge: newTree(func(a, b *Receipt) bool { return pairLess(a.At, b.At, a.ID, b.ID) }),
+		byAge:  newTree(func(a, b *Receipt) bool { return pairLess(a.At, b.At, a.ID, b.ID) }),
 	}
 }
 
 // Snapshot returns an independent copy in constant time. It counts as a write to s, though s may be read meanwhile.
 func (s *State) Snapshot() *State {
 	return &State{
-		control: s.control, clock: s.clock, total: s.total, endpoint: s.endpoint,
+		control: s.control, clock: s.clock, total: s.total, hotCounts: s.hotCounts, hotUsage: s.hotUsage, endpoint: s.endpoint,
 		jobs: s.jobs.copy(), named: *s.named.Copy(), versions: s.versions.copy(), runs: s.runs.copy(),
 		tasks: s.tasks.copy(), onAgent: s.onAgent.copy(), counts: s.counts.copy(), usage: *s.usage.Copy(),
-		agents: *s.agents.Copy(), onHost: s.onHost.copy(), inRack: s.inRack.copy(), intents: s.intents.copy(),
-		events: *s.events.Copy(), receipts: *s.receipts.Copy(), byAge: s.byAge.copy(),
+		agents: *s.agents.Copy(), onHost: s.onHost.copy(), inRack: s.inRack.copy(),
+		intents: [...]btree.Map[string, *Intent]{*s.intents[0].Copy(), *s.intents[1].Copy(), *s.intents[2].Copy()},
+		events:  *s.events.Copy(), receipts: *s.receipts.Copy(), byAge: s.byAge.copy(),
 		damaged: *s.damaged.Copy(), parts: *s.parts.Copy(),
 	}
 }
