@@ -6,6 +6,7 @@ import (
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -131,9 +132,9 @@ func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.M
 }
 
 func parseWait(field, text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 {
+	var d job.Duration
+	if err := d.UnmarshalText([]byte(text)); err != nil || d <= 0 || d == job.Forever {
 		return 0, badInput("%s: %q is not a time above zero, such as 90s or 2h30m", field, text)
 	}
-	return d, nil
+	return time.Duration(d), nil
 }

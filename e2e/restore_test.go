@@ -107,4 +107,7 @@ func TestAnEmptyStoreRefusesASecondFrameworkButCanTakeOverTheFirst(t *testing.T)
 	heir.awaitJob("work", v1.JobFinished)
 	w.expect("there is one framework", equal(w.frameworks(), []string{framework}))
 	w.expect("its tasks are left alone", equal(w.living("service"), service))
+
+	heir.berth("task", "kill", heir.status().Strays[0].Task)
+	heir.await("the stray that was named ends", func() error { return equal(len(w.living("service")), 1) })
 }

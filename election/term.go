@@ -24,6 +24,7 @@ type Term struct {
 	Fence store.Fence
 
 	election *Election
+	began    time.Time
 	ended    context.Context
 	end      context.CancelFunc
 
@@ -37,10 +38,18 @@ func newTerm(e *Election, leader Leader, revision int64) *Term {
 	now := time.Now()
 	t := &Term{
 		Fence: store.Fence{Key: e.leaderKey, Revision: revision}, election: e, Leader: leader,
-		lastPulse: now, lastContact: now, beat: make(chan struct{}),
+		began: now, lastPulse: now, lastContact: now, beat: make(chan struct{}),
 	}
 	t.ended, t.end = context.WithCancel(context.Background())
 	return t
+}
+
+// Gap returns how long nobody has led, up to now, or zero if it is not known when the last leader stopped.
+func (t *Term) Gap() time.Duration {
+	if t.Origin.Cause != Handover && t.Origin.Silence == 0 {
+		return 0
+	}
+	return t.Origin.Silence + time.Since(t.began)
 }
 
 // Done is closed when the term is known to be over.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -175,17 +176,31 @@ func (a *App) taskKillCommand() *cobra.Command {
 	}, func(ctx context.Context, s *session, prefixes []string) error {
 		var ids []string
 		for _, prefix := range prefixes {
-			task, err := s.findTask(ctx, prefix)
+			id, err := s.findKillable(ctx, prefix)
 			if err != nil {
 				return err
 			}
-			ids = append(ids, task.ID)
+			ids = append(ids, id)
 		}
 		return s.killTasks(ctx, distinct(ids), note, wait)
 	})
 	reasonFlag(command, &note)
 	wait.addFlags(command, "they have ended")
 	return command
+}
+
+// findKillable also takes the whole ID of a task that Mesos runs and the store lacks.
+func (s *session) findKillable(ctx context.Context, prefix string) (string, error) {
+	task, err := s.findTask(ctx, prefix)
+	if client.HasStatus(err, http.StatusNotFound) && s.isStray(ctx, prefix) {
+		return prefix, nil
+	}
+	return task.ID, err
+}
+
+func (s *session) isStray(ctx context.Context, id string) bool {
+	status, _ := s.api.Status(ctx) // without one, no stray is known
+	return slices.ContainsFunc(status.Strays, func(stray v1.Stray) bool { return stray.Task == id })
 }
 
 func (s *session) killTasks(ctx context.Context, ids []string, note v1.Note, wait waitOptions) (err error) {

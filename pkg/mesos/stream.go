@@ -31,6 +31,7 @@ type stream struct {
 	offers  *lane // what sets and clears filters, strictly in order
 	acks    *lane
 	surveys *lane
+	burst   burst
 }
 
 func newStream(id scheduler.Stream, client *Client, sub *subscription, emit func(scheduler.Event)) *stream {
@@ -41,7 +42,11 @@ func newStream(id scheduler.Stream, client *Client, sub *subscription, emit func
 }
 
 func (s *stream) send(calls []scheduler.Call) {
+	launches := 0
 	for _, call := range calls {
+		if launch, ok := call.(scheduler.Launch); ok {
+			launches += len(launch.Tasks)
+		}
 		switch call.(type) {
 		case scheduler.Launch, scheduler.Kill, scheduler.Shutdown, scheduler.Reconcile:
 			s.tasks.push(call)
@@ -53,6 +58,7 @@ func (s *stream) send(calls []scheduler.Call) {
 			s.surveys.push(call)
 		}
 	}
+	s.burst.note(launches, time.Now())
 	for _, l := range []*lane{s.tasks, s.offers, s.acks, s.surveys} {
 		l.wake()
 	}
@@ -105,6 +111,13 @@ func (s *stream) carry(l *lane) {
 }
 
 func (s *stream) yield() {
+	for wait := s.burst.left(time.Now()); wait > 0; wait = s.burst.left(time.Now()) {
+		select {
+		case <-time.After(wait):
+		case <-s.ctx.Done():
+			return
+		}
+	}
 	select {
 	case <-s.tasks.drained():
 	case <-time.After(maxYield):

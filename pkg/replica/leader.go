@@ -87,8 +87,8 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 	var seed [32]byte
 	crand.Read(seed[:])
 	core, err := scheduler.New(r.config.Scheduler, from.state.Snapshot(), scheduler.Term{
-		Leader: r.config.ID, Previous: term.Origin.Previous, Cause: string(term.Origin.Cause), Takeover: term.Origin.Silence,
-		Restored: from.restored, Cold: term.Origin.Cause != election.Handover && term.Origin.Silence == 0,
+		Leader: r.config.ID, Previous: term.Origin.Previous, Cause: string(term.Origin.Cause), Takeover: term.Gap(),
+		Restored: from.restored, Cold: term.Gap() == 0,
 		Random: rand.NewChaCha8(seed),
 	}, time.Now())
 	if err != nil {

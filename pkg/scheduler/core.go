@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// A step makes about this many changes of its own, and places as many tasks, so that the loop stays responsive.
-	stepChanges = 2000
+	// A step makes about this many changes of its own, and places a few more tasks, so that the loop stays responsive.
+	stepChanges    = 2000
+	stepPlacements = 2500
 	// Bulk work pauses while this many changes wait to be taken, so that a slow store slows the core down.
 	maxUntaken = 4000
 	// A step loads the working state of about this many tasks after a failover.
@@ -98,7 +99,7 @@ func (c *Core) beginTerm(term Term) {
 	if term.Previous != "" {
 		message += " after " + term.Previous
 	}
-	c.log(state.Event{Type: "leader.elected", Message: message, Actor: term.Leader, Reason: term.Cause, TakeoverMillis: term.Takeover.Milliseconds()})
+	c.log(state.Event{Type: "leader.elected", Message: message, Actor: term.Leader, Reason: term.Cause, TakeoverMillis: millisUp(term.Takeover)})
 	c.put(&control)
 	if term.Restored {
 		c.brakeForRestore("the store was restored or rolled back")
@@ -106,6 +107,9 @@ func (c *Core) beginTerm(term Term) {
 	c.journal.seal()
 	c.call(Connect{FrameworkID: control.FrameworkID, First: !control.Registered && c.config.FrameworkID == ""})
 }
+
+// millisUp rounds up, so that a quick takeover does not read as an unknown one.
+func millisUp(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
 
 // Step takes in events, and does a bounded amount of the work that they and the time call for.
 func (c *Core) Step(now time.Time, events []Event) {
@@ -119,6 +123,10 @@ func (c *Core) Step(now time.Time, events []Event) {
 	c.tendMachines()
 	if !backedUp {
 		c.allowance = c.journal.size + stepChanges
+		if c.offers.outpaced {
+			// Tasks that are made faster than they are placed each cost one more write.
+			c.allowance -= stepChanges * 3 / 4
+		}
 		c.loadJobs()
 		c.tendTasks()
 		c.controlJobs()

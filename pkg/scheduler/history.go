@@ -169,10 +169,10 @@ func (c *Core) pruneVersions(j *state.Job) {
 			needed[task.Version] = true
 		}
 	}
-	for _, v := range versions[:len(versions)-keptVersions] {
-		if !needed[v.Number] {
-			c.delete(v)
-		}
+	unneeded := slices.DeleteFunc(versions[:len(versions)-keptVersions], func(v *state.Version) bool { return needed[v.Number] })
+	// These join the command's group, which must fit one commit. The next version takes more.
+	for _, v := range unneeded[:min(len(unneeded), 4)] {
+		c.delete(v)
 	}
 }
 

@@ -29,6 +29,8 @@ type offerPolicy struct {
 	suppressed  bool
 	idleAt      state.Time
 	launchAfter state.Time
+	// outpaced is set when the last step left tasks unplaced for lack of time, not of room.
+	outpaced bool
 	// awaitedBy lists jobs that make their tasks when offers come.
 	awaitedBy []state.JobKey
 
@@ -68,10 +70,13 @@ func (c *Core) mayPlace() bool {
 }
 
 func (c *Core) place() {
-	if !c.mayPlace() {
+	if c.offers.outpaced = false; !c.mayPlace() {
 		return
 	}
-	for _, launch := range c.placer.Place(c.now, stepChanges) {
+	placed := 0
+	for _, launch := range c.placer.Place(c.now, stepPlacements) {
+		placed += len(launch.Tasks)
+		c.offers.outpaced = placed >= stepPlacements
 		call := Launch{Launch: launch}
 		for i := range launch.Tasks {
 			task := c.launch(launch.Agent, &launch.Tasks[i])

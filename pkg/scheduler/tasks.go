@@ -189,7 +189,7 @@ func rerunsAfterKill(task *state.Task) bool {
 // fillQuota returns how many of a job's missing tasks to make now.
 func (c *Core) fillQuota(t *tracked, missing int32) int32 {
 	if offers, _ := c.placer.Held(); missing <= eagerFill || offers > 0 || t.fillBy != 0 && c.now >= t.fillBy {
-		return min(missing, stepChanges/2)
+		return min(missing, stepChanges/2, int32(max(c.allowance-c.journal.size, eagerFill)))
 	}
 	quota := int32(0)
 	if t.fillBy == 0 {
