@@ -36,7 +36,9 @@ func churn(s *session) error {
 			s.emit("largest replica", after, "MiB", resident)
 			s.emit("etcd", after, "MiB", etcd)
 		}
-		err := c.awaitStatus(func(status v1.Status) bool { return status.Jobs.Running == 0 && c.Local.Counts().Launches >= runs*s.Agents })
+		err := c.awaitStatus(func(status v1.Status) bool {
+			return status.Jobs.Running == 0 && c.Local.Counts().Launches >= runs*s.Agents
+		})
 		if launches := c.Local.Counts().Launches; err == nil && launches != runs*s.Agents {
 			return fmt.Errorf("%d launches for %d runs of %d tasks", launches, runs, s.Agents)
 		}
