@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 // heartbeat is how often an open stream shows that it is alive, and checks that it may stay open.
@@ -104,10 +105,8 @@ func (w *streamWriter) Write(p []byte) (int, error) {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return fmt.Errorf("the request ended or this replica is shutting down: %w", ctx.Err())
-	case <-time.After(d):
-		return nil
+	if err := pause.For(ctx, d); err != nil {
+		return fmt.Errorf("the request ended or this replica is shutting down: %w", err)
 	}
+	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/local"
 )
@@ -242,7 +243,7 @@ func (c *Cluster) await(ctx context.Context, lack string, holds func(v1.Status) 
 		case !errors.Is(err, client.ErrUnavailable) && ctx.Err() == nil:
 			return err
 		}
-		if err := pause(ctx); err != nil {
+		if err := pause.For(ctx, pollInterval); err != nil {
 			return fmt.Errorf("%s: %w %q", lack, err, problems)
 		}
 	}

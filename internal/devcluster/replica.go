@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 const (
@@ -175,7 +177,7 @@ func (r *Replica) WaitReady(ctx context.Context) error {
 		if p := r.latest(); p != nil && !p.alive() && p.state.ExitCode() > 0 {
 			return fmt.Errorf("%s ended with %s: %s", r.ID, p.state, r.lastWords())
 		}
-		if err := pause(ctx); err != nil {
+		if err := pause.For(ctx, pollInterval); err != nil {
 			return fmt.Errorf("%s is not ready: %w; its log ends: %s", r.ID, err, r.lastWords())
 		}
 	}
@@ -212,13 +214,4 @@ func (r *Replica) lastWords() string {
 		return text[i+len(errorStart):]
 	}
 	return text[strings.LastIndexByte(text, '\n')+1:]
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(pollInterval):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -22,7 +22,7 @@ type Options struct {
 	EtcdDelay time.Duration
 	// Duration is how long churn lasts.
 	Duration time.Duration
-	// ProfileDir, if set, gets a CPU profile of each process for the first run of each load.
+	// ProfileDir, if set, gets a CPU profile of each process for the last run of each load.
 	ProfileDir string
 }
 

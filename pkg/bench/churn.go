@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 
@@ -23,7 +24,7 @@ func churn(s *session) error {
 		for sample := 1; sample <= samples; sample++ {
 			for end := s.Duration * time.Duration(sample) / samples; time.Duration(runs)*time.Second < end; runs++ {
 				_, err := c.api.JobAction(c.ctx, specs[runs%len(specs)].Name, v1.Trigger, v1.Note{})
-				if err = errors.Join(err, c.sleep(time.Until(start.Add(time.Duration(runs+1)*time.Second)))); err != nil {
+				if err = errors.Join(err, pause.For(c.ctx, time.Until(start.Add(time.Duration(runs+1)*time.Second)))); err != nil {
 					return err
 				}
 			}

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/devcluster"
 	"github.com/berth-scheduler/berth/internal/link"
+	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/local"
@@ -80,15 +81,6 @@ func (c *cluster) args(dev *devcluster.Cluster, _ int, args []string) ([]string,
 	return append(args, "--etcd="+slow.URL()), nil
 }
 
-func (c *cluster) sleep(d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-c.ctx.Done():
-		return c.ctx.Err()
-	}
-}
-
 // until polls, at a pace that slows with the time that asking takes, so that it uses a tenth of a core at most.
 func (c *cluster) until(what string, done func() (bool, error)) error {
 	for giveUp := time.Now().Add(patience); time.Now().Before(giveUp); {
@@ -96,7 +88,7 @@ func (c *cluster) until(what string, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if err := c.sleep(min(max(poll, 10*time.Since(asked)), 100*time.Millisecond)); err != nil {
+		if err := pause.For(c.ctx, min(max(poll, 10*time.Since(asked)), 100*time.Millisecond)); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/resource"
@@ -87,7 +88,7 @@ func (c *cluster) awaitIdle() error {
 	if _, err := c.awaitMaster(func(n local.Counts) bool { return n.Offers == 0 }); err != nil {
 		return err
 	}
-	return c.sleep(50 * time.Millisecond)
+	return pause.For(c.ctx, 50*time.Millisecond)
 }
 
 func backlog(s *session) error {
@@ -127,12 +128,12 @@ func backlog(s *session) error {
 // idleShare lets the cluster settle, then measures the leader's use of one core.
 func (c *cluster) idleShare() (float64, error) {
 	window := min(c.Duration, 10*time.Second)
-	if err := c.sleep(window / 4); err != nil {
+	if err := pause.For(c.ctx, window/4); err != nil {
 		return 0, err
 	}
 	before, err := c.leaderMetrics()
 	start := time.Now()
-	if err = errors.Join(err, c.sleep(window)); err != nil {
+	if err = errors.Join(err, pause.For(c.ctx, window)); err != nil {
 		return 0, err
 	}
 	after, err := c.leaderMetrics()

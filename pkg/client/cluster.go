@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 // Agents lists agents by host.
@@ -125,19 +125,10 @@ func (c *Client) awaitLeader(ctx context.Context, not string) (leader string, re
 			return status.Leader, answer.replica, nil
 		}
 		if err == nil {
-			err = sleep(ctx, retryAfter)
+			err = pause.For(ctx, retryAfter)
 		}
 		if err != nil {
 			return "", 0, fmt.Errorf("wait for a leader: %w", err)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 const (
@@ -88,7 +89,7 @@ func (c *Client) FollowEvents(ctx context.Context, query v1.EventQuery, visit fu
 		} else if !begun || !passing(err) {
 			return err
 		}
-		if err := sleep(ctx, 5*retryAfter); err != nil {
+		if err := pause.For(ctx, 5*retryAfter); err != nil {
 			return err
 		}
 	}
@@ -153,7 +154,7 @@ func (c *Client) nextEndpoints(ctx context.Context, query v1.EndpointQuery) (v1.
 	for {
 		answer, err := c.do(ctx, poll)
 		if passing(err) {
-			if err := sleep(ctx, hedgeAfter); err != nil {
+			if err := pause.For(ctx, hedgeAfter); err != nil {
 				return v1.Endpoints{}, err
 			}
 		} else if err != nil || answer.status != http.StatusNotModified {
@@ -170,7 +171,7 @@ func (c *Client) Logs(ctx context.Context, task string, query v1.LogQuery, to io
 	for {
 		answer, err := c.open(ctx, withQuery(route("tasks", task, "logs"), query), logSilence)
 		if follow && HasStatus(err, http.StatusTooEarly) {
-			if err := sleep(ctx, logPoll); err != nil {
+			if err := pause.For(ctx, logPoll); err != nil {
 				return err
 			}
 			continue
@@ -188,7 +189,7 @@ func (c *Client) Logs(ctx context.Context, task string, query v1.LogQuery, to io
 		case err != nil || !follow || answer.header.Get(v1.LogCompleteHeader) == "true":
 			return err
 		}
-		if err := sleep(ctx, logPoll); err != nil {
+		if err := pause.For(ctx, logPoll); err != nil {
 			return err
 		}
 	}

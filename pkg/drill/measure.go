@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/local"
 )
 
@@ -106,7 +107,7 @@ func (r *rig) timeTakeover(ctx context.Context, fault *leaderFault, simulated bo
 	if err != nil {
 		return 0, err
 	}
-	if err := sleep(ctx, rest+rand.N(rest)); err != nil {
+	if err := pause.For(ctx, rest+rand.N(rest)); err != nil {
 		return 0, err
 	}
 	name, running := r.newName("probe"), r.Local.Counts().Running

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 // outage is long enough for a scheduled time to fall into it.
@@ -15,7 +17,7 @@ func (t *trial) throughOutage(ctx context.Context, mending string, mend func() e
 	defer cancel()
 	probed := make(chan error, 1)
 	go func() { probed <- t.probe(ctx) }()
-	err := sleep(ctx, outage)
+	err := pause.For(ctx, outage)
 	mended := time.Now()
 	if err == nil {
 		err = mend()

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/devcluster"
 	"github.com/berth-scheduler/berth/internal/link"
+	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/mesos"
@@ -218,17 +219,8 @@ func awaitEvery(ctx context.Context, interval time.Duration, goal string, check 
 		if time.Since(began) > patience {
 			return fmt.Errorf("waited %v until %s: %w", patience, goal, err)
 		}
-		if err := sleep(ctx, interval); err != nil {
+		if err := pause.For(ctx, interval); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/etcdtest"
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 // These tests are about the default timings, so a machine that stalls can fail them.
@@ -34,7 +35,7 @@ func expectOneTerm(t *testing.T, r *rig, length time.Duration, disturb func()) {
 	for began := time.Now(); time.Since(began) < length; {
 		_, err := work.runTask(t.Context(), "")
 		must(t, err)
-		must(t, sleep(t.Context(), 100*time.Millisecond))
+		must(t, pause.For(t.Context(), 100*time.Millisecond))
 	}
 	if after := r.history.allTerms(); len(after) != len(before) {
 		t.Errorf("leadership moved: %+v", after[len(before)-1:])

@@ -3,6 +3,8 @@ package local
 import (
 	"context"
 	"time"
+
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 const minProbeInterval = 10 * time.Millisecond
@@ -14,10 +16,8 @@ func (c *Cluster) watchHealth(ctx context.Context, t *task) {
 	graceEnd := time.Now().Add(seconds(check.GetGracePeriodSeconds()))
 	last, failures := unchecked, uint32(0)
 	for wait := seconds(check.GetDelaySeconds()); ; wait = max(seconds(check.GetIntervalSeconds()), minProbeInterval) {
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, wait) != nil {
 			return
-		case <-time.After(wait):
 		}
 		switch err := t.run.probe(ctx); {
 		case err == nil && last != healthy:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
@@ -121,9 +122,7 @@ func (d *Driver) run(connect scheduler.Connect) {
 		if d.ctx.Err() != nil || !d.recordProblem(err) {
 			return
 		}
-		select {
-		case <-time.After(retry.NextBackOff()):
-		case <-d.ctx.Done():
+		if pause.For(d.ctx, retry.NextBackOff()) != nil {
 			return
 		}
 	}

@@ -19,6 +19,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-scheduler/berth/internal/pause"
 )
 
 const (
@@ -195,12 +197,7 @@ func isVerdict(err error) bool {
 
 // Pause waits for d, scaled, and reports whether ctx is still live.
 func (c *Client) Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(c.Scaled(d)):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
+	return pause.For(ctx, c.Scaled(d)) == nil && ctx.Err() == nil
 }
 
 // WithTimeout bounds ctx by d, scaled.
