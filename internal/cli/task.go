@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -228,28 +227,4 @@ func (s *session) killTasks(ctx context.Context, ids []string, note v1.Note, wai
 		return err
 	}
 	return s.wait(ctx, wait, watchers...)
-}
-
-func (a *App) endpointsCommand() *cobra.Command {
-	return a.client(&cobra.Command{
-		Use:     "endpoints [JOB]",
-		Short:   "List the addresses at which services take requests",
-		Example: "berth endpoints web",
-	}, func(ctx context.Context, s *session, args []string) error {
-		endpoints, err := s.api.Endpoints(ctx, cmp.Or(args...))
-		if err != nil {
-			return err
-		}
-		return s.Emit(endpoints, func() {
-			if len(endpoints.Items) == 0 {
-				s.Err.Linef("No endpoints: only a service's ready tasks have them.")
-				return
-			}
-			table := s.Out.Table("JOB", "INSTANCE", "HOST", "RACK", "ADDRESS", "PORTS")
-			for _, e := range endpoints.Items {
-				table.Row(e.Job, e.Instance, e.Host, e.Rack, e.Address(), joinPorts(e.Ports))
-			}
-			table.Print()
-		})
-	})
 }

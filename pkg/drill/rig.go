@@ -14,7 +14,6 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/devcluster"
 	"github.com/berth-scheduler/berth/internal/link"
-	"github.com/berth-scheduler/berth/internal/pause"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/mesos"
@@ -203,24 +202,4 @@ func (r *rig) logs() map[string]string {
 		logs[replica.ID] = strings.Join(lines[max(0, len(lines)-lastLines):], "")
 	}
 	return logs
-}
-
-// await polls until check returns nil. Its error holds the last thing that check said.
-func await(ctx context.Context, goal string, check func(context.Context) error) error {
-	return awaitEvery(ctx, pollInterval, goal, check)
-}
-
-func awaitEvery(ctx context.Context, interval time.Duration, goal string, check func(context.Context) error) error {
-	for began := time.Now(); ; {
-		err := check(ctx)
-		if err == nil {
-			return nil
-		}
-		if time.Since(began) > patience {
-			return fmt.Errorf("waited %v until %s: %w", patience, goal, err)
-		}
-		if err := pause.For(ctx, interval); err != nil {
-			return err
-		}
-	}
 }

@@ -22,19 +22,6 @@ const (
 	returnWindow = time.Hour
 )
 
-func (c *Core) log(e state.Event) {
-	first, last := c.state.EventRange()
-	e.Seq, e.At = last+1, c.now
-	c.put(&e)
-	if e.Seq-first >= maxEvents && first > 0 {
-		c.delete(&state.Event{Seq: first})
-	}
-}
-
-func (c *Core) logJob(j *state.Job, kind, message string) {
-	c.log(state.Event{Type: kind, Job: j.Key.Name, Message: message})
-}
-
 // mayLive reports whether an ended task's process may still run. Its record is then the reason to kill it.
 func (c *Core) mayLive(task *state.Task) bool {
 	if task.State != state.Lost || task.Message != givenUp.message {

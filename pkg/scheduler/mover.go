@@ -2,19 +2,9 @@ package scheduler
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"time"
 
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
-)
-
-// Within this time, a tenth of a service is killed as unhealthy at most. When every
-// check fails at once the cause is seldom in the tasks, and restarting them all makes it worse.
-const (
-	unhealthyPace     = 10 * time.Second
-	maxUnhealthyKills = 20
 )
 
 // move is the one routine that moves a service's tasks, whatever urges them, within one budget.
@@ -96,67 +86,4 @@ func (c *Core) continueMove(t *tracked, r *roster, s slot) {
 			}
 		}
 	}
-}
-
-// cullUnhealthy replaces tasks whose check has failed as often as their spec allows.
-func (c *Core) cullUnhealthy(t *tracked, r *roster) {
-	allowed := min(max(int(r.job.Instances)/10, 1), maxUnhealthyKills) - r.recentlySick
-	for _, s := range r.slots {
-		task := s.holder
-		if task.State != state.Running || task.Health != state.Unhealthy || c.state.Task(task.ID) != task {
-			continue
-		}
-		if at := unhealthyLimit(task, c.stageOf(t, task)); at > c.now {
-			r.wake = min(r.wake, at)
-		} else if allowed > 0 {
-			allowed--
-			c.log(state.Event{Type: "task.unhealthy", Message: "replacing a task that fails its health check", Job: t.key.Name, Task: task.ID.String(), Host: task.Host, Rack: task.Rack})
-			c.evict(t, task, state.ByHealth)
-			c.journal.seal()
-		}
-	}
-}
-
-// unhealthyLimit returns when an unhealthy task has missed its last chance. Time, unlike a count of updates, survives their repetition.
-func unhealthyLimit(task *state.Task, stage *job.Stage) state.Time {
-	return task.ChangedAt.After(stage.Health.Interval * job.Duration(stage.Health.Failures-1))
-}
-
-// crowded returns the tasks that must move for a service to be even over racks and, if it asks for that, hosts.
-func (c *Core) crowded(r *roster) []*state.Task {
-	stage := r.version.Stages[0]
-	racks, hosts := map[string][]*state.Task{}, map[string][]*state.Task{}
-	for _, agent := range c.placer.Usable(stage) {
-		racks[agent.Rack], hosts[agent.Host] = nil, nil
-	}
-	var moves []*state.Task
-	if stage.Placement.RackSensitive {
-		moves = r.excess(racks, func(task *state.Task) string { return task.Rack })
-	}
-	if len(moves) == 0 && stage.Placement.Agents == job.Optimistic {
-		moves = r.excess(hosts, func(task *state.Task) string { return task.Host })
-	}
-	return moves
-}
-
-// excess deals the tasks into their places, and returns what each place has above an even share.
-func (r *roster) excess(places map[string][]*state.Task, placeOf func(*state.Task) string) []*state.Task {
-	total := 0
-	for _, s := range r.slots {
-		if there, usable := places[placeOf(s.holder)]; usable && s.holder.State.Placed() {
-			places[placeOf(s.holder)] = append(there, s.holder)
-			total++
-		}
-	}
-	names := slices.Sorted(maps.Keys(places))
-	slices.SortStableFunc(names, func(a, b string) int { return len(places[b]) - len(places[a]) })
-	var moves []*state.Task
-	for i, name := range names {
-		share := total / len(names)
-		if i < total%len(names) {
-			share++
-		}
-		moves = append(moves, places[name][min(share, len(places[name])):]...)
-	}
-	return moves
 }
