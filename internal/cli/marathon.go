@@ -32,7 +32,7 @@ func (a *App) importMarathon(paths []string, options marathon.Options) (err erro
 			return err
 		}
 	}
-	result, err := marathon.ImportFiles(files, options)
+	result, err := marathon.Import(files, options)
 	if err != nil {
 		return err
 	}

@@ -101,14 +101,9 @@ func (r *Result) each(format func(*job.Spec) ([]byte, error)) ([][]byte, error) 
 	return documents, nil
 }
 
-// Import converts one file: an app, a group, a list of them, or an answer of Marathon's API.
-// The error is a Finding if the input is wrong, and a *LossError if AllowLossy would get past it.
-func Import(data []byte, options Options) (*Result, error) {
-	return ImportFiles([]File{{Data: data}}, options)
-}
-
-// ImportFiles is Import for several files, whose jobs must all get different names.
-func ImportFiles(files []File, options Options) (*Result, error) {
+// Import converts files, whose jobs must all get different names. Each holds an app, a group, a list of them,
+// or an answer of Marathon's API. The error is a Finding if the input is wrong, and a *LossError if AllowLossy would get past it.
+func Import(files []File, options Options) (*Result, error) {
 	im := &importer{options: options, owners: map[string]Finding{}}
 	for _, file := range files {
 		if err := im.file(file); err != nil {

@@ -19,7 +19,7 @@ func appWith(fields string) []byte {
 
 func mustImport(t *testing.T, data []byte, options Options) *Result {
 	t.Helper()
-	result, err := Import(data, options)
+	result, err := Import([]File{{Data: data}}, options)
 	if err != nil {
 		t.Fatalf("%s: %v", data, err)
 	}
@@ -123,7 +123,7 @@ func TestWhatCannotBeCarriedOverFailsByNameUnlessAllowed(t *testing.T) {
 		`"tty": true, "instanses": 3`: "tty instanses",
 		`"healthChecks": [{"protocol": "COMMAND", "command": {"value": "probe ${PORT_8080}"}}]`: "healthChecks[0].command.value",
 	} {
-		_, err := Import(appWith(input), Options{})
+		_, err := Import([]File{{Data: appWith(input)}}, Options{})
 		if loss, ok := errors.AsType[*LossError](err); !ok || fields(loss.Lost) != want {
 			t.Errorf("%s\n got %v\nwant %s", input, err, want)
 		}
@@ -151,7 +151,7 @@ func TestWrongInputFailsEvenIfLossIsAllowed(t *testing.T) {
 		string(appWith(`"uris": ["a"], "fetch": [{"uri": "b"}]`)):  "uris: cannot be used with fetch",
 		`[{"id": "/a/b", "cmd": "x"}, {"id": "/a-b", "cmd": "x"}]`: `[1].id: its name collides with that of another app (line 1: app "/a/b"`,
 	} {
-		if _, err := Import([]byte(input), Options{AllowLossy: true}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Import([]File{{Data: []byte(input)}}, Options{AllowLossy: true}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\n got %v\nwant %s", input, err, want)
 		}
 	}
@@ -178,7 +178,7 @@ func TestAppsAreFoundInGroupsListsAndAPIAnswers(t *testing.T) {
 }
 
 func TestANameCollisionAcrossFilesNamesBoth(t *testing.T) {
-	_, err := ImportFiles([]File{{"one.json", appWith("")}, {"two.json", appWith("")}}, Options{})
+	_, err := Import([]File{{"one.json", appWith("")}, {"two.json", appWith("")}}, Options{})
 	if err == nil || !strings.HasPrefix(err.Error(), "two.json") || !strings.Contains(err.Error(), "one.json") {
 		t.Errorf("got %v", err)
 	}
@@ -202,7 +202,7 @@ func TestRealFilesImportOrNameWhatIsLost(t *testing.T) {
 			t.Fatal(err)
 		}
 		lost := mustImport(t, data, Options{AllowLossy: true}).Lost
-		if _, err := Import(data, Options{}); (err != nil) != (len(lost) > 0) {
+		if _, err := Import([]File{{Data: data}}, Options{}); (err != nil) != (len(lost) > 0) {
 			t.Errorf("%s: got %v, with %v lost", file, err, lost)
 		}
 		t.Logf("%s: lost [%s]", filepath.Base(file), fields(lost))

@@ -98,7 +98,7 @@ func TestMesosAcceptsTheLaunchesOfImportedMarathonApps(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		result, err := marathon.Import(data, marathon.Options{AllowLossy: true})
+		result, err := marathon.Import([]marathon.File{{Data: data}}, marathon.Options{AllowLossy: true})
 		if finding, named := errors.AsType[marathon.Finding](err); named {
 			t.Logf("not importable: %v", finding)
 			continue
