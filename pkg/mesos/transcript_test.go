@@ -83,6 +83,24 @@ func TestAnOfferedPartIsClaimedJustAsItWasOfferedInEveryFormat(t *testing.T) {
 	}
 }
 
+func TestOnlyPlainDiskCountsInAnOfferWithPersistentVolumes(t *testing.T) {
+	disk := func(mib float64, info *pb.Resource_DiskInfo) *pb.Resource {
+		return &pb.Resource{Name: new("disk"), Type: pb.Value_SCALAR.Enum(), Scalar: &pb.Value_Scalar{Value: &mib}, Role: new("web"), Disk: info}
+	}
+	volume := &pb.Resource_DiskInfo{Persistence: &pb.Resource_DiskInfo_Persistence{Id: new("data")}}
+	shared := disk(2000, volume)
+	shared.Shared = &pb.Resource_SharedInfo{}
+	event := recorded[pb.SchedulerEvent](t, "testdata/01-offer-formats.jsonl", "event", "OFFERS")[0]
+	event.Offers.Offers[0].Resources = []*pb.Resource{disk(1000, volume), disk(10, nil), shared}
+	pool := translated(t, event)[0].(scheduler.Offered).Offers[0].Pool
+	if got := pool.Amounts(false); got != (resource.Amounts{Disk: 10 * resource.Unit}) {
+		t.Errorf("the offer counts as %+v, want 10 MiB of disk", got)
+	}
+	if got, err := (claims{}).of(pool); err != nil || len(got) != 1 || !proto.Equal(got[0], disk(10, nil)) {
+		t.Errorf("claimed %v (%v), want the plain disk alone", got, err)
+	}
+}
+
 func surveyedInTranscript(t *testing.T, roles ...string) map[string]scheduler.SurveyedAgent {
 	config := Config{Roles: roles}.withDefaults()
 	agents := map[string]scheduler.SurveyedAgent{}
