@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/hex"
@@ -79,7 +80,7 @@ func (id *TaskID) Compare(o *TaskID) int {
 	case id.Attempt != o.Attempt:
 		return cmp.Compare(id.Attempt, o.Attempt)
 	}
-	return strings.Compare(string(id.Launch[:]), string(o.Launch[:]))
+	return bytes.Compare(id.Launch[:], o.Launch[:])
 }
 
 // String gives NAME.UID.RUN-STEP-INSTANCE.ATTEMPT.LAUNCH.

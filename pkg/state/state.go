@@ -59,8 +59,12 @@ type State struct {
 // New returns an empty state.
 func New() *State {
 	return &State{
-		control: &Control{},
-		jobs:    newTree(func(a, b *Job) bool { return a.Key.Compare(b.Key) < 0 }),
+		control:  &Control{},
+		named:    newMap[string, *Job](),
+		usage:    newMap[string, Usage](),
+		events:   newMap[uint64, *Event](),
+		receipts: newMap[string, *Receipt](),
+		jobs:     newTree(func(a, b *Job) bool { return a.Key.Compare(b.Key) < 0 }),
 		versions: newTree(func(a, b *Version) bool {
 			return StageKey{Job: a.Job, Run: a.Number}.Compare(StageKey{Job: b.Job, Run: b.Number}) < 0
 		}),

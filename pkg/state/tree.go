@@ -11,11 +11,13 @@ import (
 type tree[T any] struct{ *btree.BTreeG[T] }
 
 // Small nodes keep down what the first write after each snapshot copies.
-const treeDegree = 16
+const treeDegree = 8
 
 func newTree[T any](less func(a, b T) bool) tree[T] {
 	return tree[T]{btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: treeDegree})}
 }
+
+func newMap[K cmp.Ordered, V any]() btree.Map[K, V] { return *btree.NewMap[K, V](treeDegree) }
 
 func (t tree[T]) copy() tree[T] { return tree[T]{t.Copy()} }
 
