@@ -8,8 +8,11 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// One rebalance marks at most this many tasks, so that its step stays short.
-const maxRebalanced = 2000
+// One rebalance is one atomic group, so it marks only as many tasks as surely fit a commit: about 1,000.
+const (
+	maxRebalancedBytes = 1_000_000
+	taskBytes          = 1000 // with its key, apart from its ports
+)
 
 func (c *Core) actOnJob(cmd *Command) (state.Outcome, *Refusal) {
 	action := cmd.Job
@@ -99,12 +102,17 @@ func (c *Core) rebalance(cmd *Command, j *state.Job) (state.Outcome, *Refusal) {
 	}
 	moves := c.crowded(c.rosterOf(j, version))
 	moves = slices.DeleteFunc(moves, func(task *state.Task) bool { return task.Cause != state.NoCause })
-	moves = moves[:min(len(moves), maxRebalanced)]
+	bytes := 0
+	if over := slices.IndexFunc(moves, func(task *state.Task) bool {
+		bytes += taskBytes + 3*len(task.Ports)
+		return bytes > maxRebalancedBytes
+	}); over >= 0 {
+		moves = moves[:over]
+	}
 	for _, task := range moves {
 		marked := *task
 		marked.Cause = state.ByRebalance
 		c.setTask(c.jobs[j.Key], task, &marked)
-		c.journal.seal() // a command that is cut short marks the rest when it is sent again
 	}
 	if len(moves) > 0 {
 		c.stir(j.Key)

@@ -207,6 +207,8 @@ func (c *Core) whyStaying(key state.JobKey, tasks []*state.Task, explained expla
 		return waiting(placement.Damaged, 0, "%s", c.describeDamage(key)), true
 	case task.Batch() && (task.State == state.Unreachable || task.State == state.Killing):
 		return waiting(placement.Unreachable, 0, "%s may still run on a lost agent: `berth agent gone %s` confirms its death", counted(len(tasks), "batch task", "batch tasks"), task.Host), true
+	case task.State == state.Killing:
+		return waiting(placement.Unreachable, 0, "%s on a lost agent, until Mesos confirms the loss", counted(len(tasks), "task is being killed", "tasks are being killed")), true
 	case task.Batch():
 		return waiting(placement.Finishing, 0, "%s has run for %s",
 			counted(len(tasks), "batch task is left to finish, and", "batch tasks are left to finish; one"), c.now.Since(task.LaunchedAt).Round(time.Second)), true

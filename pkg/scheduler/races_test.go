@@ -116,3 +116,29 @@ func TestRepeatingADecommissionCountsOtherFrameworksTasksAgain(t *testing.T) {
 	w.pass(5 * time.Second)
 	w.want("counted, and the count", []any{w.state.Intent(host("h1")).Surveyed, w.state.Agent("a1").Foreign.Count}, "[true 1]")
 }
+
+func TestAPendingTaskKilledAsItsServiceStopsLeavesItsSlotFree(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.do(machines(scheduler.Freeze, host("h1")))
+	w.put("name: web")
+	w.emit(&scheduler.Command{ID: "stop", Job: &scheduler.JobAction{Name: "web", Verb: scheduler.Stop}})
+	w.do(scheduler.Command{Kill: &scheduler.KillTask{ID: w.tasks("web")[0].ID.String()}})
+	w.do(machines(scheduler.Activate, host("h1")))
+	w.act(scheduler.Start, "web")
+	w.want("processes", w.alive("web"), 1)
+}
+
+func TestADrainThatWaitsForAKillOnALostAgentSaysSo(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web")
+	task := w.tasks("web")[0]
+	w.slowExit = true
+	w.do(machines(scheduler.Decommission, host(task.Host)))
+	w.agent(task.Agent).recovered = true
+	w.emit(scheduler.AgentLost{Agent: task.Agent})
+	w.pass(0)
+	blockers := w.core.Answer(scheduler.Query{Blocked: []state.Target{host(task.Host)}}).Blocked[0]
+	if len(blockers) != 1 || blockers[0].Reason != "AGENT_UNREACHABLE" {
+		t.Fatalf("blocked by %+v", blockers)
+	}
+}

@@ -141,10 +141,14 @@ func (c *Core) replace(t *tracked, task *state.Task, cause state.Cause) *state.T
 
 // evict retires a task, and starts a service's replacement at once. Batch work waits for the task's end.
 func (c *Core) evict(t *tracked, task *state.Task, cause state.Cause) {
-	if !task.Batch() && c.wanted(task) {
-		task = c.replace(t, task, cause)
+	switch {
+	case task.Batch():
+		c.retire(t, task, cause)
+	case c.wanted(task):
+		c.retire(t, c.replace(t, task, cause), cause)
+	default:
+		c.dismiss(t, task, cause)
 	}
-	c.retire(t, task, cause)
 }
 
 // dismiss retires a service's task, and gives its slot up.
