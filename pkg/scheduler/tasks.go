@@ -147,7 +147,7 @@ func (c *Core) evict(t *tracked, task *state.Task, cause state.Cause) {
 	case c.wanted(task):
 		c.retire(t, c.replace(t, task, cause), cause)
 	default:
-		c.dismiss(t, task, cause)
+		c.retire(t, c.release(t, task, cause), cause)
 	}
 }
 
