@@ -153,7 +153,10 @@ func loseEtcdsLeader(t *testing.T, fault func(*etcdtest.Link)) {
 	leader, standbys := startThree(t, cluster, patientScale)
 	term, cutOff := leader.term.Load(), standbys[0]
 	cutOff.deaf.Store(true)
+	// The link stays cut until the standby has asked again, or a request already on its way could get through.
+	asked := cutOff.requests.Load()
 	leader.peerLink.Cut()
+	etcdtest.Eventually(t, "the standby loses its stream", func() bool { return cutOff.requests.Load() > asked })
 	leader.peerLink.Mend()
 	// A standby dials again only once its challenge is settled.
 	awaitChallenge := func() {
