@@ -4,6 +4,7 @@ package etcdtest
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/url"
 	"os"
@@ -78,15 +79,26 @@ func newConfig(t testing.TB, name string, members int) *embed.Config {
 	return config
 }
 
-// FreeAddress returns a loopback address that nothing listens on.
+// FreeAddress returns a loopback address that nothing listens on, and that stays free for this test. Its port lies
+// below those that the kernel and the dev cluster hand out, and holding the same UDP port keeps other tests off it.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	const first, count = 7200, 2800
+	start := rand.IntN(count)
+	for i := range count {
+		address := fmt.Sprint("127.0.0.1:", first+(start+i)%count)
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		if listener, err := net.Listen("tcp", address); err == nil {
+			listener.Close()
+			return address
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String()
+	t.Fatalf("no port from %d to %d is free", first, first+count-1)
+	return ""
 }
 
 func (c *Cluster) launch(member int) {
