@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/pause"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -112,9 +113,7 @@ func (s *stream) carry(l *lane) {
 
 func (s *stream) yield() {
 	for wait := s.burst.left(time.Now()); wait > 0; wait = s.burst.left(time.Now()) {
-		select {
-		case <-time.After(wait):
-		case <-s.ctx.Done():
+		if pause.For(s.ctx, wait) != nil {
 			return
 		}
 	}
