@@ -15,7 +15,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/devcluster"
+	"github.com/berth-scheduler/berth/internal/app/devcluster"
 )
 
 // answerVariable turns the test program into a task.

@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-scheduler/berth/internal/devcluster"
+	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 )

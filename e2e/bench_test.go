@@ -12,7 +12,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/mesostest"
+	"github.com/berth-scheduler/berth/internal/testkit/mesostest"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 )

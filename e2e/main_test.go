@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	// The berth program is built from these. Importing them keeps `go test` from reusing a result after they change.
-	_ "github.com/berth-scheduler/berth/internal/cli"
-	_ "github.com/berth-scheduler/berth/internal/server"
+	_ "github.com/berth-scheduler/berth/internal/app/cli"
+	_ "github.com/berth-scheduler/berth/internal/app/server"
 )
 
 // root holds the programs and the tasks' files. Unlike t.TempDir, it is open to tasks that run as another user.

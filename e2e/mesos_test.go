@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/berth-scheduler/berth/internal/devcluster"
-	"github.com/berth-scheduler/berth/internal/mesostest"
+	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/testkit/mesostest"
 	"github.com/berth-scheduler/berth/pkg/local"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )

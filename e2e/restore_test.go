@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 )
 
 func (w *world) etcdFlag() string { return "--etcd=" + strings.Join(w.EtcdURLs, ",") }

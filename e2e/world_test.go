@@ -14,7 +14,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/devcluster"
+	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
 

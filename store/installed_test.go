@@ -17,7 +17,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
-	"github.com/berth-scheduler/berth/internal/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	"github.com/berth-scheduler/berth/store"
 	"github.com/berth-scheduler/berth/store/etcd"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/berth-scheduler/berth/internal/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	"github.com/berth-scheduler/berth/store"
 	"github.com/berth-scheduler/berth/store/etcd"
 )

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/base/document"
 )
 
 const minSecretLength = 16

@@ -12,8 +12,8 @@ import (
 
 	"github.com/berth-scheduler/berth/api/ui"
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/devcluster"
-	"github.com/berth-scheduler/berth/internal/server"
+	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/app/server"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/local"

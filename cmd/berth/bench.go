@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-scheduler/berth/internal/cli"
-	"github.com/berth-scheduler/berth/pkg/bench"
+	"github.com/berth-scheduler/berth/internal/app/bench"
+	"github.com/berth-scheduler/berth/internal/app/cli"
 )
 
 func benchCommand(app *cli.App) *cobra.Command {

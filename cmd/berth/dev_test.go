@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/berth-scheduler/berth/internal/devcluster"
-	"github.com/berth-scheduler/berth/internal/etcdtest"
+	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 )
 
 // user is somebody with a home directory of their own, and no variable of Berth's.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/berth-scheduler/berth/api/ui"
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/cli"
-	"github.com/berth-scheduler/berth/internal/cli/screen"
-	"github.com/berth-scheduler/berth/internal/devcluster"
-	"github.com/berth-scheduler/berth/internal/devcluster/registry"
+	"github.com/berth-scheduler/berth/internal/app/cli"
+	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/app/devcluster/registry"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 )

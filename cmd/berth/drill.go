@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-scheduler/berth/internal/cli"
-	"github.com/berth-scheduler/berth/internal/cli/screen"
+	"github.com/berth-scheduler/berth/internal/app/cli"
+	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/internal/app/drill"
 	"github.com/berth-scheduler/berth/pkg/client"
-	"github.com/berth-scheduler/berth/pkg/drill"
 )
 
 // drillRun is one run of `berth drill`.

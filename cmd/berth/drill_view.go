@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/berth-scheduler/berth/internal/cli/screen"
-	"github.com/berth-scheduler/berth/pkg/drill"
+	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/internal/app/drill"
 )
 
 // drillView shows drills to people.

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/berth-scheduler/berth/internal/cli"
+	"github.com/berth-scheduler/berth/internal/app/cli"
 )
 
 func main() {

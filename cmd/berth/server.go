@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-scheduler/berth/internal/cli"
-	"github.com/berth-scheduler/berth/internal/cli/screen"
-	"github.com/berth-scheduler/berth/internal/server"
+	"github.com/berth-scheduler/berth/internal/app/cli"
+	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/internal/app/server"
 )
 
 func serverCommand(app *cli.App) *cobra.Command {

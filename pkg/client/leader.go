@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/pause"
+	"github.com/berth-scheduler/berth/internal/base/pause"
 )
 
 // Resign has the leader hand over, and returns once another leads.

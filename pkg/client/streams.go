@@ -13,7 +13,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/internal/pause"
+	"github.com/berth-scheduler/berth/internal/base/pause"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/base/document"
 )
 
 // Error says what is wrong with one field of a job.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/base/document"
 )
 
 // YAML writes a normalized spec as a job file, without the values that Normalize would fill in again.

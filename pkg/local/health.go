@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/berth-scheduler/berth/internal/pause"
+	"github.com/berth-scheduler/berth/internal/base/pause"
 )
 
 const minProbeInterval = 10 * time.Millisecond

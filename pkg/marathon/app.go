@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/base/document"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
 )

@@ -10,7 +10,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/base/document"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 

@@ -3,7 +3,7 @@ package marathon
 import (
 	"regexp"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/base/document"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 

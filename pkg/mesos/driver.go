@@ -10,7 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/berth-scheduler/berth/internal/pause"
+	"github.com/berth-scheduler/berth/internal/base/pause"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/pkg/mesos"
-	"github.com/berth-scheduler/berth/pkg/mesos/drivertest"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/berth-scheduler/berth/pkg/mesos/drivertest"
+	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/marathon"
-	"github.com/berth-scheduler/berth/pkg/mesos/drivertest"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )

@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/berth-scheduler/berth/internal/pause"
+	"github.com/berth-scheduler/berth/internal/base/pause"
 )
 
 const (

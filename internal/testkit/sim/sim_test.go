@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+var seeds = flag.String("seeds", "", "the seeds to run, as FIRST-LAST; or one, whose trace -v prints")
+
+// maxReported ends a long run that has found enough.
+const maxReported = 20
+
+func TestStormsBreakNoPromiseAndEndInConvergence(t *testing.T) {
+	covered := runSeeds(t, Storm, 250)
+	for _, f := range faults {
+		requireCovered(t, covered, f.name)
+	}
+	requireCovered(t, covered, "ticks", "runs finished", "runs failed", "runs stopped", "shared executors", "waits explained", "early steps",
+		"departures: operator", "departures: stop", "departures: timeout", "departures: unhealthy", "departures: deadline")
+}
+
+func TestOperationsKeepBudgetsAndClosedHostsAndConverge(t *testing.T) {
+	requireCovered(t, runSeeds(t, Operations, 60), "budgeted kills", "drains finished", "deploys deployed", "deploys rolled_back",
+		"departures: decommission", "departures: cancelled", "departures: scale", "departures: unreachable")
+}
+
+func TestARestoredStoreWaitsAdoptsAndConverges(t *testing.T) {
+	requireCovered(t, runSeeds(t, Restore, 40), "restores", "adoptions")
+}
+
+func TestCrowdsBreakNoPromiseWhileTheCorePacesItsWork(t *testing.T) {
+	if *seeds == "" {
+		t.Skip("a seed takes seconds: name some with -seeds")
+	}
+	runSeeds(t, Crowd, 0)
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	for seed := range uint64(5) {
+		var first, second strings.Builder
+		traced, _ := Run(seed, Options{Trace: &first})
+		Run(seed, Options{Trace: &second})
+		if first.Len() == 0 || first.String() != second.String() {
+			t.Errorf("seed %d gives traces of %d and %d bytes that differ", seed, first.Len(), second.Len())
+		}
+		if untraced, _ := Run(seed, Options{}); !maps.Equal(traced, untraced) {
+			t.Errorf("seed %d covers %v with a trace, and %v without", seed, traced, untraced)
+		}
+	}
+}
+
+// runSeeds runs the seeds that the flag names, or else the first few, and returns what they covered together.
+func runSeeds(t *testing.T, mix Mix, few uint64) Coverage {
+	first, last := seedRange(t, few)
+	options := Options{Mix: mix}
+	if first == last {
+		options.Trace = t.Output()
+	}
+	total, failed, began := Coverage{}, 0, time.Now()
+	for seed := first; seed <= last && failed < maxReported; seed++ {
+		covered, violation := Run(seed, options)
+		if violation != nil {
+			failed++
+			t.Errorf("seed %d: %s\nreplay: go test ./internal/testkit/sim -run %s -seeds %[1]d", seed, violation, t.Name())
+		}
+		for name, n := range covered {
+			total[name] += n
+		}
+		total["seeds"]++
+	}
+	var report strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(total)) {
+		fmt.Fprintf(&report, "\n%10d %s", total[name], name)
+	}
+	if !t.Failed() {
+		t.Logf("%s a seed:%s", time.Since(began)/time.Duration(total["seeds"]), &report)
+	}
+	return total
+}
+
+func seedRange(t *testing.T, few uint64) (first, last uint64) {
+	if *seeds == "" {
+		return 0, few - 1
+	}
+	ends := strings.SplitN(*seeds, "-", 2)
+	first, firstErr := strconv.ParseUint(ends[0], 10, 63)
+	last, lastErr := strconv.ParseUint(ends[len(ends)-1], 10, 63)
+	if firstErr != nil || lastErr != nil || last < first {
+		t.Fatalf("-seeds %s is neither a number nor a range such as 0-999", *seeds)
+	}
+	return first, last
+}
+
+// requireCovered keeps the default seeds from passing because nothing happens in them.
+func requireCovered(t *testing.T, covered Coverage, names ...string) {
+	for _, name := range names {
+		if *seeds == "" && covered[name] == 0 {
+			t.Errorf("no seed covers %q", name)
+		}
+	}
+}
