@@ -17,11 +17,14 @@ const prefixVariable = "BERTH_TEST_MESOS"
 // Available reports whether BERTH_TEST_MESOS names a Mesos to test against.
 func Available() bool { return os.Getenv(prefixVariable) != "" }
 
-// Cluster is one master and its agents. Its methods, and those of its daemons, fail the test when they cannot do their
+// Cluster is its masters and their agents. Its methods, and those of its daemons, fail the test when they cannot do their
 // job, so call them from the test's goroutine.
 type Cluster struct {
-	// Master is the only master. There is no ZooKeeper, so agents notice its restart after Options.UnreachableAfter.
-	Master *Daemon
+	// Masters holds master-1, master-2 and so on. Master is the first; see Leader for the one that leads.
+	Masters []*Daemon
+	Master  *Daemon
+	// ZooKeeper is nil for a single master, whose restart agents then notice only after Options.UnreachableAfter.
+	ZooKeeper *Daemon
 	// Agents holds agent-1, agent-2 and so on, in that order.
 	Agents []*Agent
 
@@ -50,23 +53,12 @@ func Start(t testing.TB, options Options) *Cluster {
 	if !Available() {
 		t.Skipf("needs real Mesos: set %s to its install prefix", prefixVariable)
 	}
-	if runtime.GOOS != "linux" {
-		t.Skip("real Mesos is run on Linux only")
-	}
-	c := &Cluster{t: t, options: options.withDefaults()}
+	c := newCluster(t, options)
 	var err error
 	c.prefix, err = filepath.Abs(os.Getenv(prefixVariable))
 	c.check(err)
-	// Unlike t.TempDir, this directory can be opened to tasks that run as another user.
-	c.dir, err = os.MkdirTemp("", "mesostest")
-	c.check(err)
-	t.Cleanup(c.Close)
-	c.check(os.Chmod(c.dir, 0o755))
-
-	ports := c.freePorts(1 + c.options.Agents)
-	c.Master = c.newDaemon("master", "mesos-master", ports[0], c.masterFlags())
-	c.Master.Start()
-	for i, port := range ports[1:] {
+	c.startMasters()
+	for i, port := range c.freePorts(c.options.Agents) {
 		c.Agents = append(c.Agents, c.newAgent(i, port))
 		c.Agents[i].launch()
 	}
@@ -74,17 +66,30 @@ func Start(t testing.TB, options Options) *Cluster {
 	return c
 }
 
-// URL returns the master's address, such as http://127.0.0.1:5050.
-func (c *Cluster) URL() string { return c.Master.URL() }
+// newCluster returns a cluster without daemons.
+func newCluster(t testing.TB, options Options) *Cluster {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("real Mesos and ZooKeeper are run on Linux only")
+	}
+	c := &Cluster{t: t, options: options.withDefaults()}
+	var err error
+	// Unlike t.TempDir, this directory can be opened to tasks that run as another user.
+	c.dir, err = os.MkdirTemp("", "mesostest")
+	c.check(err)
+	t.Cleanup(c.Close)
+	c.check(os.Chmod(c.dir, 0o755))
+	return c
+}
 
-// WaitForAgents waits until the master has exactly n active agents.
+// WaitForAgents waits until the leading master has exactly n active agents.
 func (c *Cluster) WaitForAgents(n int) {
 	c.t.Helper()
 	c.await(func() error {
 		var reply struct {
 			GetAgents struct{ Agents []struct{ Active bool } } `json:"get_agents"`
 		}
-		if err := c.Master.query("GET_AGENTS", &reply); err != nil {
+		if _, err := c.askLeader("GET_AGENTS", &reply); err != nil {
 			return err
 		}
 		active := 0

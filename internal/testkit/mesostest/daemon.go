@@ -20,14 +20,20 @@ const (
 )
 
 // Without idle connections, the client leaves no goroutine for a leak check to find.
-var client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+var client = &http.Client{
+	Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
-// Daemon is a master or an agent. It keeps its port and its files across restarts.
+// Daemon is a master, an agent or a server that they need. It keeps its port and its files across restarts.
 type Daemon struct {
 	cluster *Cluster
 	name    string
 	port    int
 	argv    []string
+	// ready returns nil once a daemon that has been started is of use.
+	ready  func() error
+	frozen bool
 	// current is nil while the daemon is meant to be down.
 	current *family
 	// families includes earlier runs, because an agent's executors outlive it.
@@ -35,29 +41,34 @@ type Daemon struct {
 }
 
 func (c *Cluster) newDaemon(name, program string, port int, flags []string) *Daemon {
-	d := &Daemon{cluster: c, name: name, port: port}
-	d.argv = append([]string{
+	d := c.addDaemon(name, port, append([]string{
 		filepath.Join(c.prefix, "sbin", program),
 		"--ip=127.0.0.1",
 		fmt.Sprintf("--port=%d", port),
 		"--work_dir=" + filepath.Join(c.dir, name, "work"),
-	}, flags...)
+	}, flags...))
+	d.ready = func() error { return d.query("GET_HEALTH", new(object)) }
+	return d
+}
+
+func (c *Cluster) addDaemon(name string, port int, argv []string) *Daemon {
+	d := &Daemon{cluster: c, name: name, port: port, argv: argv}
 	c.daemons = append(c.daemons, d)
 	return d
 }
 
 // URL returns the daemon's address, such as http://127.0.0.1:5051.
-func (d *Daemon) URL() string { return "http://" + d.address() }
+func (d *Daemon) URL() string { return "http://" + d.Address() }
 
 // LogPath returns the file that holds the daemon's log until the cluster is closed.
 func (d *Daemon) LogPath() string { return filepath.Join(d.cluster.dir, d.name+".log") }
 
 // Start starts a daemon that is down, and returns once it has recovered its state and answers calls.
-// Agents register a little later; see Cluster.WaitForAgents.
+// Agents register a little later, and so does an election end; see Cluster.WaitForAgents and Cluster.Leader.
 func (d *Daemon) Start() {
 	d.cluster.t.Helper()
 	d.launch()
-	d.cluster.await(func() error { return d.query("GET_HEALTH", new(object)) })
+	d.cluster.await(d.ready)
 }
 
 // Kill ends the daemon with SIGKILL and waits until it is gone. An agent's executors and tasks are not signalled.
@@ -92,15 +103,18 @@ func (d *Daemon) PowerOff() {
 func (d *Daemon) Freeze() {
 	d.cluster.t.Helper()
 	d.signal(syscall.SIGSTOP)
+	d.frozen = true
 }
 
 // Thaw resumes a frozen daemon.
 func (d *Daemon) Thaw() {
 	d.cluster.t.Helper()
 	d.signal(syscall.SIGCONT)
+	d.frozen = false
 }
 
-func (d *Daemon) address() string { return fmt.Sprintf("127.0.0.1:%d", d.port) }
+// Address returns the daemon's IP address and port.
+func (d *Daemon) Address() string { return fmt.Sprintf("127.0.0.1:%d", d.port) }
 
 func (d *Daemon) launch() {
 	d.cluster.t.Helper()
@@ -112,7 +126,7 @@ func (d *Daemon) launch() {
 	defer log.Close()
 	d.current, err = startFamily(d.argv, log)
 	d.cluster.check(err)
-	d.families = append(d.families, d.current)
+	d.families, d.frozen = append(d.families, d.current), false
 }
 
 func (d *Daemon) signal(signal syscall.Signal) {
@@ -139,6 +153,19 @@ func (d *Daemon) query(callType string, reply any) error {
 		return fmt.Errorf("%s answered %s with %s", d.name, callType, response.Status)
 	}
 	return json.NewDecoder(response.Body).Decode(reply)
+}
+
+// get asks for a page, and demands only that it is there.
+func (d *Daemon) get(path string) error {
+	response, err := client.Get(d.URL() + path)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s with %s", d.name, path, response.Status)
+	}
+	return nil
 }
 
 func (d *Daemon) logTail() {

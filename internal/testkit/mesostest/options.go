@@ -16,8 +16,16 @@ const (
 	fixedEstimator = "org_apache_mesos_FixedResourceEstimator"
 )
 
-// Options describes a cluster. The zero value gives one agent and no authentication.
+// Options describes a cluster. The zero value gives one master, one agent and no authentication.
 type Options struct {
+	// Masters is the number of masters. The default is 1. More elect their leader in ZooKeeper, and skip the test
+	// if Debian's package zookeeper is not installed.
+	Masters int
+	// ZooKeeperDigest, written USER:PASSWORD, is how the masters log in to ZooKeeper. It gives even one master a ZooKeeper.
+	ZooKeeperDigest string
+	// ZooKeeperSession is how long ZooKeeper bears with a silent master, and so how long a failover takes. The default
+	// is Mesos's own, 10 s. A master that is starved of CPU for that long exits.
+	ZooKeeperSession time.Duration
 	// Agents is the number of agents. The default is 1.
 	Agents int
 	// Racks is the number of racks, r1, r2 and so on, that the agents are dealt over. The default is one for each agent.
@@ -40,6 +48,8 @@ type Options struct {
 }
 
 func (o Options) withDefaults() Options {
+	o.Masters = cmp.Or(o.Masters, 1)
+	o.ZooKeeperSession = cmp.Or(o.ZooKeeperSession, 10*time.Second)
 	o.Agents = cmp.Or(o.Agents, 1)
 	o.Racks = cmp.Or(o.Racks, o.Agents)
 	o.Resources = cmp.Or(o.Resources, "cpus:4;mem:4096;disk:10000")
@@ -51,7 +61,7 @@ func (o Options) withDefaults() Options {
 // object is a JSON object.
 type object = map[string]any
 
-func (c *Cluster) masterFlags() []string {
+func (c *Cluster) masterFlags(name string) []string {
 	flags := []string{
 		"--hostname=127.0.0.1",
 		"--allocation_interval=100ms",
@@ -60,8 +70,12 @@ func (c *Cluster) masterFlags() []string {
 		// The master aborts when a write to its registry takes longer, as it can on a busy machine.
 		"--registry_store_timeout=2mins",
 	}
+	if c.ZooKeeper != nil {
+		flags = append(flags, "--zk="+c.ZooKeeperURL(), fmt.Sprint("--quorum=", c.options.Masters/2+1),
+			fmt.Sprintf("--zk_session_timeout=%dms", c.options.ZooKeeperSession.Milliseconds()))
+	}
 	if c.options.Principal != "" {
-		flags = append(flags, "--credentials="+c.writeCredentials("master"),
+		flags = append(flags, "--credentials="+c.writeCredentials(name),
 			"--authenticate_http_frameworks", "--http_framework_authenticators=basic",
 			"--authenticate_http_readonly", "--authenticate_http_readwrite")
 	}
@@ -70,8 +84,12 @@ func (c *Cluster) masterFlags() []string {
 
 func (c *Cluster) agentFlags(a *Agent) []string {
 	dir := filepath.Join(c.dir, a.Host)
+	master := c.Master.Address()
+	if c.ZooKeeper != nil {
+		master = c.ZooKeeperURL()
+	}
 	flags := []string{
-		"--master=" + c.Master.address(),
+		"--master=" + master,
 		"--hostname=" + a.Host,
 		"--attributes=rack:" + a.Rack,
 		fmt.Sprintf("--resources=%s;ports:[%d-%d]", c.options.Resources, a.FirstPort, a.LastPort),
