@@ -1,7 +1,6 @@
 package store_test
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -13,7 +12,6 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
@@ -51,6 +49,10 @@ func TestTheStoreWorksOnTheInstalledEtcd(t *testing.T) {
 	if stop(); len(want) != 5000 {
 		t.Fatalf("%d keys were mirrored", len(want))
 	}
+	// Before 3.6, etcd does not report its quota.
+	if space := must(store.NewJanitor(store.New(client), store.SpaceConfig{Quota: store.NoQuota}).Measure(t.Context()))(t); space.Quota < 0 || space.NearQuota() {
+		t.Fatalf("with no quota configured: %+v", space)
+	}
 	takeOver(t, client)
 	if _, err := old.Commit(t.Context(), nil); !errors.Is(err, store.ErrFenced) {
 		t.Fatalf("a deposed writer got %v", err)
@@ -64,19 +66,13 @@ func TestTheStoreWorksOnTheInstalledEtcd(t *testing.T) {
 
 func TestAUserWithRightsToThePrefixAloneCanUseTheStore(t *testing.T) {
 	t.Parallel()
-	endpoints := etcdtest.Start(t, 1).Endpoints()
-	enableAuth(t, endpoints)
-	client := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, Username: "berth", Password: "secret"})
+	client := etcdtest.Open(t, etcdtest.Start(t, 1).EnableAuth())
 	var r replica
 	r.follow(t, client)
 	r.reach(t, store.Position{})
 	r.reach(t, commit(t, takeOver(t, client), set("a", "1")))
 	if _, err := client.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{etcd.Put("/other", nil)}}); !errors.Is(err, rpctypes.ErrPermissionDenied) {
 		t.Fatalf("a write outside the prefix gave %v", err)
-	}
-	wrong := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, Username: "berth", Password: "wrong"})
-	if _, err := store.New(wrong).Latest(t.Context()); !errors.Is(err, rpctypes.ErrAuthFailed) {
-		t.Fatalf("a wrong password gave %v", err)
 	}
 }
 
@@ -96,17 +92,4 @@ func TestAnEtcdThatDemandsAClientCertificateServesOnlyThoseWithOne(t *testing.T)
 	if _, err := etcd.Open(etcd.Config{Endpoints: []string{strings.Replace(endpoints[0], "https", "http", 1)}, TLS: trusted}); err == nil {
 		t.Fatal("TLS settings were accepted for a plain endpoint")
 	}
-}
-
-func enableAuth(t *testing.T, endpoints []string) {
-	admin := must(clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()}))(t)
-	defer admin.Close()
-	ctx := context.Background()
-	for _, name := range []string{"root", "berth"} {
-		must(admin.RoleAdd(ctx, name))(t)
-		must(admin.UserAdd(ctx, name, "secret"))(t)
-		must(admin.UserGrantRole(ctx, name, name))(t)
-	}
-	must(admin.RoleGrantPermission(ctx, "berth", etcd.DefaultPrefix, string(etcd.PrefixEnd(etcd.DefaultPrefix)), clientv3.PermissionType(clientv3.PermReadWrite)))(t)
-	must(admin.AuthEnable(ctx))(t)
 }

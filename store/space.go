@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/docker/go-units"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
@@ -20,6 +21,8 @@ import (
 const (
 	// DefaultQuota is etcd's own default for --quota-backend-bytes.
 	DefaultQuota = 2 << 30
+	// NoQuota is the value of that flag which turns the limit off.
+	NoQuota = -1
 
 	nearQuotaPercent = 80
 	// keepHistory is long enough for a load or a backup to finish at one revision.
@@ -30,7 +33,7 @@ const (
 
 // Space describes the fullest member's database, which all of etcd's tenants share.
 type Space struct {
-	// Size is the file's size in bytes, Used the part that is not free for reuse.
+	// Size is the file's size in bytes, Used the part that is not free for reuse. Quota is 0 if there is no limit.
 	Size, Used, Quota int64
 	// Full reports that etcd has raised its NOSPACE alarm and refuses writes.
 	Full bool
@@ -41,11 +44,28 @@ type Space struct {
 // NearQuota reports that little room is left, so new work should be refused.
 func (s Space) NearQuota() bool { return s.Full || nearLimit(s.Used, s.Quota) }
 
-func nearLimit(used, limit int64) bool { return used*100 > limit*nearQuotaPercent }
+func nearLimit(used, limit int64) bool { return share(used, limit)*100 > nearQuotaPercent }
+
+// share is a float because a quota that is meant as no limit, such as the largest int64, cannot be multiplied.
+func share(used, limit int64) float64 {
+	if limit == 0 {
+		return 0
+	}
+	return float64(used) / float64(limit)
+}
+
+// Use is a phrase for people, such as "48MiB of 2GiB".
+func (s Space) Use() string {
+	if s.Quota == 0 {
+		return units.BytesSize(float64(s.Used))
+	}
+	return units.BytesSize(float64(s.Used)) + " of " + units.BytesSize(float64(s.Quota))
+}
 
 // SpaceConfig says how a Janitor treats etcd.
 type SpaceConfig struct {
-	// Quota is assumed for etcd before 3.6, which does not report its own. Zero means DefaultQuota.
+	// Quota is assumed for etcd before 3.6, which does not report its own. Zero means DefaultQuota,
+	// and NoQuota means no limit.
 	Quota int64
 	// NoCompaction leaves all compaction, defragmentation and alarms to etcd's operator.
 	NoCompaction bool
@@ -75,19 +95,25 @@ type memberStatus struct {
 
 // Measure reads the figures and changes nothing.
 func (j *Janitor) Measure(ctx context.Context) (Space, error) {
-	statuses, err := j.statuses(ctx)
-	space := Space{Members: len(j.store.etcd.Members()), Answering: len(statuses)}
+	statuses, answering, err := j.statuses(ctx)
+	space := Space{Members: len(j.store.etcd.Members()), Answering: answering}
 	for _, status := range statuses {
-		if status.DbSizeInUse >= space.Used {
-			space.Size, space.Used, space.Quota = status.DbSize, status.DbSizeInUse, cmp.Or(status.DbSizeQuota, j.config.Quota)
+		used, quota := status.DbSizeInUse, j.quotaOf(status)
+		if cmp.Or(cmp.Compare(share(used, quota), share(space.Used, space.Quota)), cmp.Compare(used, space.Used)) >= 0 {
+			space.Size, space.Used, space.Quota = status.DbSize, used, quota
 		}
 		space.Full = space.Full || status.alarmed()
 	}
 	return space, err
 }
 
-// statuses asks every member at once. It fails only if none answers.
-func (j *Janitor) statuses(ctx context.Context) ([]memberStatus, error) {
+// quotaOf returns 0 for a member that has no limit, which etcd writes as any negative number.
+func (j *Janitor) quotaOf(status memberStatus) int64 {
+	return max(0, cmp.Or(status.DbSizeQuota, j.config.Quota))
+}
+
+// statuses asks every member at once. It fails only if none gives its figures. A member that refuses has still answered.
+func (j *Janitor) statuses(ctx context.Context) (_ []memberStatus, answering int, err error) {
 	ctx, cancel := j.store.etcd.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	members := j.store.etcd.Members()
@@ -98,23 +124,28 @@ func (j *Janitor) statuses(ctx context.Context) ([]memberStatus, error) {
 	}
 	asked.Wait()
 	statuses = slices.DeleteFunc(statuses, func(s memberStatus) bool { return s.StatusResponse == nil })
-	if len(statuses) == 0 {
-		return nil, errs[0]
+	answering, err = len(statuses), errs[0]
+	for _, failure := range errs {
+		if errors.Is(failure, etcd.ErrStatusNeedsRoot) {
+			answering, err = answering+1, failure
+		}
 	}
-	return statuses, nil
+	if len(statuses) == 0 {
+		return nil, answering, err
+	}
+	return statuses, answering, nil
 }
 
 func statusOf(ctx context.Context, member *etcd.Member) (memberStatus, error) {
-	status, err := etcd.CallMember(ctx, member, func(ctx context.Context, conn *grpc.ClientConn) (*pb.StatusResponse, error) {
-		return pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-	})
+	status, err := member.Status(ctx)
 	return memberStatus{status, member}, err
 }
 
 // Tidy acts on a recent measurement. It compacts a half-full etcd, and brings back a
 // full one if old revisions are what filled it. Call it every few seconds.
 func (j *Janitor) Tidy(ctx context.Context, space Space) error {
-	if j.config.NoCompaction || !space.Full && space.Used <= space.Quota/2 {
+	// Without a quota old revisions would fill the disk instead, so they are compacted as under the default one.
+	if j.config.NoCompaction || !space.Full && space.Used <= cmp.Or(space.Quota, DefaultQuota)/2 {
 		j.candidate = 0
 		return nil
 	}
@@ -142,7 +173,7 @@ func (j *Janitor) compact(ctx context.Context, revision int64) error {
 		return pb.NewKVClient(conn).Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
-		return fmt.Errorf("compacting: %w", err)
+		return upkeepError("compacting", err)
 	}
 	return nil
 }
@@ -153,7 +184,7 @@ func (j *Janitor) recover(ctx context.Context, revision int64) error {
 	if err := j.compact(ctx, revision); err != nil {
 		return err
 	}
-	statuses, err := j.statuses(ctx)
+	statuses, _, err := j.statuses(ctx)
 	for _, status := range statuses {
 		err = errors.Join(err, j.makeRoom(ctx, status))
 	}
@@ -161,7 +192,7 @@ func (j *Janitor) recover(ctx context.Context, revision int64) error {
 }
 
 func (j *Janitor) makeRoom(ctx context.Context, status memberStatus) error {
-	quota := cmp.Or(status.DbSizeQuota, j.config.Quota)
+	quota := j.quotaOf(status)
 	// Pages that a compaction freed count as used until later writes, which a full etcd
 	// does not take. Only defragmenting tells how much is live.
 	if nearLimit(status.DbSize, quota) && status.DbSize != j.defragmented[status.member] {
@@ -169,7 +200,7 @@ func (j *Janitor) makeRoom(ctx context.Context, status memberStatus) error {
 			return pb.NewMaintenanceClient(conn).Defragment(ctx, &pb.DefragmentRequest{})
 		})
 		if err != nil {
-			return fmt.Errorf("defragmenting: %w", err)
+			return upkeepError("defragmenting", err)
 		}
 		if status, err = statusOf(ctx, status.member); err != nil {
 			return err
@@ -184,7 +215,18 @@ func (j *Janitor) makeRoom(ctx context.Context, status memberStatus) error {
 	_, err := etcd.CallMember(ctx, status.member, func(ctx context.Context, conn *grpc.ClientConn) (*pb.AlarmResponse, error) {
 		return pb.NewMaintenanceClient(conn).Alarm(ctx, disarm)
 	})
-	return err
+	if err != nil {
+		return upkeepError("clearing the alarm", err)
+	}
+	return nil
+}
+
+// upkeepError says what to grant. Which of these calls need root depends on etcd's version.
+func upkeepError(doing string, err error) error {
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return fmt.Errorf("%s: %w; grant Berth's user the role root, or do this yourself and set --etcd-compaction=false", doing, err)
+	}
+	return fmt.Errorf("%s: %w", doing, err)
 }
 
 // alarmed reports whether any member's NOSPACE alarm is raised: each member lists them all.

@@ -3,8 +3,14 @@ package store_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/server/v3/embed"
 
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	"github.com/berth-scheduler/berth/store"
@@ -94,5 +100,82 @@ func TestHistoryIsCompactedOnlyUnderPressure(t *testing.T) {
 		if stop(); r.loads != step.loads {
 			t.Fatalf("at %d%% the mirror had loaded %d times", step.usedPercent, r.loads)
 		}
+	}
+}
+
+func TestAnEtcdWithoutALimitIsNeverNearIt(t *testing.T) {
+	t.Parallel()
+	for flag, want := range map[int64]int64{-1: 0, -100: 0, math.MaxInt64: math.MaxInt64} {
+		client := etcdtest.Start(t, 1, etcdtest.WithQuota(flag)).Client()
+		space := must(store.NewJanitor(store.New(client), store.SpaceConfig{}).Measure(t.Context()))(t)
+		if space.NearQuota() || space.Quota != want || space.Used == 0 {
+			t.Errorf("with a quota of %d: %+v", flag, space)
+		}
+	}
+}
+
+func TestHistoryIsCompactedWithoutAQuotaToo(t *testing.T) {
+	t.Parallel()
+	client := etcdtest.Start(t, 1).Client()
+	c, janitor := takeOver(t, client), store.NewJanitor(store.New(client), store.SpaceConfig{})
+	first := commit(t, c, set("a", "1"))
+	commit(t, c, set("a", "2"))
+	for _, used := range []int64{store.DefaultQuota / 4, store.DefaultQuota} {
+		for range 2 {
+			if err := janitor.Tidy(t.Context(), store.Space{Used: used}); err != nil {
+				t.Fatal(err)
+			}
+			janitor.Age(time.Minute)
+		}
+		_, err := client.Read(t.Context(), etcd.Range(&pb.RangeRequest{Key: []byte("a"), Revision: first.Revision}))
+		if errors.Is(err, rpctypes.ErrCompacted) != (used == store.DefaultQuota) {
+			t.Errorf("with %d bytes used, reading an old revision gave %v", used, err)
+		}
+	}
+}
+
+func TestAnOldAlarmIsClearedOnceTheQuotaIsLifted(t *testing.T) {
+	t.Parallel()
+	var config *embed.Config
+	cluster := etcdtest.Start(t, 1, etcdtest.WithQuota(smallQuota), func(c *embed.Config) { config = c })
+	client := cluster.Client()
+	fill(t, client, func(i int) string { return fmt.Sprint(i) })
+	janitor := store.NewJanitor(store.New(client), store.SpaceConfig{})
+	awaitFull(t, janitor)
+	cluster.Stop(0)
+	config.QuotaBackendBytes = store.NoQuota
+	cluster.Restart(0)
+	awaitEtcd(t, client)
+	if err := janitor.Tidy(t.Context(), awaitFull(t, janitor)); err != nil {
+		t.Fatal(err)
+	}
+	commit(t, takeOver(t, client), set("a", "1"))
+}
+
+func TestTheMemberNearestToItsOwnQuotaCounts(t *testing.T) {
+	t.Parallel()
+	quotas := []int64{store.NoQuota, smallQuota, store.NoQuota}
+	client := etcdtest.Start(t, 3, func(c *embed.Config) { c.QuotaBackendBytes, quotas = quotas[0], quotas[1:] }).Client()
+	janitor := store.NewJanitor(store.New(client), store.SpaceConfig{})
+	var space store.Space
+	etcdtest.Eventually(t, "all answer", func() bool {
+		space, _ = janitor.Measure(t.Context())
+		return space.Answering == 3
+	})
+	if space.Quota != smallQuota {
+		t.Errorf("got %+v", space)
+	}
+}
+
+func TestWhatNeedsRootSaysWhatToGrant(t *testing.T) {
+	t.Parallel()
+	client := etcdtest.Open(t, etcdtest.Start(t, 1, etcdtest.WithStatusRefused()).EnableAuth())
+	awaitEtcd(t, client)
+	janitor := store.NewJanitor(store.New(client), store.SpaceConfig{})
+	if space, err := janitor.Measure(t.Context()); !errors.Is(err, etcd.ErrStatusNeedsRoot) || space.Answering != 1 || space.NearQuota() {
+		t.Errorf("measuring gave %+v, %v", space, err)
+	}
+	if err := janitor.Tidy(t.Context(), store.Space{Full: true}); err == nil || !strings.Contains(err.Error(), "grant Berth's user the role root") {
+		t.Errorf("tidying gave %v", err)
 	}
 }

@@ -49,7 +49,7 @@ type Etcd struct {
 	Healthy    int   `json:"healthy"`
 	Quorum     bool  `json:"quorum"`
 	SizeBytes  int64 `json:"size_bytes"`
-	QuotaBytes int64 `json:"quota_bytes"`
+	QuotaBytes int64 `json:"quota_bytes"` // 0 if there is no limit, or it is not known
 }
 
 // Mesos describes the leader's subscription.

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth/store"
@@ -154,13 +153,9 @@ func (r *Replica) checkSpace(ctx context.Context, janitor *store.Janitor) {
 func lackOfSpace(space *store.Space) error {
 	switch {
 	case space.Full:
-		return fmt.Errorf("%w (%s), so nothing is launched, killed or acknowledged", store.ErrNoSpace, describeUse(space))
+		return fmt.Errorf("%w (%s is used), so nothing is launched, killed or acknowledged", store.ErrNoSpace, space.Use())
 	case space.NearQuota():
-		return fmt.Errorf("%s, so new jobs are refused", describeUse(space))
+		return fmt.Errorf("%s is used, so new jobs are refused", space.Use())
 	}
 	return nil
-}
-
-func describeUse(space *store.Space) string {
-	return fmt.Sprintf("%s of %s is used", units.BytesSize(float64(space.Used)), units.BytesSize(float64(space.Quota)))
 }

@@ -171,7 +171,7 @@ func (l *leader) pulse(ctx context.Context) {
 func (l *leader) refuseJobsNearQuota() {
 	cause := ""
 	if space := l.space.Load(); space.NearQuota() {
-		cause = "etcd is near its quota: " + describeUse(space)
+		cause = "etcd is near its quota: " + space.Use() + " is used"
 	}
 	l.core.RefuseJobs(cause)
 }

@@ -39,10 +39,18 @@ func (c *Client) Watch(ctx context.Context, prefix string, from int64, deliver f
 		if err != nil {
 			return nil, err
 		}
-		return stream, stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: request}})
+		if err := stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: request}}); err != nil {
+			return nil, err
+		}
+		// etcd judges the token in its first answer, which holds no events.
+		_, err = receive(stream)
+		return stream, err
 	})
+	var events []*mvccpb.Event
 	for err == nil {
-		err = receive(stream, deliver)
+		if err = deliver(events); err == nil {
+			events, err = receive(stream)
+		}
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -50,17 +58,22 @@ func (c *Client) Watch(ctx context.Context, prefix string, from int64, deliver f
 	return err
 }
 
-func receive(stream pb.Watch_WatchClient, deliver func([]*mvccpb.Event) error) error {
+func receive(stream pb.Watch_WatchClient) ([]*mvccpb.Event, error) {
 	resp, err := stream.Recv()
 	switch {
 	case err != nil:
-		return fmt.Errorf("watching etcd: %w", rpctypes.Error(err))
+		return nil, fmt.Errorf("watching etcd: %w", rpctypes.Error(err))
 	case resp.CompactRevision != 0:
-		return rpctypes.ErrCompacted
+		return nil, rpctypes.ErrCompacted
 	case resp.Canceled:
-		return fmt.Errorf("etcd ended a watch: %s", resp.CancelReason)
+		for _, stale := range staleTokenErrors {
+			if resp.CancelReason == stale.Error() {
+				return nil, stale
+			}
+		}
+		return nil, fmt.Errorf("etcd ended a watch: %s", resp.CancelReason)
 	}
-	return deliver(resp.Events)
+	return resp.Events, nil
 }
 
 // awaitStall returns once another member answers a read that the watched one does not.

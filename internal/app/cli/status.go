@@ -97,6 +97,8 @@ func (v statusView) etcd() screen.Styled {
 	text := fmt.Sprintf("%d/%d members healthy", v.Etcd.Healthy, v.Etcd.Members)
 	if v.Etcd.QuotaBytes > 0 {
 		text += fmt.Sprintf(", %s of %s used", units.BytesSize(float64(v.Etcd.SizeBytes)), units.BytesSize(float64(v.Etcd.QuotaBytes)))
+	} else if v.Etcd.SizeBytes > 0 {
+		text += fmt.Sprintf(", %s used", units.BytesSize(float64(v.Etcd.SizeBytes)))
 	}
 	switch {
 	case !v.Etcd.Quorum:

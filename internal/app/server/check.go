@@ -14,10 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/google/uuid"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"google.golang.org/grpc"
 
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/store"
@@ -145,14 +143,15 @@ func checkMembers(ctx context.Context, client *etcd.Client) []Finding {
 	var asked sync.WaitGroup
 	for i, member := range members {
 		asked.Go(func() {
-			status, err := etcd.CallMember(ctx, member, func(ctx context.Context, conn *grpc.ClientConn) (*pb.StatusResponse, error) {
-				return pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-			})
+			status, err := member.Status(ctx)
+			findings[i], clusters[i] = found(OK, "etcd", "%s answers, with version %s", member.Endpoint, status.GetVersion()), status.GetHeader().GetClusterId()
+			if errors.Is(err, etcd.ErrStatusNeedsRoot) { // checkSpace says what to grant
+				findings[i] = found(OK, "etcd", "%s answers", member.Endpoint)
+				clusters[i], err = member.ClusterID(ctx)
+			}
 			if err != nil {
 				findings[i] = found(Failed, "etcd", "%v; see that it runs, and mend --etcd, --etcd-ca, --etcd-cert or --etcd-user", err)
-				return
 			}
-			findings[i], clusters[i] = found(OK, "etcd", "%s answers, with version %s", member.Endpoint, status.Version), status.Header.ClusterId
 		})
 	}
 	asked.Wait()
@@ -164,14 +163,13 @@ func checkMembers(ctx context.Context, client *etcd.Client) []Finding {
 
 func (p *plan) checkSpace(ctx context.Context, stored *store.Store) []Finding {
 	space, err := store.NewJanitor(stored, p.replica.Space).Measure(ctx)
-	use := units.BytesSize(float64(space.Used)) + " of " + units.BytesSize(float64(space.Quota))
 	switch {
 	case err != nil:
 		return found(Warning, "space", "%v", err)
 	case space.NearQuota():
-		return found(Failed, "space", "etcd uses %s; compact it, or raise its --quota-backend-bytes", use)
+		return found(Failed, "space", "etcd uses %s; compact it, or raise its --quota-backend-bytes", space.Use())
 	}
-	return found(OK, "space", "etcd uses %s", use)
+	return found(OK, "space", "etcd uses %s", space.Use())
 }
 
 // checkMesos also returns the IDs of the frameworks that have this one's name.

@@ -129,8 +129,10 @@ func isEtcdURL(text string) bool {
 
 func (s *Settings) planEtcd(p *plan) (err error) {
 	quota, quotaErr := units.RAMInBytes(s.EtcdQuota)
-	if quotaErr != nil || quota < units.MiB {
-		quotaErr = fmt.Errorf("--etcd-quota %q is not a size such as 2GiB", s.EtcdQuota)
+	if s.EtcdQuota == strconv.Itoa(store.NoQuota) {
+		quota, quotaErr = store.NoQuota, nil
+	} else if quotaErr != nil || quota < units.MiB {
+		quotaErr = fmt.Errorf("--etcd-quota %q is not a size such as 2GiB, or -1 for no limit", s.EtcdQuota)
 	}
 	p.replica.Space = store.SpaceConfig{Quota: quota, NoCompaction: !s.EtcdCompaction}
 	p.replica.Etcd, err = s.Etcd.Config()

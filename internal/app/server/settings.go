@@ -59,7 +59,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	s.defineListener(f)
 	s.Etcd.define(f)
 	f.BoolVar(&s.EtcdCompaction, "etcd-compaction", true, "compact etcd's old revisions when it is half full")
-	f.StringVar(&s.EtcdQuota, "etcd-quota", "2GiB", "the quota's `SIZE`, for etcd before 3.6, which does not report it")
+	f.StringVar(&s.EtcdQuota, "etcd-quota", "2GiB", "the quota's `SIZE`, or -1 for none, for etcd before 3.6, which does not report it")
 	s.Mesos.define(f)
 	s.defineTaskPolicy(f)
 	s.defineScheduling(f)
