@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 
 	"github.com/hashicorp/go-hclog"
@@ -44,11 +45,19 @@ func localCommand(app *cli.App) *cobra.Command {
 			if check {
 				return checkLocal(command.Context(), app, config)
 			}
+			if config.AllowPlaintext {
+				address, err := net.ResolveTCPAddr("tcp4", config.Listen)
+				if err != nil {
+					return fmt.Errorf("--listen: %w", err)
+				}
+				config.Listen = address.String()
+			}
 			return runLocal(command.Context(), app, config)
 		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:5050", "the master's loopback `ADDR`")
+	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "let --listen be another address or name of this machine, as in a container")
 	flags.StringVar(&secretFile, "secret-file", "", "the `FILE` with the secret; a missing one gets a random secret")
 	flags.StringVar(&config.Dir, "dir", "", "keep sandboxes and agent IDs in this `DIR`")
 	flags.BoolVar(&check, "check", false, "only test that the running cluster answers")

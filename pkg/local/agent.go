@@ -12,10 +12,7 @@ import (
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
-const (
-	agentIP   = "127.0.0.1"
-	agentPath = "/slave(1)"
-)
+const agentPath = "/slave(1)"
 
 // standing is what the master takes an agent for.
 type standing uint8
@@ -35,6 +32,7 @@ type agent struct {
 	dir      string
 	info     *pb.AgentInfo
 	url      *pb.URL
+	network  *pb.ContainerStatus // of each of its tasks
 	total    ledger.Bag
 	hasGPUs  bool
 
@@ -63,7 +61,7 @@ func (a *agent) linked() bool { return a.standing == registered && !a.muted }
 func (a *agent) active() bool { return a.standing == registered && !a.disconnected && !a.deactivated }
 func (a *agent) ended() bool  { return a.standing == gone || a.standing == removed }
 
-func (a *agent) endpoint() string { return fmt.Sprint(agentIP, ":", a.info.GetPort()) }
+func (a *agent) endpoint() string { return fmt.Sprint(a.url.Address.GetIp(), ":", a.info.GetPort()) }
 func (a *agent) pid() string      { return agentPath[1:] + "@" + a.endpoint() }
 
 func timeNow() *pb.TimeInfo { return &pb.TimeInfo{Nanoseconds: new(time.Now().UnixNano())} }
@@ -112,7 +110,7 @@ func (c *Cluster) equip(a *agent) error {
 	a.free, a.hasGPUs, a.dir = slices.Clone(a.total), a.total.Milli("gpus") > 0, filepath.Join(c.dir, "agents", a.id)
 	port := c.simulatedPort
 	if !c.config.Simulate {
-		address, err := c.serve(anyLoopbackPort, c.agentRoutes(a))
+		address, err := c.serve(c.agentIP()+":0", c.agentRoutes(a))
 		if err != nil {
 			return err
 		}
@@ -121,7 +119,10 @@ func (c *Cluster) equip(a *agent) error {
 	a.info = &pb.AgentInfo{Id: &pb.AgentID{Value: &a.id}, Hostname: &a.spec.Host, Port: new(int32(port)), Attributes: attributes}
 	a.info.Resources = slices.DeleteFunc(c.writer.Resources(a.total, ledger.Format{New: true}),
 		func(r *pb.Resource) bool { return r.Revocable != nil })
-	a.url = &pb.URL{Scheme: new("http"), Path: new(agentPath), Address: &pb.Address{Hostname: &a.spec.Host, Ip: new(agentIP), Port: a.info.Port}}
+	a.url = &pb.URL{Scheme: new("http"), Path: new(agentPath), Address: &pb.Address{Hostname: &a.spec.Host, Ip: new(c.agentIP()), Port: a.info.Port}}
+	a.network = &pb.ContainerStatus{NetworkInfos: []*pb.NetworkInfo{{
+		IpAddresses: []*pb.NetworkInfo_IPAddress{{Protocol: pb.NetworkInfo_IPv4.Enum(), IpAddress: a.url.Address.Ip}},
+	}}}
 	return nil
 }
 

@@ -119,7 +119,7 @@ func (c *Cluster) open() (err error) {
 	}
 	if c.config.Simulate {
 		// Ten thousand agents cannot each have a listener, and simulated ones have no files to tell apart.
-		address, err := c.serve(anyLoopbackPort, c.agentRoutes(&agent{dir: filepath.Join(c.dir, "simulated")}))
+		address, err := c.serve(c.agentIP()+":0", c.agentRoutes(&agent{dir: filepath.Join(c.dir, "simulated")}))
 		if err != nil {
 			return err
 		}

@@ -42,6 +42,7 @@ func TestDefaultAgentsAreDealtOverRacksWithTheirOwnPorts(t *testing.T) {
 func TestBadConfigurationsAreRefusedByName(t *testing.T) {
 	for want, config := range map[string]Config{
 		"not a loopback address": {Listen: "localhost"},
+		"not one IPv4 address":   {Listen: "0.0.0.0:0", AllowPlaintext: true},
 		"must not be negative":   {Racks: -1},
 		"more than the limit":    {Agents: 1 << 30},
 		"no room for":            {FirstPort: 65000},

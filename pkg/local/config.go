@@ -21,8 +21,10 @@ const (
 
 // Config describes a cluster. The zero value gives six agents in three racks that run real processes.
 type Config struct {
-	// Listen is the master's loopback address. The default is a free port on 127.0.0.1.
+	// Listen is the master's loopback address. The default is a free port on 127.0.0.1. The agents take the same IPv4 address.
 	Listen string
+	// AllowPlaintext lets Listen be another of the machine's IPv4 addresses, although the secret then crosses a network.
+	AllowPlaintext bool
 	// Principal and Secret open every route. The defaults are "berth" and a random secret.
 	Principal, Secret string
 	// Dir holds sandboxes and agent IDs. Without it, a temporary directory is used until Close.
@@ -73,8 +75,12 @@ func (c Config) complete() (Config, error) {
 		return c, fmt.Errorf("%d agents are more than the limit of %d", c.Agents, maxAgents)
 	}
 	c.Listen = cmp.Or(c.Listen, "127.0.0.1:0")
-	if address, err := netip.ParseAddrPort(c.Listen); err != nil || !address.Addr().IsLoopback() {
+	switch address, err := netip.ParseAddrPort(c.Listen); {
+	case err == nil && address.Addr().IsLoopback():
+	case !c.AllowPlaintext:
 		return c, fmt.Errorf("%q is not a loopback address and port, such as 127.0.0.1:5050", c.Listen)
+	case !address.Addr().Is4() || address.Addr().IsUnspecified():
+		return c, fmt.Errorf("%q is not one IPv4 address and port, which the agents could give as theirs", c.Listen)
 	}
 	c.Principal, c.Secret = cmp.Or(c.Principal, "berth"), cmp.Or(c.Secret, rand.Text())
 	c.Heartbeat = cmp.Or(c.Heartbeat, 15*time.Second)

@@ -155,7 +155,7 @@ func (c *Cluster) ScheduleMaintenance(name string, start time.Time, length time.
 		schedule := c.scheduleWithout(map[string]bool{strings.ToLower(a.spec.Host): true})
 		if !start.IsZero() {
 			schedule.Windows = append(schedule.Windows, &pb.MaintenanceWindow{
-				MachineIds: []*pb.MachineID{{Hostname: &a.spec.Host, Ip: new(agentIP)}},
+				MachineIds: []*pb.MachineID{{Hostname: &a.spec.Host, Ip: new(c.agentIP())}},
 				Unavailability: &pb.Unavailability{
 					Start:    &pb.TimeInfo{Nanoseconds: new(start.UnixNano())},
 					Duration: &pb.DurationInfo{Nanoseconds: new(int64(length))},

@@ -19,8 +19,8 @@ type inverseOffer struct {
 }
 
 // hostOf returns the host that a machine ID matches. As in Mesos, it must name the agent's IP too.
-func hostOf(machine *pb.MachineID) (string, bool) {
-	return strings.ToLower(machine.GetHostname()), machine.GetIp() == agentIP
+func (c *Cluster) hostOf(machine *pb.MachineID) (string, bool) {
+	return strings.ToLower(machine.GetHostname()), machine.GetIp() == c.agentIP()
 }
 
 func (c *Cluster) setSchedule(schedule *pb.MaintenanceSchedule) error {
@@ -30,7 +30,7 @@ func (c *Cluster) setSchedule(schedule *pb.MaintenanceSchedule) error {
 			return wire.Invalid("A maintenance window needs machines, and a duration that is not negative")
 		}
 		for _, machine := range window.MachineIds {
-			if host, matches := hostOf(machine); matches && windows[host] != nil {
+			if host, matches := c.hostOf(machine); matches && windows[host] != nil {
 				return wire.Invalid("Machine '%s' appears more than once in the schedule", host)
 			} else if matches {
 				windows[host] = window.Unavailability
@@ -49,12 +49,12 @@ func (c *Cluster) setSchedule(schedule *pb.MaintenanceSchedule) error {
 
 func (c *Cluster) startMaintenance(machines []*pb.MachineID) error {
 	for _, machine := range machines {
-		if host, matches := hostOf(machine); !matches || c.windows[host] == nil {
+		if host, matches := c.hostOf(machine); !matches || c.windows[host] == nil {
 			return wire.Invalid("Machine '%s' is not part of a maintenance schedule", host)
 		}
 	}
 	for _, machine := range machines {
-		host, _ := hostOf(machine)
+		host, _ := c.hostOf(machine)
 		c.machinesDown[host] = true
 	}
 	var err error
@@ -69,7 +69,7 @@ func (c *Cluster) startMaintenance(machines []*pb.MachineID) error {
 func (c *Cluster) stopMaintenance(machines []*pb.MachineID) error {
 	up := map[string]bool{}
 	for _, machine := range machines {
-		host, matches := hostOf(machine)
+		host, matches := c.hostOf(machine)
 		if !matches || !c.machinesDown[host] {
 			return wire.Invalid("Machine '%s' is not in DOWN mode and cannot be brought up", host)
 		}
@@ -83,7 +83,7 @@ func (c *Cluster) scheduleWithout(hosts map[string]bool) *pb.MaintenanceSchedule
 	rest := &pb.MaintenanceSchedule{}
 	for _, window := range c.schedule.Windows {
 		machines := slices.DeleteFunc(slices.Clone(window.MachineIds), func(machine *pb.MachineID) bool {
-			host, _ := hostOf(machine)
+			host, _ := c.hostOf(machine)
 			return hosts[host]
 		})
 		if len(machines) > 0 {

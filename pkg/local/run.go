@@ -82,7 +82,7 @@ func (c *Cluster) startRun(t *task, info *pb.TaskInfo) {
 	} else {
 		home = t.executor.container
 		box = sandbox.Box{Supervisor: c.supervisor, Dir: filepath.Join(home.box.Dir, "tasks", t.id)}
-		box.Env = []string{"MESOS_SANDBOX=" + box.Dir, "MESOS_ALLOCATION_ROLE=" + t.role, "MESOS_CONTAINER_IP=" + agentIP}
+		box.Env = []string{"MESOS_SANDBOX=" + box.Dir, "MESOS_ALLOCATION_ROLE=" + t.role, "MESOS_CONTAINER_IP=" + c.agentIP()}
 	}
 	box.Env = append(box.Env, sandbox.Environment(info.Command)...) // command checks see it too
 	ctx, cancel := context.WithCancel(c.ctx)

@@ -12,8 +12,6 @@ import (
 	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
 )
 
-const anyLoopbackPort = "127.0.0.1:0"
-
 var (
 	errUnauthorized = wire.Refuse(http.StatusUnauthorized, "401 Unauthorized.")
 	errNoLeader     = wire.Refuse(http.StatusServiceUnavailable, "No leader elected")
@@ -26,6 +24,14 @@ func (handle route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := handle(w, r); err != nil {
 		wire.WriteError(w, err)
 	}
+}
+
+// agentIP is where every agent listens.
+func (c *Cluster) agentIP() string {
+	if c.address.Addr().Is4() {
+		return c.address.Addr().String()
+	}
+	return "127.0.0.1"
 }
 
 func (c *Cluster) serve(address string, handler http.Handler) (netip.AddrPort, error) {

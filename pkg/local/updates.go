@@ -149,12 +149,7 @@ type statusScratch struct {
 	healthy    bool
 }
 
-var (
-	updateType = pb.SchedulerEvent_UPDATE.Enum()
-	onLoopback = &pb.ContainerStatus{NetworkInfos: []*pb.NetworkInfo{{
-		IpAddresses: []*pb.NetworkInfo_IPAddress{{Protocol: pb.NetworkInfo_IPv4.Enum(), IpAddress: new(agentIP)}},
-	}}}
-)
+var updateType = pb.SchedulerEvent_UPDATE.Enum()
 
 func (s *statusScratch) fill(taskID string, agentID *pb.AgentID, u *update) *pb.SchedulerEvent {
 	s.id, s.update, s.healthy = taskID, *u, u.health == healthy
@@ -174,14 +169,14 @@ func (s *statusScratch) fill(taskID string, agentID *pb.AgentID, u *update) *pb.
 
 func (s *statusScratch) fromAgent(t *task, u *update) *pb.SchedulerEvent {
 	event := s.fill(t.id, t.agent.info.Id, u)
-	s.status.Uuid, s.status.ContainerStatus = s.update.id[:], onLoopback
+	s.status.Uuid, s.status.ContainerStatus = s.update.id[:], t.agent.network
 	s.executorID.Value, s.status.ExecutorId = &t.id, &s.executorID
 	if t.executor != nil {
 		s.status.ExecutorId = t.executor.info.ExecutorId
 	}
 	if u.given != nil {
 		s.body.Status = proto.CloneOf(u.given)
-		s.body.Status.AgentId, s.body.Status.ContainerStatus = s.status.AgentId, onLoopback
+		s.body.Status.AgentId, s.body.Status.ContainerStatus = s.status.AgentId, t.agent.network
 		s.body.Status.Reason = cmp.Or(s.status.Reason, u.given.Reason)
 	}
 	return event
