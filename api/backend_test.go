@@ -13,6 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -27,7 +28,7 @@ type memory struct {
 	stored  *state.State
 	changed chan struct{}
 
-	agents  []scheduler.SurveyedAgent
+	agents  []protocol.SurveyedAgent
 	offered map[string]string // agents by outstanding offer
 	offers  int
 	output  map[string]string // by task ID and file
@@ -41,7 +42,7 @@ type memory struct {
 func newMemory(t testing.TB) *memory {
 	m := &memory{now: time.Now(), changed: make(chan struct{}), offered: map[string]string{}, output: map[string]string{}}
 	for i := 1; i <= 4; i++ {
-		m.agents = append(m.agents, scheduler.SurveyedAgent{Agent: state.Agent{
+		m.agents = append(m.agents, protocol.SurveyedAgent{Agent: state.Agent{
 			ID: fmt.Sprint("S", i), Host: fmt.Sprint("agent-", i, testSuffix), Rack: fmt.Sprint("r", (i+1)/2), IP: fmt.Sprint("127.0.0.", i),
 			Total: resource.Amounts{CPUs: 4 * resource.Unit, Mem: 4096 * resource.Unit}, Ports: resource.PortSet{{First: 1000, Last: 60000}},
 		}})
@@ -62,7 +63,7 @@ func (m *memory) with(change func()) {
 }
 
 // pass delivers events, and then lets time go by.
-func (m *memory) pass(d time.Duration, events ...scheduler.Event) {
+func (m *memory) pass(d time.Duration, events ...protocol.Event) {
 	m.with(func() {
 		m.settle(events...)
 		for end := m.now.Add(d); m.now.Before(end); m.settle() {
@@ -71,7 +72,7 @@ func (m *memory) pass(d time.Duration, events ...scheduler.Event) {
 	})
 }
 
-func (m *memory) settle(events ...scheduler.Event) (replies []scheduler.Reply) {
+func (m *memory) settle(events ...protocol.Event) (replies []scheduler.Reply) {
 	for {
 		m.core.Step(m.now, events)
 		batch := m.core.Take()
@@ -86,23 +87,23 @@ func (m *memory) settle(events ...scheduler.Event) (replies []scheduler.Reply) {
 	}
 }
 
-func (m *memory) mesos(call scheduler.Call) (events []scheduler.Event) {
+func (m *memory) mesos(call protocol.Call) (events []protocol.Event) {
 	switch call := call.(type) {
-	case scheduler.Connect:
-		return append(events, scheduler.Subscribed{Stream: 1})
-	case scheduler.Survey:
-		return append(events, scheduler.Surveyed{Agents: m.agents, WithTasks: call.WithTasks, Round: call.Round})
-	case scheduler.Revive:
+	case protocol.Connect:
+		return append(events, protocol.Subscribed{Stream: 1})
+	case protocol.Survey:
+		return append(events, protocol.Surveyed{Agents: m.agents, WithTasks: call.WithTasks, Round: call.Round})
+	case protocol.Revive:
 		return append(events, m.offer())
-	case scheduler.Decline:
+	case protocol.Decline:
 		m.withdraw(call.Offers)
-	case scheduler.Kill:
-		return append(events, &scheduler.Update{Task: call.Task, Agent: call.Agent, Phase: scheduler.Killed})
-	case scheduler.Launch:
+	case protocol.Kill:
+		return append(events, &protocol.Update{Task: call.Task, Agent: call.Agent, Phase: protocol.Killed})
+	case protocol.Launch:
 		m.withdraw(call.Offers)
 		for _, a := range call.Tasks {
-			running := &scheduler.Update{Task: a.Task.ID.String(), Agent: call.Agent.ID, Phase: scheduler.Running}
-			events = append(events, scheduler.Delivered{Tasks: []state.TaskID{a.Task.ID}}, running)
+			running := &protocol.Update{Task: a.Task.ID.String(), Agent: call.Agent.ID, Phase: protocol.Running}
+			events = append(events, protocol.Delivered{Tasks: []state.TaskID{a.Task.ID}}, running)
 		}
 	}
 	return events
@@ -114,7 +115,7 @@ func (m *memory) withdraw(offers []string) {
 	}
 }
 
-func (m *memory) offer() (offered scheduler.Offered) {
+func (m *memory) offer() (offered protocol.Offered) {
 	busy := map[string]bool{}
 	for _, agent := range m.offered {
 		busy[agent] = true
@@ -125,7 +126,7 @@ func (m *memory) offer() (offered scheduler.Offered) {
 			pool := resource.NewPool(a.Total.Minus(m.stored.Usage(a.ID).Total), resource.Amounts{}, resource.PortSet{{First: first, Last: first + 99}})
 			id := fmt.Sprint("O", m.offers)
 			m.offered[id] = a.ID
-			offered.Offers = append(offered.Offers, scheduler.Offer{Offer: placement.Offer{ID: id, Agent: a.ID, Role: "*", Pool: pool}, From: a.Agent})
+			offered.Offers = append(offered.Offers, protocol.Offer{Offer: placement.Offer{ID: id, Agent: a.ID, Role: "*", Pool: pool}, From: a.Agent})
 		}
 	}
 	return offered

@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -21,9 +21,9 @@ func TestAnyFilterAndPageSizeGivesWhatFilteringTheWholeListGives(t *testing.T) {
 	f.put("web", strings.Replace(web, "instances: 2", "instances: 11", 1))
 	f.put("web-2", once)
 	f.put("huge", huge)
-	f.end(f.tasks(v1.TaskQuery{Job: "web-2"})[0], scheduler.Finished)
+	f.end(f.tasks(v1.TaskQuery{Job: "web-2"})[0], protocol.Finished)
 	must(f.JobAction(f.ctx, "web-2", v1.Trigger, v1.Note{}))(t)
-	f.end(f.tasks(v1.TaskQuery{Job: "web"})[3], scheduler.Failed)
+	f.end(f.tasks(v1.TaskQuery{Job: "web"})[3], protocol.Failed)
 	all := f.tasks(v1.TaskQuery{})
 	rapid.Check(t, func(t *rapid.T) {
 		like := rapid.SampledFrom(all).Draw(t, "task")
@@ -106,7 +106,7 @@ func TestADeadAgentKeepsItsIntentUntilItIsForgotten(t *testing.T) {
 	f.send("operate", "POST /v1/slaves/agent-1/freeze", "").is(200, `"id":"S1","host":"agent-1.example.test","rack":"r1","state":"frozen"`)
 	f.send("operate", "POST /v1/agents/S1/forget", "").is(409)
 	f.with(func() { f.agents = f.agents[1:] })
-	f.pass(time.Second, scheduler.AgentLost{Agent: "S1"})
+	f.pass(time.Second, protocol.AgentLost{Agent: "S1"})
 	f.send("read", "GET /v1/agents?state=dead", "").is(200, `"id":"S1"`, `"liveness":"missing"`, `"want":"freeze"`).lacks("S2")
 	same(t, must(f.AgentAction(f.ctx, "S1", v1.Gone, v1.MachineOptions{}))(t).Liveness, "gone")
 	f.send("operate", "POST /v1/agents/agent-1/forget", "").is(200, `"changed":true`)
@@ -134,7 +134,7 @@ func TestStatusShowsTheBrakeAndWhatResumingWouldDo(t *testing.T) {
 	same(t, each(status.Attention, func(a v1.Attention) v1.AttentionKind { return a.Kind }), []v1.AttentionKind{v1.BrakeHeld, v1.BelowBudget, v1.WorkWaiting})
 
 	must(f.Resume(f.ctx, v1.Note{}))(t)
-	f.pass(time.Second, &scheduler.Update{Task: "unheard-of", Agent: "S1", Phase: scheduler.Running})
+	f.pass(time.Second, &protocol.Update{Task: "unheard-of", Agent: "S1", Phase: protocol.Running})
 	f.send("read", "GET /v1/status", "").is(200, `"leader":"a"`, `-berth"`, `{"id":"a","url":"http://a","pid":1,"version":"1","leader":true`,
 		`"problems":[]`, `"attention":[]`, `"used":{"cpus":2,"mem":128`, `"strays":[{"task":"unheard-of","agent":"S1"}]`).lacks("brake")
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/berth-scheduler/berth/api/auth"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // A test token's secret is its name with this suffix.
@@ -218,6 +218,6 @@ func (f *fixture) tasks(query v1.TaskQuery) []v1.Task {
 	return must(client.All(f.ctx, f.Tasks, query))(f.t)
 }
 
-func (f *fixture) end(task v1.Task, phase scheduler.Phase) {
-	f.pass(2*time.Second, &scheduler.Update{Task: task.ID, Agent: task.Agent, Phase: phase, Message: "it ended", UUID: []byte(task.ID)})
+func (f *fixture) end(task v1.Task, phase protocol.Phase) {
+	f.pass(2*time.Second, &protocol.Update{Task: task.ID, Agent: task.Agent, Phase: phase, Message: "it ended", UUID: []byte(task.ID)})
 }

@@ -12,7 +12,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 func TestAJobIsCreatedFromYAMLAndTheSameSpecAsJSONChangesNothing(t *testing.T) {
@@ -120,9 +120,9 @@ func TestARunShowsItsStepsAndItsShareOfLocalTasks(t *testing.T) {
   {name: count, command: x, inputs: [{value: a, prefer_hosts: [agent-3]}, {value: b, prefer_hosts: [nowhere]}]},
   {name: merge, command: x, needs: [count]}]}`)
 	for _, task := range f.tasks(v1.TaskQuery{Job: "report", Run: 1, Step: "count"}) {
-		f.end(task, scheduler.Finished)
+		f.end(task, protocol.Finished)
 	}
-	f.end(f.tasks(v1.TaskQuery{Job: "report", Step: "merge"})[0], scheduler.Failed)
+	f.end(f.tasks(v1.TaskQuery{Job: "report", Step: "merge"})[0], protocol.Failed)
 	run := must(f.Runs(f.ctx, "report", v1.Page{}))(t).Items[0]
 	same(t, each(run.Steps, func(s v1.RunStep) string { return fmt.Sprint(s.Name, " ", s.State, s.Needs, s.Instances) }),
 		[]string{"count finished[] 2", "merge failed[count] 1"})

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -155,7 +155,7 @@ func TestFollowingALogWaitsForItsTaskAndEndsWithIt(t *testing.T) {
 		same(t, must(follower.ReadString('\n'))(t), "starting\n")
 	}
 	f.with(func() { f.output[id+"stdout"] += "its last words\n" })
-	f.end(must(f.Task(f.ctx, id))(t), scheduler.Finished)
+	f.end(must(f.Task(f.ctx, id))(t), protocol.Finished)
 	for _, follower := range followers {
 		same(t, string(must(io.ReadAll(follower))(t)), "its last words\n")
 	}

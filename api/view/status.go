@@ -11,6 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -135,7 +136,7 @@ func (v View) brake(held []scheduler.Held) *v1.Brake {
 }
 
 // oddities lists what Berth cannot account for. A task's ID starts with its job's name; a damaged key need not.
-func (v View) oddities(unknown []scheduler.TaskRef) (strays []v1.Stray, damaged []v1.Damaged) {
+func (v View) oddities(unknown []protocol.TaskRef) (strays []v1.Stray, damaged []v1.Damaged) {
 	for _, ref := range unknown {
 		if v.Token.Covers(ref.Task) {
 			strays = append(strays, v1.Stray(ref))

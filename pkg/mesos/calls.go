@@ -6,7 +6,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -24,38 +24,38 @@ type encoder struct {
 	claims     claims
 }
 
-func (e *encoder) encode(call scheduler.Call) *pb.SchedulerCall {
+func (e *encoder) encode(call protocol.Call) *pb.SchedulerCall {
 	out := &pb.SchedulerCall{FrameworkId: e.framework}
 	switch call := call.(type) {
-	case scheduler.Launch:
+	case protocol.Launch:
 		operations := e.operations(&call)
 		if len(operations) == 0 {
-			return e.encode(scheduler.Decline{Offers: call.Offers})
+			return e.encode(protocol.Decline{Offers: call.Offers})
 		}
 		out.Type = pb.SchedulerCall_ACCEPT.Enum()
 		out.Accept = &pb.SchedulerCall_Accept{OfferIds: offerIDs(call.Offers...), Operations: operations, Filters: filter(0)}
-	case scheduler.Decline:
+	case protocol.Decline:
 		out.Type = pb.SchedulerCall_DECLINE.Enum()
 		out.Decline = &pb.SchedulerCall_Decline{OfferIds: offerIDs(call.Offers...), Filters: filter(call.Refuse)}
-	case scheduler.Suppress:
+	case protocol.Suppress:
 		out.Type = pb.SchedulerCall_SUPPRESS.Enum()
-	case scheduler.Revive:
+	case protocol.Revive:
 		out.Type = pb.SchedulerCall_REVIVE.Enum()
-	case scheduler.Kill:
+	case protocol.Kill:
 		out.Type = pb.SchedulerCall_KILL.Enum()
 		out.Kill = &pb.SchedulerCall_Kill{TaskId: taskID(call.Task), AgentId: agentID(call.Agent)}
-	case scheduler.Shutdown:
+	case protocol.Shutdown:
 		out.Type = pb.SchedulerCall_SHUTDOWN.Enum()
 		out.Shutdown = &pb.SchedulerCall_Shutdown{ExecutorId: &pb.ExecutorID{Value: &call.Executor}, AgentId: &pb.AgentID{Value: &call.Agent}}
-	case scheduler.Acknowledge:
+	case protocol.Acknowledge:
 		out.Type = pb.SchedulerCall_ACKNOWLEDGE.Enum()
 		out.Acknowledge = &pb.SchedulerCall_Acknowledge{TaskId: taskID(call.Task), AgentId: &pb.AgentID{Value: new(call.Agent)}, Uuid: call.UUID}
-	case scheduler.Reconcile:
+	case protocol.Reconcile:
 		out.Type, out.Reconcile = pb.SchedulerCall_RECONCILE.Enum(), &pb.SchedulerCall_Reconcile{}
 		for _, ref := range call.Tasks {
 			out.Reconcile.Tasks = append(out.Reconcile.Tasks, &pb.SchedulerCall_Reconcile_Task{TaskId: taskID(ref.Task), AgentId: agentID(ref.Agent)})
 		}
-	case scheduler.AnswerInverse:
+	case protocol.AnswerInverse:
 		answerInverse(out, call)
 	default:
 		panic(fmt.Sprintf("mesos: %T is not a call of the scheduler API", call))
@@ -63,7 +63,7 @@ func (e *encoder) encode(call scheduler.Call) *pb.SchedulerCall {
 	return out
 }
 
-func answerInverse(out *pb.SchedulerCall, answer scheduler.AnswerInverse) {
+func answerInverse(out *pb.SchedulerCall, answer protocol.AnswerInverse) {
 	ids, filters := offerIDs(answer.ID), filter(inverseOfferFilter)
 	if answer.Accept {
 		out.Type = pb.SchedulerCall_ACCEPT_INVERSE_OFFERS.Enum()

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // Report is what Check found.
@@ -59,7 +59,7 @@ func (c *Client) checkFollowers(ctx context.Context, leader url.URL, report *Rep
 	}
 }
 
-func (c *Client) checkAgents(ctx context.Context, agents []scheduler.SurveyedAgent, report *Report) {
+func (c *Client) checkAgents(ctx context.Context, agents []protocol.SurveyedAgent, report *Report) {
 	if len(agents) == 0 {
 		report.warn(true, "the master has no agents")
 		return

@@ -20,19 +20,19 @@ import (
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 const sleeper = `{name: idle, command: exec sleep 600, resources: {cpus: 0.1, mem: 32}}`
 
-func ref(task *state.Task) scheduler.TaskRef {
-	return scheduler.TaskRef{Task: task.ID.String(), Agent: task.Agent}
+func ref(task *state.Task) protocol.TaskRef {
+	return protocol.TaskRef{Task: task.ID.String(), Agent: task.Agent}
 }
 
-func survey(f *drivertest.Framework) scheduler.Surveyed {
-	f.Call(scheduler.Survey{WithTasks: true, Round: 7})
-	return drivertest.Next(f, func(s scheduler.Surveyed) bool { return s.WithTasks && s.Round == 7 })
+func survey(f *drivertest.Framework) protocol.Surveyed {
+	f.Call(protocol.Survey{WithTasks: true, Round: 7})
+	return drivertest.Next(f, func(s protocol.Surveyed) bool { return s.WithTasks && s.Round == 7 })
 }
 
 func secretsDir(t *testing.T, files map[string]string) string {
@@ -64,7 +64,7 @@ inputs: [{value: part 0}]
 ports: [{name: admin-http}]
 resources: {cpus: 0.1, mem: 64}`, files.URL), 1)
 		task, port := launch.Tasks[0].Task, launch.Tasks[0].Ports[0]
-		f.Await(task, scheduler.Finished)
+		f.Await(task, protocol.Finished)
 
 		request := f.Stdout(launch, 0)
 		output := f.Read(request)
@@ -107,9 +107,9 @@ func TestHealthChecksReportAndNeverKill(t *testing.T) {
 				task := f.Run(`{name: web, command: exec sleep 600, env: {MODE: live}, ports: 1, resources: {cpus: 0.1, mem: 32},
   health: {interval: 100ms, timeout: 30s, grace: 0s, `+probe+`}}`, 1).Tasks[0].Task
 				for range failing {
-					f.Await(task, scheduler.Running, func(u *scheduler.Update) bool { return u.Health == state.Unhealthy })
+					f.Await(task, protocol.Running, func(u *protocol.Update) bool { return u.Health == state.Unhealthy })
 				}
-				f.Await(task, scheduler.Running, func(u *scheduler.Update) bool { return u.Health == state.Healthy })
+				f.Await(task, protocol.Running, func(u *protocol.Update) bool { return u.Health == state.Healthy })
 			})
 		})
 	}
@@ -120,14 +120,14 @@ func TestReservedAndRevocableResourcesAreLaunchedOn(t *testing.T) {
 	drivertest.OnBoth(t, agent, func(t *testing.T, config mesos.Config) {
 		config.Roles = []string{"web"}
 		f := drivertest.Start(t, config)
-		offer := f.Offer(func(o scheduler.Offer) bool {
+		offer := f.Offer(func(o protocol.Offer) bool {
 			return o.Pool.Amounts(false).CPUs == 5000 && o.Pool.Amounts(true).CPUs == 2000
 		})
 		launch := drivertest.Place(t, offer, `{name: firm, command: exec sleep 600, resources: {cpus: 4.5, mem: 64}}`, 1)
 		launch.Tasks = append(launch.Tasks, drivertest.Place(t, offer, `{name: spare, command: exec sleep 600, revocable: true, resources: {cpus: 2, mem: 64}}`, 1).Tasks...)
 		f.Call(launch)
 		for _, a := range launch.Tasks {
-			f.Await(a.Task, scheduler.Running)
+			f.Await(a.Task, protocol.Running)
 		}
 		got := survey(f).Agents[0]
 		if got.Total.CPUs != 5000 || got.Revocable.CPUs != 2000 || got.Allocated != (resource.Amounts{CPUs: 4500, Mem: 128_000}) {
@@ -145,12 +145,12 @@ func TestTasksInTheDefaultExecutorHaveTheirOwnResultAndOutput(t *testing.T) {
 		f := drivertest.Start(t, config)
 		launch := f.Run(`{name: map, kind: batch, instances: 3, executor: {slots: 3}, resources: {cpus: 0.1, mem: 32},
   command: 'echo "I am $BERTH_INSTANCE"; test $BERTH_INSTANCE != 2 && exit $BERTH_INSTANCE; exec sleep 600'}`, 3)
-		f.Await(launch.Tasks[0].Task, scheduler.Finished)
-		f.Await(launch.Tasks[1].Task, scheduler.Failed)
+		f.Await(launch.Tasks[0].Task, protocol.Finished)
+		f.Await(launch.Tasks[1].Task, protocol.Failed)
 		last := launch.Tasks[2].Task
-		f.Await(last, scheduler.Running)
-		f.Call(scheduler.Kill{TaskRef: ref(last)})
-		f.Await(last, scheduler.Killed)
+		f.Await(last, protocol.Running)
+		f.Call(protocol.Kill{TaskRef: ref(last)})
+		f.Await(last, protocol.Killed)
 		for i := range 2 {
 			if output := f.Read(f.Stdout(launch, i)); strings.Count(output, "I am") != 1 || !strings.Contains(output, fmt.Sprint("I am ", i)) {
 				t.Errorf("task %d wrote %q", i, output)
@@ -163,19 +163,19 @@ func TestASuccessorFindsAndKillsItsPredecessorsTask(t *testing.T) {
 	drivertest.OnBoth(t, drivertest.Agent{}, func(t *testing.T, config mesos.Config) {
 		first := drivertest.Start(t, config)
 		task := first.Run(sleeper, 1).Tasks[0].Task
-		first.Await(task, scheduler.Running)
+		first.Await(task, protocol.Running)
 		first.Close()
 		rival := drivertest.New(t, config, nil)
-		rival.Call(scheduler.Connect{FrameworkID: "from-an-empty-store", First: true})
+		rival.Call(protocol.Connect{FrameworkID: "from-an-empty-store", First: true})
 		if err := awaitFailure(t, rival); !errors.Is(err, mesos.ErrNameTaken) {
 			t.Errorf("a second installation got %v", err)
 		}
 
 		second := drivertest.Start(t, config)
-		second.Call(scheduler.Reconcile{Tasks: []scheduler.TaskRef{ref(task)}})
-		second.Await(task, scheduler.Running, func(u *scheduler.Update) bool { return u.Because == scheduler.Reconciliation })
-		second.Call(scheduler.Kill{TaskRef: ref(task)})
-		second.Await(task, scheduler.Killed)
+		second.Call(protocol.Reconcile{Tasks: []protocol.TaskRef{ref(task)}})
+		second.Await(task, protocol.Running, func(u *protocol.Update) bool { return u.Because == protocol.Reconciliation })
+		second.Call(protocol.Kill{TaskRef: ref(task)})
+		second.Await(task, protocol.Killed)
 		tasks, err := second.Client.Tasks(t.Context())
 		want := []mesos.Task{{ID: task.ID.String(), Name: "idle", Framework: second.ID, Agent: task.Agent, State: "TASK_KILLED", Ended: true}}
 		if err != nil || !cmp.Equal(tasks, want) {
@@ -189,13 +189,13 @@ func TestASurveyGivesOwnPortsAndOtherFrameworksTasks(t *testing.T) {
 		otherConfig := config
 		otherConfig.Name = "other"
 		other := drivertest.Start(t, otherConfig)
-		other.Await(other.Run(sleeper, 11).Tasks[10].Task, scheduler.Running)
+		other.Await(other.Run(sleeper, 11).Tasks[10].Task, protocol.Running)
 		other.Close()
 		f := drivertest.Start(t, config)
 		own := f.Run(`{name: web, command: exec sleep 600, ports: 2, resources: {cpus: 0.1, mem: 32}}`, 1).Tasks[0]
-		f.Await(own.Task, scheduler.Running)
-		f.Call(scheduler.Survey{WithPorts: true})
-		same(t, map[string][]uint16{own.Task.ID.String(): own.Ports}, drivertest.Next[scheduler.Surveyed](f).Ports)
+		f.Await(own.Task, protocol.Running)
+		f.Call(protocol.Survey{WithPorts: true})
+		same(t, map[string][]uint16{own.Task.ID.String(): own.Ports}, drivertest.Next[protocol.Surveyed](f).Ports)
 		if diff := cmp.Diff(state.Foreign{Count: 11, Names: slices.Repeat([]string{"other/idle"}, 10)}, survey(f).Agents[0].Foreign); diff != "" {
 			t.Error(diff)
 		}
@@ -224,30 +224,30 @@ func TestFaultsOfAgentsAndMastersReachTheCore(t *testing.T) {
 	f := drivertest.Start(t, config)
 	launch := f.Run(sleeper, 3)
 	for _, a := range launch.Tasks {
-		f.Await(a.Task, scheduler.Running)
+		f.Await(a.Task, protocol.Running)
 	}
 	starved, revoked, third := launch.Tasks[0].Task, launch.Tasks[1].Task, launch.Tasks[2].Task
 	if err := errors.Join(cluster.ExhaustMemory(starved.ID.String()), cluster.RevokeTask(revoked.ID.String())); err != nil {
 		t.Fatal(err)
 	}
-	if a, b := f.Update(starved), f.Update(revoked); a.Because != scheduler.OutOfMemory || b.Because != scheduler.Preempted {
+	if a, b := f.Update(starved), f.Update(revoked); a.Because != protocol.OutOfMemory || b.Because != protocol.Preempted {
 		t.Errorf("got %+v and %+v", a, b)
 	}
 
 	cluster.RestartMaster(time.Hour)
-	drivertest.Next[scheduler.Subscribed](f)
+	drivertest.Next[protocol.Subscribed](f)
 	if surveyed := survey(f); len(surveyed.Agents) > 0 || !slices.Equal(surveyed.Recovered, []string{third.Agent}) {
 		t.Errorf("a new master gave %+v", surveyed)
 	}
 	if err := errors.Join(cluster.Reconnect("agent-1"), cluster.Partition("agent-1")); err != nil {
 		t.Fatal(err)
 	}
-	f.Await(third, scheduler.Unreachable)
-	drivertest.Next(f, func(lost scheduler.AgentLost) bool { return lost.Agent == third.Agent })
+	f.Await(third, protocol.Unreachable)
+	drivertest.Next(f, func(lost protocol.AgentLost) bool { return lost.Agent == third.Agent })
 	if err := errors.Join(cluster.Reconnect("agent-1"), cluster.Drain("agent-1")); err != nil {
 		t.Fatal(err)
 	}
-	if update := f.Await(third, scheduler.Killed); update.Because != scheduler.AgentFault || !survey(f).Agents[0].Deactivated {
+	if update := f.Await(third, protocol.Killed); update.Because != protocol.AgentFault || !survey(f).Agents[0].Deactivated {
 		t.Errorf("a drain gave %+v", update)
 	}
 }

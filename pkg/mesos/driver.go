@@ -11,7 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/berth-scheduler/berth/internal/base/pause"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // The errors that stop a Driver for good. Driver.Err wraps them.
@@ -42,7 +42,7 @@ type Status struct {
 type Driver struct {
 	client     *Client
 	checkFence func(context.Context) error
-	emit       func(scheduler.Event)
+	emit       func(protocol.Event)
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -60,18 +60,18 @@ type Driver struct {
 //
 // No SUBSCRIBE is sent unless checkFence has just returned nil. Several goroutines call emit; the events of one stream
 // lie between its Subscribed and its Disconnected. It may block, which holds the stream back, but Close waits for it.
-func NewDriver(client *Client, checkFence func(context.Context) error, emit func(scheduler.Event)) *Driver {
+func NewDriver(client *Client, checkFence func(context.Context) error, emit func(protocol.Event)) *Driver {
 	d := &Driver{client: client, checkFence: checkFence, emit: emit, failed: make(chan struct{}), status: Status{Since: time.Now()}}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d
 }
 
 // Send queues calls, and never blocks. Those of a stream that has ended are dropped, except Connect.
-func (d *Driver) Send(id scheduler.Stream, calls []scheduler.Call) {
+func (d *Driver) Send(id protocol.Stream, calls []protocol.Call) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, call := range calls {
-		if connect, ok := call.(scheduler.Connect); ok && !d.started && d.ctx.Err() == nil {
+		if connect, ok := call.(protocol.Connect); ok && !d.started && d.ctx.Err() == nil {
 			d.started = true
 			d.running.Go(func() { d.run(connect) })
 		}
@@ -106,9 +106,9 @@ func (d *Driver) Close() {
 	d.running.Wait()
 }
 
-func (d *Driver) run(connect scheduler.Connect) {
+func (d *Driver) run(connect protocol.Connect) {
 	retry := &backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 2, RandomizationFactor: 0.25}
-	for next := scheduler.Stream(1); ; {
+	for next := protocol.Stream(1); ; {
 		s, err := d.open(connect, next)
 		if err == nil {
 			connect.First = false
@@ -128,7 +128,7 @@ func (d *Driver) run(connect scheduler.Connect) {
 	}
 }
 
-func (d *Driver) open(connect scheduler.Connect, id scheduler.Stream) (*stream, error) {
+func (d *Driver) open(connect protocol.Connect, id protocol.Stream) (*stream, error) {
 	if connect.First {
 		if err := d.checkName(connect.FrameworkID); err != nil {
 			return nil, err
@@ -162,11 +162,11 @@ func (d *Driver) serve(s *stream) error {
 	master := s.master.String()
 	d.client.config.Logger.Info("subscribed to Mesos", "master", master, "framework", s.framework)
 	d.setStream(s, Status{Connected: true, Master: master, Since: time.Now()})
-	d.emit(scheduler.Subscribed{Stream: s.id})
+	d.emit(protocol.Subscribed{Stream: s.id})
 	err := fmt.Errorf("the subscription at %s ended: %w", master, s.run())
 	d.setStream(nil, Status{Master: master, Since: time.Now()})
 	if d.ctx.Err() == nil {
-		d.emit(scheduler.Disconnected{Cause: err.Error()})
+		d.emit(protocol.Disconnected{Cause: err.Error()})
 	}
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -21,7 +21,7 @@ type translator struct {
 	config  *Config
 	scheme  string
 	origins origins
-	emit    func(scheduler.Event)
+	emit    func(protocol.Event)
 	// decline hands back an offer that cannot be read, which would otherwise stay held.
 	decline func(offer string)
 }
@@ -41,10 +41,10 @@ func (t *translator) translate(event *pb.SchedulerEvent) error {
 		if event.Rescind == nil {
 			return errors.New("it names no offer")
 		}
-		t.emit(scheduler.Rescinded{Offer: event.Rescind.GetOfferId().GetValue()})
+		t.emit(protocol.Rescinded{Offer: event.Rescind.GetOfferId().GetValue()})
 	case pb.SchedulerEvent_INVERSE_OFFERS:
 		for _, o := range event.GetInverseOffers().GetInverseOffers() {
-			t.emit(scheduler.InverseOffered{ID: o.GetId().GetValue(), Agent: o.GetAgentId().GetValue(), Window: window(o.GetUnavailability())})
+			t.emit(protocol.InverseOffered{ID: o.GetId().GetValue(), Agent: o.GetAgentId().GetValue(), Window: window(o.GetUnavailability())})
 		}
 	case pb.SchedulerEvent_FAILURE:
 		failure := event.GetFailure()
@@ -52,14 +52,14 @@ func (t *translator) translate(event *pb.SchedulerEvent) error {
 			return errors.New("it names no agent")
 		}
 		if failure.ExecutorId == nil { // an executor's tasks get updates of their own
-			t.emit(scheduler.AgentLost{Agent: failure.AgentId.GetValue()})
+			t.emit(protocol.AgentLost{Agent: failure.AgentId.GetValue()})
 		}
 	}
 	return nil
 }
 
 func (t *translator) offers(offers []*pb.Offer) error {
-	offered := scheduler.Offered{Offers: make([]scheduler.Offer, 0, len(offers))}
+	offered := protocol.Offered{Offers: make([]protocol.Offer, 0, len(offers))}
 	var problems []error
 	for _, o := range offers {
 		offer, err := t.offer(o)
@@ -76,12 +76,12 @@ func (t *translator) offers(offers []*pb.Offer) error {
 	return errors.Join(problems...)
 }
 
-func (t *translator) offer(o *pb.Offer) (scheduler.Offer, error) {
+func (t *translator) offer(o *pb.Offer) (protocol.Offer, error) {
 	address := o.GetUrl().GetAddress()
 	at := endpoint{t.scheme, address.GetIp(), strconv.Itoa(int(address.GetPort()))}
 	agent, err := t.config.describe(o.GetAgentId().GetValue(), o.GetHostname(), o.GetAttributes(), at)
 	if err != nil {
-		return scheduler.Offer{}, err
+		return protocol.Offer{}, err
 	}
 	agent.Maintenance = window(o.GetUnavailability())
 	pool := make(resource.Pool, 0, len(o.Resources))
@@ -92,50 +92,50 @@ func (t *translator) offer(o *pb.Offer) (scheduler.Offer, error) {
 			pool = append(pool, part)
 		}
 		if err != nil {
-			return scheduler.Offer{}, err
+			return protocol.Offer{}, err
 		}
 	}
 	role := t.config.Roles[0]
 	if o.AllocationInfo != nil {
 		role = o.AllocationInfo.GetRole()
 	}
-	return scheduler.Offer{Offer: placement.Offer{ID: o.GetId().GetValue(), Agent: agent.ID, Role: role, Pool: pool}, From: agent}, nil
+	return protocol.Offer{Offer: placement.Offer{ID: o.GetId().GetValue(), Agent: agent.ID, Role: role, Pool: pool}, From: agent}, nil
 }
 
-var phases = map[pb.TaskState]scheduler.Phase{
-	pb.TaskState_TASK_STAGING:          scheduler.Staging,
-	pb.TaskState_TASK_STARTING:         scheduler.Starting,
-	pb.TaskState_TASK_RUNNING:          scheduler.Running,
-	pb.TaskState_TASK_KILLING:          scheduler.Killing,
-	pb.TaskState_TASK_UNREACHABLE:      scheduler.Unreachable,
-	pb.TaskState_TASK_UNKNOWN:          scheduler.Unknown,
-	pb.TaskState_TASK_FINISHED:         scheduler.Finished,
-	pb.TaskState_TASK_FAILED:           scheduler.Failed,
-	pb.TaskState_TASK_ERROR:            scheduler.Invalid,
-	pb.TaskState_TASK_KILLED:           scheduler.Killed,
-	pb.TaskState_TASK_DROPPED:          scheduler.Dropped,
-	pb.TaskState_TASK_GONE:             scheduler.Gone,
-	pb.TaskState_TASK_GONE_BY_OPERATOR: scheduler.GoneByOperator,
-	pb.TaskState_TASK_LOST:             scheduler.Lost,
+var phases = map[pb.TaskState]protocol.Phase{
+	pb.TaskState_TASK_STAGING:          protocol.Staging,
+	pb.TaskState_TASK_STARTING:         protocol.Starting,
+	pb.TaskState_TASK_RUNNING:          protocol.Running,
+	pb.TaskState_TASK_KILLING:          protocol.Killing,
+	pb.TaskState_TASK_UNREACHABLE:      protocol.Unreachable,
+	pb.TaskState_TASK_UNKNOWN:          protocol.Unknown,
+	pb.TaskState_TASK_FINISHED:         protocol.Finished,
+	pb.TaskState_TASK_FAILED:           protocol.Failed,
+	pb.TaskState_TASK_ERROR:            protocol.Invalid,
+	pb.TaskState_TASK_KILLED:           protocol.Killed,
+	pb.TaskState_TASK_DROPPED:          protocol.Dropped,
+	pb.TaskState_TASK_GONE:             protocol.Gone,
+	pb.TaskState_TASK_GONE_BY_OPERATOR: protocol.GoneByOperator,
+	pb.TaskState_TASK_LOST:             protocol.Lost,
 }
 
-func ended(s pb.TaskState) bool { return phases[s] >= scheduler.Finished }
+func ended(s pb.TaskState) bool { return phases[s] >= protocol.Finished }
 
-var reasons = map[pb.TaskStatus_Reason]scheduler.Because{
-	pb.TaskStatus_REASON_RECONCILIATION:                  scheduler.Reconciliation,
-	pb.TaskStatus_REASON_INVALID_OFFERS:                  scheduler.InvalidOffers,
-	pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY:     scheduler.OutOfMemory,
-	pb.TaskStatus_REASON_CONTAINER_PREEMPTED:             scheduler.Preempted,
-	pb.TaskStatus_REASON_AGENT_DISCONNECTED:              scheduler.AgentFault,
-	pb.TaskStatus_REASON_AGENT_DRAINING:                  scheduler.AgentFault,
-	pb.TaskStatus_REASON_AGENT_REMOVED:                   scheduler.AgentFault,
-	pb.TaskStatus_REASON_AGENT_REMOVED_BY_OPERATOR:       scheduler.AgentFault,
-	pb.TaskStatus_REASON_AGENT_RESTARTED:                 scheduler.AgentFault,
-	pb.TaskStatus_REASON_AGENT_UNKNOWN:                   scheduler.AgentFault,
-	pb.TaskStatus_REASON_EXECUTOR_REREGISTRATION_TIMEOUT: scheduler.AgentFault,
+var reasons = map[pb.TaskStatus_Reason]protocol.Because{
+	pb.TaskStatus_REASON_RECONCILIATION:                  protocol.Reconciliation,
+	pb.TaskStatus_REASON_INVALID_OFFERS:                  protocol.InvalidOffers,
+	pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY:     protocol.OutOfMemory,
+	pb.TaskStatus_REASON_CONTAINER_PREEMPTED:             protocol.Preempted,
+	pb.TaskStatus_REASON_AGENT_DISCONNECTED:              protocol.AgentFault,
+	pb.TaskStatus_REASON_AGENT_DRAINING:                  protocol.AgentFault,
+	pb.TaskStatus_REASON_AGENT_REMOVED:                   protocol.AgentFault,
+	pb.TaskStatus_REASON_AGENT_REMOVED_BY_OPERATOR:       protocol.AgentFault,
+	pb.TaskStatus_REASON_AGENT_RESTARTED:                 protocol.AgentFault,
+	pb.TaskStatus_REASON_AGENT_UNKNOWN:                   protocol.AgentFault,
+	pb.TaskStatus_REASON_EXECUTOR_REREGISTRATION_TIMEOUT: protocol.AgentFault,
 }
 
-func readUpdate(status *pb.TaskStatus) (*scheduler.Update, error) {
+func readUpdate(status *pb.TaskStatus) (*protocol.Update, error) {
 	task := status.GetTaskId().GetValue()
 	if task == "" {
 		return nil, errors.New("it names no task")
@@ -144,7 +144,7 @@ func readUpdate(status *pb.TaskStatus) (*scheduler.Update, error) {
 	if !known {
 		return nil, fmt.Errorf("task %q is in the unknown state %d", task, status.GetState())
 	}
-	update := &scheduler.Update{Task: task, Agent: status.GetAgentId().GetValue(), Phase: phase, Message: clip(status.GetMessage())}
+	update := &protocol.Update{Task: task, Agent: status.GetAgentId().GetValue(), Phase: phase, Message: clip(status.GetMessage())}
 	if status.Reason != nil {
 		update.Because = reasons[*status.Reason]
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // lane is a queue of calls that some workers take in batches. It needs no bound: each call stands for a record that the
@@ -15,7 +15,7 @@ type lane struct {
 	ready   chan struct{}
 
 	mu    sync.Mutex
-	queue []scheduler.Call
+	queue []protocol.Call
 	open  int           // queued or being sent
 	idle  chan struct{} // closed while open is zero
 }
@@ -26,7 +26,7 @@ func newLane(workers, batch int) *lane {
 	return l
 }
 
-func (l *lane) push(call scheduler.Call) {
+func (l *lane) push(call protocol.Call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.open == 0 {
@@ -49,8 +49,8 @@ func (l *lane) wake() {
 }
 
 // work hands batches to handle until ctx ends.
-func (l *lane) work(ctx context.Context, handle func([]scheduler.Call)) {
-	var batch []scheduler.Call
+func (l *lane) work(ctx context.Context, handle func([]protocol.Call)) {
+	var batch []protocol.Call
 	for {
 		select {
 		case <-ctx.Done():
@@ -67,7 +67,7 @@ func (l *lane) work(ctx context.Context, handle func([]scheduler.Call)) {
 	}
 }
 
-func (l *lane) take(batch []scheduler.Call) []scheduler.Call {
+func (l *lane) take(batch []protocol.Call) []protocol.Call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := min(len(l.queue), l.batch)

@@ -8,12 +8,12 @@ import (
 	"github.com/berth-scheduler/berth/pkg/job"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/placement"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // operations builds the steps of an ACCEPT, leaving out the tasks that it rejects.
-func (e *encoder) operations(launch *scheduler.Launch) []*pb.Operation {
+func (e *encoder) operations(launch *protocol.Launch) []*pb.Operation {
 	if e.blueprints == nil {
 		e.blueprints, e.claims = map[*job.Stage]*blueprint{}, claims{}
 	}
@@ -44,7 +44,7 @@ func (e *encoder) operations(launch *scheduler.Launch) []*pb.Operation {
 }
 
 // task returns a nil executor for a command task.
-func (e *encoder) task(launch *scheduler.Launch, a *placement.Assignment) (*pb.TaskInfo, *pb.ExecutorInfo, error) {
+func (e *encoder) task(launch *protocol.Launch, a *placement.Assignment) (*pb.TaskInfo, *pb.ExecutorInfo, error) {
 	b := e.blueprints[a.Stage]
 	if b == nil || b.job != a.Task.ID.Job.Name {
 		b = newBlueprint(e.config, a.Task.ID.Job.Name, a.Stage)
@@ -79,7 +79,7 @@ func (e *encoder) task(launch *scheduler.Launch, a *placement.Assignment) (*pb.T
 }
 
 // taskVariables returns what Berth tells one task of itself.
-func (b *blueprint) taskVariables(id string, launch *scheduler.Launch, a *placement.Assignment) []*pb.Environment_Variable {
+func (b *blueprint) taskVariables(id string, launch *protocol.Launch, a *placement.Assignment) []*pb.Environment_Variable {
 	task := a.Task.ID
 	v := b.placeVariables(launch.Agent, a.Stage.Ports, a.Ports)
 	v.set("BERTH_TASK_ID", id)

@@ -15,16 +15,16 @@ import (
 	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-func sample(t testing.TB, file string, n int) scheduler.Launch {
+func sample(t testing.TB, file string, n int) protocol.Launch {
 	return drivertest.Place(t, drivertest.SampleOffer(), file, n)
 }
 
 // sent returns the call that a launch becomes.
-func sent(t *testing.T, secrets string, launch scheduler.Launch) (*drivertest.Framework, drivertest.Request) {
+func sent(t *testing.T, secrets string, launch protocol.Launch) (*drivertest.Framework, drivertest.Request) {
 	m := drivertest.NewMaster(t, &drivertest.Master{})
 	config := m.Config()
 	config.SecretsDir = secrets
@@ -145,7 +145,7 @@ func TestAnUnusableSecretFailsOnlyTheTasksThatNeedIt(t *testing.T) {
 
 			launch.Tasks = slices.Concat(launch.Tasks, sample(t, plainJob, 1).Tasks)
 			f, call := sent(t, dir, launch)
-			message := f.Await(launch.Tasks[0].Task, scheduler.Invalid).Message
+			message := f.Await(launch.Tasks[0].Task, protocol.Invalid).Message
 			contains(t, message, `secret "`+name+`"`, cause)
 			if infos := taskInfos(call); len(infos) != 1 || infos[0].TaskId.GetValue() != launch.Tasks[1].Task.ID.String() || strings.Contains(message, "hunter2") {
 				t.Errorf("launched %v, and said %q", infos, message)

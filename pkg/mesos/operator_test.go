@@ -10,7 +10,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/pkg/mesos"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -38,16 +38,16 @@ func TestAMaintenanceWindowReadsTheSameFromEverySource(t *testing.T) {
 		f := drivertest.Start(t, config)
 		launch := f.Run(sleeper, 1)
 		task := launch.Tasks[0].Task
-		f.Await(task, scheduler.Running)
+		f.Await(task, protocol.Running)
 		operate(t, config, fmt.Sprintf(`{"type": "UPDATE_MAINTENANCE_SCHEDULE", "update_maintenance_schedule": {"schedule": {"windows": [{
 			"machine_ids": [{"hostname": "agent-1", "ip": %q}],
 			"unavailability": {"start": {"nanoseconds": 4000000000000000000}, "duration": {"nanoseconds": 5000000000}}}]}}}`, launch.Agent.IP))
 		window := state.Window{Start: 4_000_000_000_000, End: 4_000_000_005_000}
-		inverse := drivertest.Next[scheduler.InverseOffered](f)
-		same(t, scheduler.InverseOffered{ID: inverse.ID, Agent: task.Agent, Window: window}, inverse)
+		inverse := drivertest.Next[protocol.InverseOffered](f)
+		same(t, protocol.InverseOffered{ID: inverse.ID, Agent: task.Agent, Window: window}, inverse)
 		same(t, window, survey(f).Agents[0].Maintenance)
-		f.Call(scheduler.AnswerInverse{ID: inverse.ID, Accept: true})
-		f.Offer(func(o scheduler.Offer) bool { return o.From.Maintenance == window })
+		f.Call(protocol.AnswerInverse{ID: inverse.ID, Accept: true})
+		f.Offer(func(o protocol.Offer) bool { return o.From.Maintenance == window })
 	})
 }
 
@@ -68,12 +68,12 @@ func TestAMasterTakesEveryCallOfABurst(t *testing.T) {
 		const burst = 500
 		calls := acknowledgements(burst)
 		for i := range burst {
-			calls = append(calls, scheduler.Kill{TaskRef: scheduler.TaskRef{Task: strconv.Itoa(i), Agent: agent}})
+			calls = append(calls, protocol.Kill{TaskRef: protocol.TaskRef{Task: strconv.Itoa(i), Agent: agent}})
 		}
 		f.Call(calls...)
 		answered := map[string]bool{}
 		for range burst {
-			answered[drivertest.Next[*scheduler.Update](f).Task] = true
+			answered[drivertest.Next[*protocol.Update](f).Task] = true
 		}
 		if len(answered) != burst || f.Status().Problem != "" {
 			t.Errorf("%d kills were answered; status %+v", len(answered), f.Status())

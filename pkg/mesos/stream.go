@@ -10,7 +10,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/base/pause"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -24,9 +24,9 @@ const (
 // stream is a subscription with the lanes that carry its calls. They end together, so no call reaches another stream.
 type stream struct {
 	*subscription
-	id     scheduler.Stream
+	id     protocol.Stream
 	client *Client
-	emit   func(scheduler.Event)
+	emit   func(protocol.Event)
 
 	tasks   *lane // launches, kills and reconciliation, in any order
 	offers  *lane // what sets and clears filters, strictly in order
@@ -35,27 +35,27 @@ type stream struct {
 	burst   burst
 }
 
-func newStream(id scheduler.Stream, client *Client, sub *subscription, emit func(scheduler.Event)) *stream {
+func newStream(id protocol.Stream, client *Client, sub *subscription, emit func(protocol.Event)) *stream {
 	return &stream{
 		subscription: sub, id: id, client: client, emit: emit,
 		tasks: newLane(3, 32), offers: newLane(1, 1), acks: newLane(1, 256), surveys: newLane(1, 1024),
 	}
 }
 
-func (s *stream) send(calls []scheduler.Call) {
+func (s *stream) send(calls []protocol.Call) {
 	launches := 0
 	for _, call := range calls {
-		if launch, ok := call.(scheduler.Launch); ok {
+		if launch, ok := call.(protocol.Launch); ok {
 			launches += len(launch.Tasks)
 		}
 		switch call.(type) {
-		case scheduler.Launch, scheduler.Kill, scheduler.Shutdown, scheduler.Reconcile:
+		case protocol.Launch, protocol.Kill, protocol.Shutdown, protocol.Reconcile:
 			s.tasks.push(call)
-		case scheduler.Decline, scheduler.Suppress, scheduler.Revive, scheduler.AnswerInverse:
+		case protocol.Decline, protocol.Suppress, protocol.Revive, protocol.AnswerInverse:
 			s.offers.push(call)
-		case scheduler.Acknowledge:
+		case protocol.Acknowledge:
 			s.acks.push(call)
-		case scheduler.Survey:
+		case protocol.Survey:
 			s.surveys.push(call)
 		}
 	}
@@ -84,7 +84,7 @@ func (s *stream) run() error {
 
 func (s *stream) listen() error {
 	t := translator{config: &s.client.config, scheme: s.master.Scheme, emit: s.emit, decline: func(offer string) {
-		s.send([]scheduler.Call{scheduler.Decline{Offers: []string{offer}, Refuse: unreadableOfferFilter}})
+		s.send([]protocol.Call{protocol.Decline{Offers: []string{offer}, Refuse: unreadableOfferFilter}})
 	}}
 	for {
 		event, err := s.next()
@@ -101,7 +101,7 @@ func (s *stream) listen() error {
 func (s *stream) carry(l *lane) {
 	p := s.client.newPipe(s.subscription)
 	defer p.close()
-	l.work(s.ctx, func(calls []scheduler.Call) {
+	l.work(s.ctx, func(calls []protocol.Call) {
 		if l == s.acks {
 			s.yield()
 		}
@@ -125,7 +125,7 @@ func (s *stream) yield() {
 }
 
 // deliver sends a batch. After an error the core must assume nothing of these calls, so the stream has to end.
-func (s *stream) deliver(p *pipe, calls []scheduler.Call) error {
+func (s *stream) deliver(p *pipe, calls []protocol.Call) error {
 	e := encoder{config: &s.client.config, framework: &pb.FrameworkID{Value: &s.framework}, reject: s.reject}
 	first := 0
 	for i, call := range calls {
@@ -143,7 +143,7 @@ func (s *stream) deliver(p *pipe, calls []scheduler.Call) error {
 }
 
 // flush sends the calls that the pipe holds, and tells the core which launches the master has answered.
-func (s *stream) flush(p *pipe, calls []scheduler.Call) error {
+func (s *stream) flush(p *pipe, calls []protocol.Call) error {
 	var delivered []state.TaskID
 	err := p.flush(func(i int, refused *refusal) error {
 		if refused != nil {
@@ -152,7 +152,7 @@ func (s *stream) flush(p *pipe, calls []scheduler.Call) error {
 			}
 			s.giveUp(calls[i], refused)
 		}
-		if launch, ok := calls[i].(scheduler.Launch); ok {
+		if launch, ok := calls[i].(protocol.Launch); ok {
 			for _, assignment := range launch.Tasks {
 				delivered = append(delivered, assignment.Task.ID)
 			}
@@ -160,7 +160,7 @@ func (s *stream) flush(p *pipe, calls []scheduler.Call) error {
 		return nil
 	})
 	if len(delivered) > 0 {
-		s.emit(scheduler.Delivered{Tasks: delivered})
+		s.emit(protocol.Delivered{Tasks: delivered})
 	}
 	return err
 }
@@ -171,27 +171,27 @@ func (r *refusal) aboutTheCall() bool {
 	return r.status == http.StatusRequestEntityTooLarge || r.status == http.StatusBadRequest && !aboutTheStream
 }
 
-func (s *stream) giveUp(call scheduler.Call, refused *refusal) {
+func (s *stream) giveUp(call protocol.Call, refused *refusal) {
 	s.client.config.Logger.Error("the Mesos master refused a call", "call", fmt.Sprintf("%T", call), "cause", refused)
-	if launch, ok := call.(scheduler.Launch); ok {
+	if launch, ok := call.(protocol.Launch); ok {
 		for _, assignment := range launch.Tasks {
 			s.reject(assignment.Task, fmt.Errorf("the Mesos master refused the launch: %w", refused))
 		}
-		s.send([]scheduler.Call{scheduler.Decline{Offers: launch.Offers}})
+		s.send([]protocol.Call{protocol.Decline{Offers: launch.Offers}})
 	}
 }
 
 // reject ends a task that Mesos will never hear of.
 func (s *stream) reject(task *state.Task, why error) {
-	s.emit(&scheduler.Update{Task: task.ID.String(), Agent: task.Agent, Phase: scheduler.Invalid, Message: clip(why.Error())})
+	s.emit(&protocol.Update{Task: task.ID.String(), Agent: task.Agent, Phase: protocol.Invalid, Message: clip(why.Error())})
 }
 
 // survey gives one answer to all the surveys that have piled up.
-func (s *stream) survey(calls []scheduler.Call) {
-	var asked scheduler.Survey
+func (s *stream) survey(calls []protocol.Call) {
+	var asked protocol.Survey
 	for _, call := range calls {
-		next := call.(scheduler.Survey)
-		asked = scheduler.Survey{Round: next.Round, WithTasks: asked.WithTasks || next.WithTasks, WithPorts: asked.WithPorts || next.WithPorts}
+		next := call.(protocol.Survey)
+		asked = protocol.Survey{Round: next.Round, WithTasks: asked.WithTasks || next.WithTasks, WithPorts: asked.WithPorts || next.WithPorts}
 	}
 	surveyed, err := s.client.survey(s.ctx, s.master)
 	if err == nil {

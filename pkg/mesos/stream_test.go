@@ -13,7 +13,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 const plainJob = `{name: web, command: serve, resources: {cpus: 1, mem: 64}}`
@@ -35,10 +35,10 @@ func start(t testing.TB, script *drivertest.Master) (*drivertest.Framework, *dri
 	return f, m
 }
 
-func acknowledgements(n int) []scheduler.Call {
-	calls := make([]scheduler.Call, n)
+func acknowledgements(n int) []protocol.Call {
+	calls := make([]protocol.Call, n)
 	for i := range calls {
-		calls[i] = scheduler.Acknowledge{TaskRef: scheduler.TaskRef{Task: strconv.Itoa(i), Agent: "a"}, UUID: make([]byte, 16)}
+		calls[i] = protocol.Acknowledge{TaskRef: protocol.TaskRef{Task: strconv.Itoa(i), Agent: "a"}, UUID: make([]byte, 16)}
 	}
 	return calls
 }
@@ -47,7 +47,7 @@ func TestALaunchIsDeliveredOnceTheMasterHasAnswered(t *testing.T) {
 	f, m := start(t, &drivertest.Master{})
 	launch := sample(t, plainJob, 2)
 	f.Call(launch)
-	if tasks := drivertest.Next[scheduler.Delivered](f).Tasks; len(tasks) != 2 || tasks[1] != launch.Tasks[1].Task.ID {
+	if tasks := drivertest.Next[protocol.Delivered](f).Tasks; len(tasks) != 2 || tasks[1] != launch.Tasks[1].Task.ID {
 		t.Errorf("delivered %v", tasks)
 	}
 	if filters := m.Next().GetAccept().GetFilters(); filters.GetRefuseSeconds() != 0 {
@@ -57,7 +57,7 @@ func TestALaunchIsDeliveredOnceTheMasterHasAnswered(t *testing.T) {
 
 func TestAShutdownNamesItsExecutorAndAgent(t *testing.T) {
 	f, m := start(t, &drivertest.Master{})
-	f.Call(scheduler.Shutdown{Executor: "e", Agent: "a"})
+	f.Call(protocol.Shutdown{Executor: "e", Agent: "a"})
 	call := m.Next()
 	if s := call.GetShutdown(); call.GetType() != pb.SchedulerCall_SHUTDOWN || s.GetExecutorId().GetValue() != "e" || s.GetAgentId().GetValue() != "a" {
 		t.Errorf("got %v", call)
@@ -78,8 +78,8 @@ func TestALaunchThatMayNotHaveArrivedEndsTheStream(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f, _ := start(t, on(pb.SchedulerCall_ACCEPT, answer))
 			f.Call(sample(t, plainJob, 1))
-			drivertest.Next[scheduler.Disconnected](f)
-			drivertest.Next[scheduler.Subscribed](f)
+			drivertest.Next[protocol.Disconnected](f)
+			drivertest.Next[protocol.Subscribed](f)
 			if others := f.Untaken(); len(others) > 0 {
 				t.Errorf("the core also heard %v", others)
 			}
@@ -92,9 +92,9 @@ func TestALaunchThatIsRefusedOutrightFailsItsTasksAndReturnsItsOffers(t *testing
 	launch := sample(t, plainJob, 2)
 	f.Call(launch)
 	for i := range launch.Tasks {
-		contains(t, f.Await(launch.Tasks[i].Task, scheduler.Invalid).Message, "Missing required fields: name")
+		contains(t, f.Await(launch.Tasks[i].Task, protocol.Invalid).Message, "Missing required fields: name")
 	}
-	drivertest.Next[scheduler.Delivered](f)
+	drivertest.Next[protocol.Delivered](f)
 	if call := m.Next(); len(call.GetDecline().GetOfferIds()) != 1 || call.Header.Get("Mesos-Stream-Id") != "stream-1" {
 		t.Errorf("then came %v", call.SchedulerCall)
 	}
@@ -103,10 +103,10 @@ func TestALaunchThatIsRefusedOutrightFailsItsTasksAndReturnsItsOffers(t *testing
 func TestCallsDecidedOnAnEndedStreamAreDropped(t *testing.T) {
 	f, m := start(t, &drivertest.Master{})
 	m.Emit(errorEvent("Framework failed over"))
-	drivertest.Next[scheduler.Subscribed](f)
+	drivertest.Next[protocol.Subscribed](f)
 	m.Next()
-	f.Send(1, []scheduler.Call{scheduler.Suppress{}})
-	f.Send(2, []scheduler.Call{scheduler.Revive{}})
+	f.Send(1, []protocol.Call{protocol.Suppress{}})
+	f.Send(2, []protocol.Call{protocol.Revive{}})
 	if kind := m.Next().GetType(); kind != pb.SchedulerCall_REVIVE {
 		t.Errorf("the master got %v", kind)
 	}
@@ -116,8 +116,8 @@ func TestCallsThatSetAndClearFiltersKeepTheirOrder(t *testing.T) {
 	f, m := start(t, &drivertest.Master{})
 	const rounds = 50
 	for i := range rounds {
-		f.Call(scheduler.Decline{Offers: []string{"o"}, Refuse: time.Duration(i) * time.Second}, scheduler.Suppress{})
-		f.Call(scheduler.Revive{})
+		f.Call(protocol.Decline{Offers: []string{"o"}, Refuse: time.Duration(i) * time.Second}, protocol.Suppress{})
+		f.Call(protocol.Revive{})
 	}
 	for i := range rounds {
 		decline, suppress, revive := m.Next(), m.Next(), m.Next()
@@ -134,7 +134,7 @@ func TestStuckAcknowledgementsDelayNeitherLaunchesNorKills(t *testing.T) {
 	f, m := start(t, on(pb.SchedulerCall_ACKNOWLEDGE, func(http.ResponseWriter) { arrived(); <-release }))
 	f.Call(acknowledgements(1000)...)
 	<-stuck
-	f.Call(sample(t, plainJob, 1), scheduler.Kill{TaskRef: scheduler.TaskRef{Task: "t"}})
+	f.Call(sample(t, plainJob, 1), protocol.Kill{TaskRef: protocol.TaskRef{Task: "t"}})
 	if accept, kill := m.Next(), m.Next(); accept.Accept == nil || kill.Kill == nil || kill.Kill.AgentId != nil {
 		t.Errorf("the master got %v and %v", accept.GetType(), kill.SchedulerCall)
 	}
@@ -176,7 +176,7 @@ func TestAMalformedEventIsNamedAndChangesNothing(t *testing.T) {
 			event := fromJSON(t, &pb.SchedulerEvent{}, text)
 			m.Emit(event)
 			m.Emit(fromJSON(t, &pb.SchedulerEvent{}, `{"type": "RESCIND", "rescind": {"offer_id": {"value": "next"}}}`))
-			drivertest.Next[scheduler.Rescinded](f)
+			drivertest.Next[protocol.Rescinded](f)
 			contains(t, log.String(), cause)
 			if others := f.Untaken(); len(others) > 0 {
 				t.Errorf("the core heard %v", others)
@@ -191,8 +191,8 @@ func TestAMalformedEventIsNamedAndChangesNothing(t *testing.T) {
 func TestARecordThatIsNoEventEndsTheStream(t *testing.T) {
 	f, m := start(t, &drivertest.Master{})
 	m.EmitRecord([]byte(`{"type": "HEARTBEAT"}`))
-	contains(t, drivertest.Next[scheduler.Disconnected](f).Cause, "an event of 21 bytes is malformed")
-	drivertest.Next[scheduler.Subscribed](f)
+	contains(t, drivertest.Next[protocol.Disconnected](f).Cause, "an event of 21 bytes is malformed")
+	drivertest.Next[protocol.Subscribed](f)
 }
 
 // BenchmarkAcknowledge includes the work of a Go HTTP server that only decodes each call.
@@ -212,12 +212,12 @@ func BenchmarkAcknowledge(b *testing.B) {
 func TestLaunchesTooLargeToSendTogetherAllArrive(t *testing.T) {
 	f, m := start(t, &drivertest.Master{})
 	large := containerJob("command: " + strings.Repeat("x", 30_000))
-	launches := []scheduler.Call{sample(t, large, 20), sample(t, large, 21), sample(t, large, 22)}
+	launches := []protocol.Call{sample(t, large, 20), sample(t, large, 21), sample(t, large, 22)}
 	f.Call(launches...)
 	for i := range launches {
 		same(t, 20+i, len(taskInfos(m.Next())))
 	}
 	for _, tasks := range []int{41, 22} {
-		same(t, tasks, len(drivertest.Next[scheduler.Delivered](f).Tasks))
+		same(t, tasks, len(drivertest.Next[protocol.Delivered](f).Tasks))
 	}
 }

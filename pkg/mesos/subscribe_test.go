@@ -21,7 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/mesos/recordio"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -56,7 +56,7 @@ func contains(t testing.TB, text string, wanted ...string) {
 
 func connect(t *testing.T, config mesos.Config, first bool) *drivertest.Framework {
 	f := drivertest.New(t, config, nil)
-	f.Call(scheduler.Connect{FrameworkID: f.ID, First: first})
+	f.Call(protocol.Connect{FrameworkID: f.ID, First: first})
 	return f
 }
 
@@ -114,7 +114,7 @@ func TestTheLeaderIsFoundBehindRedirects(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := drivertest.NewMaster(t, &drivertest.Master{})
 			f := drivertest.Start(t, mesos.Config{Masters: c.masters(t, m.URL()), Principal: "berth", Secret: c.secret})
-			f.Call(scheduler.Revive{})
+			f.Call(protocol.Revive{})
 			for range 2 {
 				if _, secret, _ := (&http.Request{Header: m.Next().Header}).BasicAuth(); secret != c.secret {
 					t.Errorf("the leader got the secret %q", secret)
@@ -138,7 +138,7 @@ func TestCredentialsDoNotFollowARedirectToAStranger(t *testing.T) {
 func TestTLSTrustsOnlyTheGivenAuthority(t *testing.T) {
 	m := drivertest.NewMaster(t, &drivertest.Master{TLS: true})
 	awaitProblem(t, connect(t, mesos.Config{Masters: []string{m.URL()}, TLS: &tls.Config{RootCAs: x509.NewCertPool()}}, false), "unknown authority")
-	drivertest.Start(t, m.Config()).Call(scheduler.Revive{})
+	drivertest.Start(t, m.Config()).Call(protocol.Revive{})
 	if first, second := m.Next(), m.Next(); first.Subscribe == nil || second.GetType() != pb.SchedulerCall_REVIVE {
 		t.Errorf("the master got %v and %v", first.GetType(), second.GetType())
 	}
@@ -147,8 +147,8 @@ func TestTLSTrustsOnlyTheGivenAuthority(t *testing.T) {
 func TestASilentMasterIsLeftForAnother(t *testing.T) {
 	silent, other := drivertest.NewMaster(t, &drivertest.Master{Heartbeat: 20 * time.Millisecond}), drivertest.NewMaster(t, &drivertest.Master{})
 	f := drivertest.Start(t, mesos.Config{Masters: []string{silent.URL(), other.URL()}})
-	contains(t, drivertest.Next[scheduler.Disconnected](f).Cause, "silent")
-	if stream := drivertest.Next[scheduler.Subscribed](f).Stream; stream != 2 || f.Status().Master != other.URL() {
+	contains(t, drivertest.Next[protocol.Disconnected](f).Cause, "silent")
+	if stream := drivertest.Next[protocol.Subscribed](f).Stream; stream != 2 || f.Status().Master != other.URL() {
 		t.Errorf("stream %d, status %+v", stream, f.Status())
 	}
 }
@@ -162,15 +162,15 @@ func TestAReplacedLeaderResubscribesOnlyWhileItsFenceHolds(t *testing.T) {
 		}
 		return nil
 	})
-	f.Call(scheduler.Connect{FrameworkID: f.ID})
-	drivertest.Next[scheduler.Subscribed](f)
+	f.Call(protocol.Connect{FrameworkID: f.ID})
+	drivertest.Next[protocol.Subscribed](f)
 	deposed.Store(true)
 	m.Emit(errorEvent("Framework failed over"))
-	contains(t, drivertest.Next[scheduler.Disconnected](f).Cause, "Framework failed over")
+	contains(t, drivertest.Next[protocol.Disconnected](f).Cause, "Framework failed over")
 	awaitProblem(t, f, "another replica leads")
 	deposed.Store(false)
-	drivertest.Next[scheduler.Subscribed](f)
-	f.Call(scheduler.Revive{})
+	drivertest.Next[protocol.Subscribed](f)
+	f.Call(protocol.Revive{})
 	m.Next()
 	m.Next()
 	if call := m.Next(); call.Header.Get("Mesos-Stream-Id") != "stream-2" {
@@ -201,7 +201,7 @@ func TestRefusalsAreRetriedWithTheSameID(t *testing.T) {
 			f := connect(t, m.Config(), false)
 			awaitProblem(t, f, problem)
 			mended.Store(true)
-			if stream, id := drivertest.Next[scheduler.Subscribed](f).Stream, m.Next().GetFrameworkId().GetValue(); stream != 1 || id != f.ID {
+			if stream, id := drivertest.Next[protocol.Subscribed](f).Stream, m.Next().GetFrameworkId().GetValue(); stream != 1 || id != f.ID {
 				t.Errorf("stream %d as %q", stream, id)
 			}
 		})
@@ -230,7 +230,7 @@ func TestAFirstSubscriptionRefusesANameThatIsTaken(t *testing.T) {
 	contains(t, err.Error(), "--framework-id old-id")
 
 	heir := drivertest.New(t, m.Config(), nil)
-	heir.Call(scheduler.Connect{FrameworkID: "old-id", First: true})
+	heir.Call(protocol.Connect{FrameworkID: "old-id", First: true})
 	if id := m.Next().GetFrameworkId().GetValue(); id != "old-id" {
 		t.Errorf("the first SUBSCRIBE was by %q", id)
 	}

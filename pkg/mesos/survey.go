@@ -10,7 +10,7 @@ import (
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -21,8 +21,8 @@ const maxForeignNames = 10
 type machine struct{ host, ip string }
 
 // survey lists the master's agents.
-func (c *Client) survey(ctx context.Context, master url.URL) (scheduler.Surveyed, error) {
-	var surveyed scheduler.Surveyed
+func (c *Client) survey(ctx context.Context, master url.URL) (protocol.Surveyed, error) {
+	var surveyed protocol.Surveyed
 	windows, err := c.maintenance(ctx, master)
 	if err != nil {
 		return surveyed, err
@@ -34,7 +34,7 @@ func (c *Client) survey(ctx context.Context, master url.URL) (scheduler.Surveyed
 	for _, listed := range answer.GetGetAgents().GetAgents() {
 		agent, err := c.config.surveyedAgent(listed, master.Scheme)
 		if err != nil {
-			return scheduler.Surveyed{}, fmt.Errorf("agent %q: %w", listed.GetAgentInfo().GetHostname(), err)
+			return protocol.Surveyed{}, fmt.Errorf("agent %q: %w", listed.GetAgentInfo().GetHostname(), err)
 		}
 		agent.Maintenance = windows[machine{strings.ToLower(agent.Host), agent.IP}]
 		surveyed.Agents = append(surveyed.Agents, agent)
@@ -56,15 +56,15 @@ func (c *Client) maintenance(ctx context.Context, master url.URL) (map[machine]s
 	return windows, err
 }
 
-func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme string) (scheduler.SurveyedAgent, error) {
+func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme string) (protocol.SurveyedAgent, error) {
 	info := listed.GetAgentInfo()
 	_, address, _ := strings.Cut(listed.GetPid(), "@")
 	ip, port, _ := net.SplitHostPort(address) // without an address the agent still runs tasks
 	described, err := c.describe(info.GetId().GetValue(), info.GetHostname(), info.GetAttributes(), endpoint{scheme, ip, port})
 	if err != nil {
-		return scheduler.SurveyedAgent{}, err
+		return protocol.SurveyedAgent{}, err
 	}
-	agent := scheduler.SurveyedAgent{Agent: described}
+	agent := protocol.SurveyedAgent{Agent: described}
 	agent.Deactivated = listed.GetDeactivated() || listed.GetDrainInfo() != nil
 	total, err := c.usable(listed.GetTotalResources())
 	if err != nil {
@@ -98,7 +98,7 @@ func (c *Config) mayUse(owner string) bool {
 }
 
 // surveyTasks adds what was asked for of the master's task list. Self is this framework's ID.
-func (c *Client) surveyTasks(ctx context.Context, master url.URL, self string, asked scheduler.Survey, surveyed *scheduler.Surveyed) error {
+func (c *Client) surveyTasks(ctx context.Context, master url.URL, self string, asked protocol.Survey, surveyed *protocol.Surveyed) error {
 	others := map[string]string{}
 	if asked.WithTasks {
 		frameworks, err := c.frameworks(ctx, master)

@@ -16,7 +16,7 @@ import (
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -50,9 +50,9 @@ func recorded[M any, P interface {
 	return messages
 }
 
-func translated(t *testing.T, event *pb.SchedulerEvent) (events []scheduler.Event) {
+func translated(t *testing.T, event *pb.SchedulerEvent) (events []protocol.Event) {
 	t.Helper()
-	tr := translator{config: new(Config{}.withDefaults()), scheme: "http", emit: func(e scheduler.Event) { events = append(events, e) }}
+	tr := translator{config: new(Config{}.withDefaults()), scheme: "http", emit: func(e protocol.Event) { events = append(events, e) }}
 	if err := tr.translate(proto.CloneOf(event)); err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func translated(t *testing.T, event *pb.SchedulerEvent) (events []scheduler.Even
 func TestAnOfferedPartIsClaimedJustAsItWasOfferedInEveryFormat(t *testing.T) {
 	formats := map[bool]int{}
 	for _, event := range recorded[pb.SchedulerEvent](t, "testdata/01-offer-formats.jsonl", "event", "OFFERS") {
-		for i, offer := range translated(t, event)[0].(scheduler.Offered).Offers {
+		for i, offer := range translated(t, event)[0].(protocol.Offered).Offers {
 			want := slices.DeleteFunc(event.Offers.Offers[i].Resources, func(r *pb.Resource) bool { return r.Disk != nil })
 			got, err := claims{}.of(offer.Pool)
 			if err != nil || !slices.EqualFunc(got, want, func(a, b *pb.Resource) bool { return proto.Equal(a, b) }) {
@@ -92,7 +92,7 @@ func TestOnlyPlainDiskCountsInAnOfferWithPersistentVolumes(t *testing.T) {
 	shared.Shared = &pb.Resource_SharedInfo{}
 	event := recorded[pb.SchedulerEvent](t, "testdata/01-offer-formats.jsonl", "event", "OFFERS")[0]
 	event.Offers.Offers[0].Resources = []*pb.Resource{disk(1000, volume), disk(10, nil), shared}
-	pool := translated(t, event)[0].(scheduler.Offered).Offers[0].Pool
+	pool := translated(t, event)[0].(protocol.Offered).Offers[0].Pool
 	if got := pool.Amounts(false); got != (resource.Amounts{Disk: 10 * resource.Unit}) {
 		t.Errorf("the offer counts as %+v, want 10 MiB of disk", got)
 	}
@@ -101,9 +101,9 @@ func TestOnlyPlainDiskCountsInAnOfferWithPersistentVolumes(t *testing.T) {
 	}
 }
 
-func surveyedInTranscript(t *testing.T, roles ...string) map[string]scheduler.SurveyedAgent {
+func surveyedInTranscript(t *testing.T, roles ...string) map[string]protocol.SurveyedAgent {
 	config := Config{Roles: roles}.withDefaults()
-	agents := map[string]scheduler.SurveyedAgent{}
+	agents := map[string]protocol.SurveyedAgent{}
 	for _, listed := range recorded[pb.MasterResponse](t, "testdata/10-operator.jsonl", "reply", "GET_AGENTS")[0].GetAgents.Agents {
 		agent, err := config.surveyedAgent(listed, "http")
 		if err != nil {
@@ -117,7 +117,7 @@ func surveyedInTranscript(t *testing.T, roles ...string) map[string]scheduler.Su
 func TestAnOfferAndASurveyDescribeAnAgentAlike(t *testing.T) {
 	surveyed := surveyedInTranscript(t, "web")
 	event := recorded[pb.SchedulerEvent](t, "testdata/10-operator.jsonl", "event", "OFFERS")[0]
-	for _, offer := range translated(t, event)[0].(scheduler.Offered).Offers {
+	for _, offer := range translated(t, event)[0].(protocol.Offered).Offers {
 		agent := surveyed[offer.From.Host].Agent
 		agent.Total, agent.Revocable, agent.Ports = resource.Amounts{}, resource.Amounts{}, nil
 		if diff := cmp.Diff(agent, offer.From); diff != "" || offer.Role != "web" {
@@ -166,9 +166,9 @@ func TestEveryEventThatARealMasterSentIsUnderstood(t *testing.T) {
 			}
 			got := translated(t, event)
 			if status != nil {
-				update := got[0].(*scheduler.Update)
+				update := got[0].(*protocol.Update)
 				if update.Task != status.TaskId.GetValue() || !bytes.Equal(update.UUID, status.Uuid) || (update.Health == state.Healthy) != status.GetHealthy() ||
-					(update.Because == scheduler.Reconciliation) != (status.GetReason() == pb.TaskStatus_REASON_RECONCILIATION) {
+					(update.Because == protocol.Reconciliation) != (status.GetReason() == pb.TaskStatus_REASON_RECONCILIATION) {
 					t.Errorf("%s: read %v as %+v", file, status, update)
 				}
 			}
@@ -180,7 +180,7 @@ func TestEveryEventThatARealMasterSentIsUnderstood(t *testing.T) {
 }
 
 func TestEveryTaskStateHasAPhaseOfItsOwn(t *testing.T) {
-	seen := map[scheduler.Phase]bool{}
+	seen := map[protocol.Phase]bool{}
 	for number := range pb.TaskState_name {
 		update, err := readUpdate(&pb.TaskStatus{TaskId: taskID("t"), State: new(pb.TaskState(number))})
 		if err != nil || seen[update.Phase] {

@@ -13,7 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/marathon"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // judge has an installed Mesos validate launches. Its agent runs no images, so the master's verdict is all there is to see.
@@ -31,7 +31,7 @@ func newJudge(t *testing.T) judge {
 }
 
 // firstUpdate keeps a spec's shape, and points whatever it would fetch, mount or run at the test's own things.
-func (j judge) firstUpdate(t *testing.T, spec *job.Spec) *scheduler.Update {
+func (j judge) firstUpdate(t *testing.T, spec *job.Spec) *protocol.Update {
 	if spec.Image != "" {
 		spec.Image = strings.TrimPrefix(j.files, "http://") + "/image"
 	}
@@ -48,7 +48,7 @@ func (j judge) firstUpdate(t *testing.T, spec *job.Spec) *scheduler.Update {
 		spec.Ports[i].Host = 0
 	}
 	// What an earlier task has freed may come as a small offer of its own.
-	offer := j.Offer(func(o scheduler.Offer) bool { return o.Pool.Amounts(false).CPUs > 32*resource.Unit })
+	offer := j.Offer(func(o protocol.Offer) bool { return o.Pool.Amounts(false).CPUs > 32*resource.Unit })
 	launch := drivertest.PlaceSpec(t, offer, spec, 1)
 	j.Call(launch)
 	return j.Update(launch.Tasks[0].Task)
@@ -59,7 +59,7 @@ func (j judge) mustPass(t *testing.T, spec *job.Spec) {
 	t.Helper()
 	update := j.firstUpdate(t, spec)
 	t.Logf("%s: %s", spec.Name, update.Message)
-	if update.UUID == nil || update.Phase == scheduler.Invalid {
+	if update.UUID == nil || update.Phase == protocol.Invalid {
 		t.Errorf("%s did not reach the agent: %+v", spec.Name, update)
 	}
 }
@@ -82,7 +82,7 @@ func TestMesosAcceptsContainerLaunches(t *testing.T) {
 
 	invalid := parse(t, containerJob(`image: i`))
 	invalid.Docker = &job.Docker{Parameters: []job.Parameter{{Key: "name", Value: "taken by Mesos"}}}
-	if update := j.firstUpdate(t, invalid); update.Phase != scheduler.Invalid {
+	if update := j.firstUpdate(t, invalid); update.Phase != protocol.Invalid {
 		t.Errorf("the master did not look at the container: %+v", update)
 	}
 }

@@ -41,6 +41,15 @@ type Executor struct {
 	Ports []uint16
 }
 
+// Quota is the limit that Mesos sets on a role and the roles below it.
+type Quota struct {
+	Role string
+	// Limited names the kinds that have a limit. The others are zero in Limit.
+	Limited []resource.Kind
+	Limit   resource.Amounts
+	Used    resource.Amounts // by all frameworks, without what is only offered
+}
+
 // Reason is why a task waits.
 type Reason string
 
@@ -67,6 +76,9 @@ const (
 	Unreachable          Reason = "AGENT_UNREACHABLE"
 	Finishing            Reason = "BATCH_RUNNING"
 	Scheduled            Reason = "SCHEDULE"
+	RoleQuota            Reason = "ROLE_QUOTA"
+	Starting             Reason = "STARTING"
+	DeployPaused         Reason = "DEPLOY_PAUSED"
 	Damaged              Reason = "DAMAGED_RECORD"
 )
 

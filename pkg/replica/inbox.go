@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // eventsPerStep keeps a step short enough for the heartbeats between steps.
@@ -15,7 +16,7 @@ type inbox struct {
 	wake chan struct{}
 
 	mu      sync.Mutex
-	events  []scheduler.Event
+	events  []protocol.Event
 	waiting map[string][]chan<- response // by command ID, oldest first
 }
 
@@ -23,7 +24,7 @@ func newInbox() *inbox {
 	return &inbox{wake: make(chan struct{}, 1), waiting: map[string][]chan<- response{}}
 }
 
-func (in *inbox) add(event scheduler.Event) {
+func (in *inbox) add(event protocol.Event) {
 	in.mu.Lock()
 	in.events = append(in.events, event)
 	in.mu.Unlock()
@@ -42,7 +43,7 @@ func (in *inbox) submit(command *scheduler.Command) <-chan response {
 }
 
 // take returns the oldest events, for one step.
-func (in *inbox) take() []scheduler.Event {
+func (in *inbox) take() []protocol.Event {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	events := in.events

@@ -9,7 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 func TestWithNothingToLaunchASecondFrameworkIsOfferedAllThatIsFree(t *testing.T) {
@@ -30,7 +30,7 @@ func TestWithNothingToLaunchASecondFrameworkIsOfferedAllThatIsFree(t *testing.T)
 	second := drivertest.Start(t, mesos.Config{Name: "second", Masters: []string{c.master.URL()}, Principal: principal, Secret: secret})
 	var pools []resource.Pool
 	for len(pools) < 2 {
-		for _, offer := range drivertest.Next[scheduler.Offered](second).Offers {
+		for _, offer := range drivertest.Next[protocol.Offered](second).Offers {
 			pools = append(pools, offer.Pool)
 		}
 	}

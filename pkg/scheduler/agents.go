@@ -97,7 +97,7 @@ func (c *Core) learnFromOffer(o *Offer) {
 	c.setAgent(old, &next)
 }
 
-func (e AgentLost) deliver(c *Core) { c.markMissing(e.Agent) }
+func (c *Core) onAgentLost(e AgentLost) { c.markMissing(e.Agent) }
 
 func (c *Core) markMissing(id string) {
 	if old := c.state.Agent(id); old != nil && old.Liveness == state.Alive {

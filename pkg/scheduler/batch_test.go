@@ -9,13 +9,14 @@ import (
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // finish ends a job's processes well, again and again, until it has none.
 func (w *world) finish(name string) {
 	for w.alive(name) > 0 {
-		w.exitAll(name, scheduler.Finished)
+		w.exitAll(name, protocol.Finished)
 		w.pass(time.Second)
 	}
 }
@@ -24,7 +25,7 @@ func TestABatchLargerThanTheClusterRunsEachInstanceOnceThroughFailovers(t *testi
 	w := newWorld(t, "r1", "r2")
 	w.put("name: work, kind: batch, instances: 100")
 	for w.alive("work") > 0 {
-		w.exitAll("work", scheduler.Finished)
+		w.exitAll("work", protocol.Finished)
 		w.pass(0)
 		w.failover()
 	}
@@ -49,7 +50,7 @@ func TestATimeoutKillsTheTaskAndUsesARetry(t *testing.T) {
 func TestARevokedTaskRerunsWithoutUsingARetry(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.put("name: work, kind: batch")
-	w.exit(w.tasks("work")[0], scheduler.Gone, scheduler.Preempted)
+	w.exit(w.tasks("work")[0], protocol.Gone, protocol.Preempted)
 	w.pass(time.Second)
 	w.finish("work")
 	w.want("state and launches", []any{w.progress("work"), w.launches}, "[finished 2]")
@@ -62,7 +63,7 @@ func TestATaskKilledForMemoryRetriesWithMoreUpToItsCap(t *testing.T) {
 	for w.alive("work") > 0 {
 		task := w.tasks("work", state.Running)[0]
 		sizes = append(sizes, int(task.Need.Mem/resource.Unit))
-		w.exit(task, scheduler.Failed, scheduler.OutOfMemory)
+		w.exit(task, protocol.Failed, protocol.OutOfMemory)
 		w.pass(time.Second)
 	}
 	w.want("sizes and state", []any{sizes, w.progress("work")}, "[[100 200 300] failed]")
@@ -73,7 +74,7 @@ func TestAWorkflowWaitsForParentsAndIsContinuedFromItsFailedStep(t *testing.T) {
 	w.put(`name: flow, kind: workflow, resources: {cpus: 1, mem: 100}, steps: [
 		{name: left, command: work, instances: 2}, {name: right, command: work}, {name: join, command: work, needs: [left, right]}]`)
 	w.want("first processes", w.alive("flow"), 3)
-	w.exit(w.tasks("flow")[0], scheduler.Failed, scheduler.Other)
+	w.exit(w.tasks("flow")[0], protocol.Failed, protocol.Other)
 	w.finish("flow")
 	w.want("state and launches", []any{w.progress("flow"), w.launches}, "[failed 3]")
 	w.failover()
@@ -87,7 +88,7 @@ func TestAStoppedBatchGoesOnWhereItWas(t *testing.T) {
 	for _, slow := range []bool{false, true} {
 		w := newWorld(t, "r1")
 		w.put("name: work, kind: batch, instances: 10")
-		w.exitAll("work", scheduler.Finished)
+		w.exitAll("work", protocol.Finished)
 		w.pass(time.Second)
 		w.slowExit = slow
 		w.act(scheduler.Stop, "work")
@@ -220,7 +221,7 @@ func TestAJobThatIsBetweenTwoRunsIsPending(t *testing.T) {
 	}
 	w.put("name: work, kind: batch, command: other")
 	w.act(scheduler.Trigger, "work")
-	w.exitAll("work", scheduler.Finished)
+	w.exitAll("work", protocol.Finished)
 	w.pass(time.Second)
 	w.want("runs", w.runStates("work"), "[stopped finished running]")
 }
@@ -230,7 +231,7 @@ func TestReplaceRunsOnlyTheLatestOfTheTimesThatWaitedForASlowExit(t *testing.T) 
 	w.slowExit = true
 	w.put("name: work, kind: batch, schedule: '* * * * *', overlap: replace")
 	w.pass(4 * time.Minute)
-	w.exitAll("work", scheduler.Killed)
+	w.exitAll("work", protocol.Killed)
 	w.pass(time.Second)
 	w.want("runs", w.runStates("work"), "[stopped skipped skipped running]")
 }

@@ -57,6 +57,7 @@ type JobAction struct {
 	Instances int32   `json:"instances,omitempty"` // for Scale
 	Version   int32   `json:"version,omitempty"`   // for Rollback; zero is the latest that differs
 	Run       int32   `json:"run,omitempty"`       // for Retry; zero is the current run
+	Latest    bool    `json:"latest,omitempty"`    // for Retry: go on with the job's current version, not the run's
 }
 
 // KillTask kills one task. A service replaces it; batch work does not.

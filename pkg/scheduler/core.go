@@ -116,7 +116,7 @@ func (c *Core) Step(now time.Time, events []Event) {
 	c.now = c.clock.advance(now)
 	backedUp := c.backedUp()
 	for _, e := range events {
-		e.deliver(c)
+		c.deliver(e)
 		c.journal.seal()
 	}
 	c.endColdHold()

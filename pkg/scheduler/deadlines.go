@@ -86,11 +86,11 @@ func (c *Core) kill(t *tracked, task *state.Task) {
 	c.dueTasks.set(task.ID, c.now.After(wait).Add(killRepeat))
 	// A KILL that overtook the ACCEPT would be answered GONE, and the task would then start.
 	if !c.reconciler.inFlight[task.ID] {
-		c.call(Kill{refOf(task)})
+		c.call(Kill{TaskRef: refOf(task)})
 	}
 }
 
-func refOf(task *state.Task) TaskRef { return TaskRef{task.ID.String(), task.Agent} }
+func refOf(task *state.Task) TaskRef { return TaskRef{Task: task.ID.String(), Agent: task.Agent} }
 
 // unpark gives another turn to everything that a brake or the lack of a stream held.
 func (c *Core) unpark() {

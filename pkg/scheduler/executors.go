@@ -25,7 +25,7 @@ func (c *Core) noteVacated(t *tracked, task *state.Task) {
 		return
 	}
 	if spec := c.stageOf(t, task).Executor; spec != nil && spec.Command != "" {
-		c.vacated.set(sharedExecutor{Shutdown{task.Executor, task.Agent}, task.ID.StageKey}, c.now.Add(executorLinger))
+		c.vacated.set(sharedExecutor{Shutdown{Executor: task.Executor, Agent: task.Agent}, task.ID.StageKey}, c.now.Add(executorLinger))
 	}
 }
 

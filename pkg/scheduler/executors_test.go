@@ -4,16 +4,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 func TestACustomExecutorIsShutDownOnlyAfterItsLastTaskEvenAcrossAFailover(t *testing.T) {
 	for _, failover := range []bool{false, true} {
 		w := newWorld(t, "r1")
-		var shutDown []scheduler.Shutdown
-		w.drop = func(call scheduler.Call) bool {
-			if s, ok := call.(scheduler.Shutdown); ok {
+		var shutDown []protocol.Shutdown
+		w.drop = func(call protocol.Call) bool {
+			if s, ok := call.(protocol.Shutdown); ok {
 				shutDown = append(shutDown, s)
 			}
 			return false
@@ -21,17 +21,17 @@ func TestACustomExecutorIsShutDownOnlyAfterItsLastTaskEvenAcrossAFailover(t *tes
 		w.put("name: work, kind: batch, instances: 2, resources: {cpus: 1, mem: 100}, executor: {command: run, slots: 2}")
 		tasks := w.tasks("work", state.Running)
 		w.want("running", len(tasks), 2)
-		w.exit(tasks[0], scheduler.Finished, scheduler.Other)
+		w.exit(tasks[0], protocol.Finished, protocol.Other)
 		w.pass(time.Minute)
 		w.want("while a task runs", shutDown, "[]")
 
-		w.exit(tasks[1], scheduler.Finished, scheduler.Other)
+		w.exit(tasks[1], protocol.Finished, protocol.Other)
 		w.pass(time.Second)
 		w.want("while it may exit by itself", shutDown, "[]")
 		if failover {
 			w.failover()
 		}
 		w.pass(time.Minute)
-		w.want("in the end", shutDown, []scheduler.Shutdown{{Executor: tasks[0].Executor, Agent: "a1"}})
+		w.want("in the end", shutDown, []protocol.Shutdown{{Executor: tasks[0].Executor, Agent: "a1"}})
 	}
 }

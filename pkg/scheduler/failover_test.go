@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -33,15 +34,15 @@ func TestARecoveryTaskGoesAheadOfOlderNewWork(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.put("name: web, instances: 4")
 	w.put("name: work, kind: batch, instances: 2")
-	w.dropOnce(scheduler.Revive{})
-	w.exit(w.tasks("web")[0], scheduler.Lost, scheduler.AgentFault)
+	w.dropOnce(protocol.Revive{})
+	w.exit(w.tasks("web")[0], protocol.Lost, protocol.AgentFault)
 	w.pass(time.Second)
 	w.want("processes", []int{w.alive("web"), w.alive("work")}, "[4 0]")
 }
 
 func TestALaunchThatWasCommittedAndNeverSentRunsOnceAsTheSameAttempt(t *testing.T) {
 	w := newWorld(t, "r1")
-	w.dropOnce(scheduler.Launch{})
+	w.dropOnce(protocol.Launch{})
 	w.put("name: work, kind: batch, retries: 0")
 	w.want("launching", w.counts("work").Launching, 1)
 	w.failover()
@@ -52,7 +53,7 @@ func TestALaunchThatWasCommittedAndNeverSentRunsOnceAsTheSameAttempt(t *testing.
 func TestALostAcceptAndALostReconciliationAreAskedAboutAgain(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.pass(time.Minute)
-	w.dropOnce(scheduler.Launch{}, scheduler.Reconcile{})
+	w.dropOnce(protocol.Launch{}, protocol.Reconcile{})
 	w.put("name: work, kind: batch")
 	w.pass(3 * time.Second)
 	w.want("launches after the first question", w.launches, 0)
@@ -96,7 +97,7 @@ func TestKillingATaskThatMesosDoesNotKnowEndsItAndTheKillsStop(t *testing.T) {
 func TestALostKillIsSentAgain(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.put("name: web")
-	w.dropOnce(scheduler.Kill{})
+	w.dropOnce(protocol.Kill{})
 	w.act(scheduler.Stop, "web")
 	w.want("processes", w.alive("web"), 1)
 	w.pass(time.Minute)
@@ -107,8 +108,8 @@ func TestEarlierStatesAndRefusalsOfARunningTaskChangeNothing(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.put("name: web")
 	task := w.tasks("web")[0]
-	for _, phase := range []scheduler.Phase{scheduler.Staging, scheduler.Starting, scheduler.Invalid, scheduler.Dropped} {
-		w.emit(&scheduler.Update{Task: task.ID.String(), Agent: task.Agent, Phase: phase})
+	for _, phase := range []protocol.Phase{protocol.Staging, protocol.Starting, protocol.Invalid, protocol.Dropped} {
+		w.emit(&protocol.Update{Task: task.ID.String(), Agent: task.Agent, Phase: phase})
 	}
 	w.pass(time.Second)
 	w.want("tasks", w.tasks("web"), []*state.Task{task})
@@ -141,7 +142,7 @@ func TestARestoredStoreAdoptsWhatItFindsAndTouchesNothingUntilResume(t *testing.
 	w := newWorld(t, "r1", "r2")
 	w.put("name: web, instances: 2")
 	backup := maps.Clone(w.stored)
-	w.exit(w.tasks("web")[0], scheduler.Failed, scheduler.Other)
+	w.exit(w.tasks("web")[0], protocol.Failed, protocol.Other)
 	w.put("name: web, instances: 3")
 	w.put("name: later")
 	launches := w.launches

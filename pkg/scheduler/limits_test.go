@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -30,7 +31,7 @@ func TestAnOldDrainCountsOtherFrameworksTasksAgainWhenItEmpties(t *testing.T) {
 	w.do(machines(scheduler.Decommission, host("h1")))
 	w.pass(time.Hour + time.Minute)
 	w.agent("a1").Foreign.Count = 1
-	w.exitAll("work", scheduler.Finished)
+	w.exitAll("work", protocol.Finished)
 	w.pass(0)
 	w.want("other tasks", w.state.Agent("a1").Foreign.Count, 1)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -161,7 +162,7 @@ func TestTasksLostWithTheirAgentGetNoBackoff(t *testing.T) {
 	w := newWorld(t, "r1", "r2")
 	w.put("name: web")
 	for range 5 {
-		w.exit(w.tasks("web", state.Running)[0], scheduler.Lost, scheduler.AgentFault)
+		w.exit(w.tasks("web", state.Running)[0], protocol.Lost, protocol.AgentFault)
 		w.pass(250 * time.Millisecond)
 	}
 	task := w.tasks("web", state.Running)[0]
@@ -207,11 +208,11 @@ func TestAHostIsDrainedAheadOfItsMaintenanceWindowAndUsedAgainAfterIt(t *testing
 	w.agent(task.Agent).Maintenance = window
 	w.keepServing("web", 1)
 	for _, want := range []state.MachineState{state.Active, state.Decommissioned} {
-		w.emit(scheduler.InverseOffered{ID: "i", Agent: task.Agent, Window: window})
+		w.emit(protocol.InverseOffered{ID: "i", Agent: task.Agent, Window: window})
 		w.pass(20 * time.Minute)
 		w.want("host", w.hostState(task.Host), want)
 	}
-	w.emit(scheduler.InverseOffered{ID: "i", Agent: task.Agent, Window: window})
+	w.emit(protocol.InverseOffered{ID: "i", Agent: task.Agent, Window: window})
 	w.pass(2 * time.Hour)
 	w.want("answers", w.inverse, "[{i false} {i false} {i true}]")
 	w.want("host", w.hostState(task.Host), state.Active)

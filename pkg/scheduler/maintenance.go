@@ -8,7 +8,7 @@ import (
 )
 
 // deliver accepts an inverse offer only once it is true that Berth has left. Mesos repeats them.
-func (e InverseOffered) deliver(c *Core) {
+func (c *Core) onInverseOffered(e InverseOffered) {
 	if old := c.state.Agent(e.Agent); old != nil && old.Maintenance != e.Window {
 		next := *old
 		next.Maintenance = e.Window

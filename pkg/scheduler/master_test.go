@@ -7,7 +7,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -15,14 +15,14 @@ import (
 type master struct {
 	agents     []*machine
 	processes  map[string]*process
-	events     []scheduler.Event
+	events     []protocol.Event
 	suppressed bool
 	offers     int
 	launches   int
 	kills      int
-	inverse    []scheduler.AnswerInverse
+	inverse    []protocol.AnswerInverse
 	// drop loses the calls for which it is true.
-	drop func(scheduler.Call) bool
+	drop func(protocol.Call) bool
 	// slowExit leaves killed processes alive until the test ends them.
 	slowExit bool
 }
@@ -52,18 +52,18 @@ func (m *master) agent(id string) *machine {
 	return m.agents[slices.IndexFunc(m.agents, func(a *machine) bool { return a.ID == id })]
 }
 
-func (m *master) emit(e scheduler.Event) { m.events = append(m.events, e) }
+func (m *master) emit(e protocol.Event) { m.events = append(m.events, e) }
 
-func (m *master) resubscribe(stream scheduler.Stream) {
-	m.events, m.suppressed = []scheduler.Event{scheduler.Subscribed{Stream: stream}}, false
+func (m *master) resubscribe(stream protocol.Stream) {
+	m.events, m.suppressed = []protocol.Event{protocol.Subscribed{Stream: stream}}, false
 	for _, a := range m.agents {
 		a.offered = false
 	}
 }
 
 // drain returns the events so far, with an offer of whatever is free.
-func (m *master) drain() []scheduler.Event {
-	var offers []scheduler.Offer
+func (m *master) drain() []protocol.Event {
+	var offers []protocol.Offer
 	for _, a := range m.agents {
 		if free := a.Total.Minus(a.used); !m.suppressed && !a.offered && !a.filtered && !a.lost && free.CPUs > 0 {
 			m.offers++
@@ -72,57 +72,57 @@ func (m *master) drain() []scheduler.Event {
 				{Kind: resource.CPUs, Amount: free.CPUs}, {Kind: resource.Mem, Amount: free.Mem},
 				{Kind: resource.Disk, Amount: free.Disk}, {Kind: resource.Ports, Ports: a.Ports},
 			}
-			offers = append(offers, scheduler.Offer{Offer: placement.Offer{ID: a.ID, Agent: a.ID, Role: "*", Pool: pool}, From: a.Agent})
+			offers = append(offers, protocol.Offer{Offer: placement.Offer{ID: a.ID, Agent: a.ID, Role: "*", Pool: pool}, From: a.Agent})
 		}
 	}
 	if len(offers) > 0 {
-		m.emit(scheduler.Offered{Offers: offers})
+		m.emit(protocol.Offered{Offers: offers})
 	}
 	events := m.events
 	m.events = nil
 	return events
 }
 
-func (m *master) handle(call scheduler.Call) {
+func (m *master) handle(call protocol.Call) {
 	dropped := m.drop != nil && m.drop(call)
-	if launch, ok := call.(scheduler.Launch); ok {
+	if launch, ok := call.(protocol.Launch); ok {
 		m.launch(launch, dropped)
 	}
 	if dropped {
 		return
 	}
 	switch call := call.(type) {
-	case scheduler.Decline:
+	case protocol.Decline:
 		for _, id := range call.Offers {
 			m.agent(id).offered, m.agent(id).filtered = false, true
 		}
-	case scheduler.Suppress:
+	case protocol.Suppress:
 		m.suppressed = true
-	case scheduler.Revive:
+	case protocol.Revive:
 		m.suppressed = false
 		for _, a := range m.agents {
 			a.filtered = false
 		}
-	case scheduler.Kill:
+	case protocol.Kill:
 		m.kills++
 		if p := m.processes[call.Task]; p == nil || p.on.lost {
 			m.answer(call.TaskRef)
 		} else if p.dying = true; !m.slowExit {
-			m.exit(p.task, scheduler.Killed, scheduler.Other)
+			m.exit(p.task, protocol.Killed, protocol.Other)
 		}
-	case scheduler.Reconcile:
+	case protocol.Reconcile:
 		m.reconcile(call.Tasks)
-	case scheduler.AnswerInverse:
+	case protocol.AnswerInverse:
 		m.inverse = append(m.inverse, call)
-	case scheduler.Survey:
+	case protocol.Survey:
 		m.survey(call)
 	}
 }
 
-func (m *master) launch(call scheduler.Launch, dropped bool) {
+func (m *master) launch(call protocol.Launch, dropped bool) {
 	on := m.agent(call.Agent.ID)
 	on.offered = false
-	var delivered scheduler.Delivered
+	var delivered protocol.Delivered
 	for _, a := range call.Tasks {
 		if delivered.Tasks = append(delivered.Tasks, a.Task.ID); dropped {
 			continue
@@ -132,7 +132,7 @@ func (m *master) launch(call scheduler.Launch, dropped bool) {
 		m.processes[a.Task.ID.String()], on.used = p, on.used.Plus(a.Task.Need)
 		switch {
 		case a.Stage.Command == "crash":
-			m.exit(a.Task, scheduler.Failed, scheduler.Other)
+			m.exit(a.Task, protocol.Failed, protocol.Other)
 		case a.Stage.Command == "sick":
 			m.report(p, state.Unhealthy)
 		case a.Stage.Health != nil:
@@ -146,21 +146,21 @@ func (m *master) launch(call scheduler.Launch, dropped bool) {
 
 func (m *master) report(p *process, health state.Health) {
 	p.health = health
-	m.emit(&scheduler.Update{Task: p.task.ID.String(), Agent: p.on.ID, Phase: scheduler.Running, Health: health, UUID: []byte{1}})
+	m.emit(&protocol.Update{Task: p.task.ID.String(), Agent: p.on.ID, Phase: protocol.Running, Health: health, UUID: []byte{1}})
 }
 
-func (m *master) exit(task *state.Task, phase scheduler.Phase, because scheduler.Because) {
+func (m *master) exit(task *state.Task, phase protocol.Phase, because protocol.Because) {
 	id := task.ID.String()
 	p := m.processes[id]
 	delete(m.processes, id)
 	p.on.used, p.on.filtered = p.on.used.Minus(task.Need), false
-	m.emit(&scheduler.Update{Task: id, Agent: p.on.ID, Phase: phase, Because: because, Message: fmt.Sprint("ended in phase ", phase), UUID: []byte{2}})
+	m.emit(&protocol.Update{Task: id, Agent: p.on.ID, Phase: phase, Because: because, Message: fmt.Sprint("ended in phase ", phase), UUID: []byte{2}})
 }
 
-func (m *master) reconcile(refs []scheduler.TaskRef) {
+func (m *master) reconcile(refs []protocol.TaskRef) {
 	if len(refs) == 0 {
 		for _, p := range m.processesOf("", func(p *process) bool { return !p.on.lost }) {
-			refs = append(refs, scheduler.TaskRef{Task: p.task.ID.String(), Agent: p.on.ID})
+			refs = append(refs, protocol.TaskRef{Task: p.task.ID.String(), Agent: p.on.ID})
 		}
 	}
 	for _, ref := range refs {
@@ -168,26 +168,26 @@ func (m *master) reconcile(refs []scheduler.TaskRef) {
 	}
 }
 
-func (m *master) answer(ref scheduler.TaskRef) {
-	update := &scheduler.Update{Task: ref.Task, Agent: ref.Agent, Phase: scheduler.Gone, Because: scheduler.Reconciliation}
+func (m *master) answer(ref protocol.TaskRef) {
+	update := &protocol.Update{Task: ref.Task, Agent: ref.Agent, Phase: protocol.Gone, Because: protocol.Reconciliation}
 	switch p := m.processes[ref.Task]; {
 	case ref.Agent != "" && m.agent(ref.Agent).recovered:
 		return
 	case ref.Agent != "" && m.agent(ref.Agent).lost:
-		update.Phase = scheduler.Unreachable
+		update.Phase = protocol.Unreachable
 	case p != nil:
-		update.Phase, update.Health = scheduler.Running, p.health
+		update.Phase, update.Health = protocol.Running, p.health
 	}
 	m.emit(update)
 }
 
-func (m *master) survey(call scheduler.Survey) {
-	answer := scheduler.Surveyed{Round: call.Round, WithTasks: call.WithTasks}
+func (m *master) survey(call protocol.Survey) {
+	answer := protocol.Surveyed{Round: call.Round, WithTasks: call.WithTasks}
 	for _, a := range m.agents {
 		if a.recovered {
 			answer.Recovered = append(answer.Recovered, a.ID)
 		} else if !a.lost {
-			answer.Agents = append(answer.Agents, scheduler.SurveyedAgent{Agent: a.Agent, Allocated: a.used})
+			answer.Agents = append(answer.Agents, protocol.SurveyedAgent{Agent: a.Agent, Allocated: a.used})
 		}
 	}
 	m.emit(answer)
@@ -197,11 +197,11 @@ func (m *master) survey(call scheduler.Survey) {
 func (m *master) cut(id string) {
 	a := m.agent(id)
 	a.lost, a.offered = true, false
-	m.emit(scheduler.Rescinded{Offer: id})
+	m.emit(protocol.Rescinded{Offer: id})
 	for _, p := range m.processesOf("", func(p *process) bool { return p.on == a }) {
-		m.emit(&scheduler.Update{Task: p.task.ID.String(), Agent: id, Phase: scheduler.Unreachable})
+		m.emit(&protocol.Update{Task: p.task.ID.String(), Agent: id, Phase: protocol.Unreachable})
 	}
-	m.emit(scheduler.AgentLost{Agent: id})
+	m.emit(protocol.AgentLost{Agent: id})
 }
 
 func (m *master) mend(id string) {
@@ -224,16 +224,16 @@ func (m *master) processesOf(name string, filter func(*process) bool) (found []*
 
 func (m *master) alive(name string) int { return len(m.processesOf(name, nil)) }
 
-func (m *master) exitAll(name string, phase scheduler.Phase) {
+func (m *master) exitAll(name string, phase protocol.Phase) {
 	for _, p := range m.processesOf(name, nil) {
-		m.exit(p.task, phase, scheduler.Other)
+		m.exit(p.task, phase, protocol.Other)
 	}
 }
 
 // dropOnce loses the next call of each kind given.
-func (m *master) dropOnce(kinds ...scheduler.Call) {
-	m.drop = func(call scheduler.Call) bool {
-		i := slices.IndexFunc(kinds, func(kind scheduler.Call) bool { return fmt.Sprintf("%T", kind) == fmt.Sprintf("%T", call) })
+func (m *master) dropOnce(kinds ...protocol.Call) {
+	m.drop = func(call protocol.Call) bool {
+		i := slices.IndexFunc(kinds, func(kind protocol.Call) bool { return fmt.Sprintf("%T", kind) == fmt.Sprintf("%T", call) })
 		if i >= 0 {
 			kinds = slices.Delete(kinds, i, i+1)
 		}

@@ -50,7 +50,7 @@ func (p *offerPolicy) mayReviveAt() state.Time {
 	return p.paidUntil.Add(-(reviveBurst - 1) * reviveEvery)
 }
 
-func (e Offered) deliver(c *Core) {
+func (c *Core) onOffered(e Offered) {
 	for i := range e.Offers {
 		c.learnFromOffer(&e.Offers[i])
 		c.journal.seal()
@@ -62,7 +62,7 @@ func (e Offered) deliver(c *Core) {
 	c.offers.awaitedBy = nil
 }
 
-func (e Rescinded) deliver(c *Core) { c.placer.Rescind(e.Offer) }
+func (c *Core) onRescinded(e Rescinded) { c.placer.Rescind(e.Offer) }
 
 // mayPlace also waits for the pending tasks of an earlier leader to be loaded, so that they keep their order.
 func (c *Core) mayPlace() bool {
@@ -185,6 +185,6 @@ func (c *Core) shedOffers() {
 
 func (c *Core) decline(heldSince state.Time) {
 	if held, oldest := c.placer.Held(); held > 0 && oldest <= heldSince {
-		c.call(Decline{c.placer.Release(heldSince), longFilter})
+		c.call(Decline{Offers: c.placer.Release(heldSince), Refuse: longFilter})
 	}
 }

@@ -12,6 +12,7 @@ type Query struct {
 	Blocked  []state.Target `json:"blocked,omitempty"` // drains whose blockers are to be listed
 	Drain    []state.Target `json:"drain,omitempty"`   // preview decommissioning these together
 	Put      *job.Spec      `json:"put,omitempty"`     // preview storing this normalized spec
+	Job      *JobAction     `json:"job,omitempty"`     // preview this action; the answer is in Put
 	Overview bool           `json:"overview,omitempty"`
 }
 
@@ -44,13 +45,15 @@ type Move struct {
 	Why *placement.Waiting `json:"why,omitempty"`
 }
 
-// PutPreview is what storing a spec would do.
+// PutPreview is what storing a spec, or an action on a job, would do.
 type PutPreview struct {
 	Created bool                `json:"created"`
 	Changed bool                `json:"changed"`
 	Start   int                 `json:"start"` // tasks
 	Stop    int                 `json:"stop"`
 	Unfit   []placement.Waiting `json:"unfit,omitempty"` // empty if everything fits
+	Moves   []Move              `json:"moves,omitempty"` // for a rebalance
+	Note    string              `json:"note,omitempty"`  // as in the command's outcome
 }
 
 // Overview is the leader's view of Mesos.

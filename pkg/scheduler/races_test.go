@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -14,8 +15,8 @@ func TestAFailureThatTheMasterRepeatsWithoutItsReasonUsesNoRetry(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.put("name: work, kind: batch, retries: 0")
 	task := w.tasks("work")[0]
-	w.emit(&scheduler.Update{Task: task.ID.String(), Agent: task.Agent, Phase: scheduler.Failed, Because: scheduler.Reconciliation})
-	w.exit(task, scheduler.Failed, scheduler.AgentFault)
+	w.emit(&protocol.Update{Task: task.ID.String(), Agent: task.Agent, Phase: protocol.Failed, Because: protocol.Reconciliation})
+	w.exit(task, protocol.Failed, protocol.AgentFault)
 	w.pass(time.Second)
 	w.want("the job", w.progress("work"), state.JobRunning)
 }
@@ -23,7 +24,7 @@ func TestAFailureThatTheMasterRepeatsWithoutItsReasonUsesNoRetry(t *testing.T) {
 func TestAReplacementThatOnlyWaitsForAnOfferIsNotCalledImpossible(t *testing.T) {
 	w := newWorld(t, "r1", "r2")
 	w.put("name: web")
-	w.drop = func(call scheduler.Call) bool { return call == scheduler.Revive{} }
+	w.drop = func(call protocol.Call) bool { return call == protocol.Revive{} }
 	w.act(scheduler.Restart, "web")
 	reasons := w.core.Answer(scheduler.Query{Waiting: []string{"web"}}).Waiting["web"]
 	w.want("the first reason", reasons[0].Reason, placement.NoOffers)
@@ -73,7 +74,7 @@ func TestATaskThatIsAdoptedWhileStagingMayStillNeverStart(t *testing.T) {
 	w.lead(scheduler.Term{Restored: true})
 	id := state.TaskID{Slot: state.Slot{StageKey: state.StageKey{Job: w.state.Job("web").Key}}, Attempt: 1}
 	w.pass(time.Minute)
-	w.emit(&scheduler.Update{Task: id.String(), Agent: "a1", Phase: scheduler.Staging, Because: scheduler.Reconciliation})
+	w.emit(&protocol.Update{Task: id.String(), Agent: "a1", Phase: protocol.Staging, Because: protocol.Reconciliation})
 	w.pass(0)
 	w.want("adopted", w.counts("web").Launching, 1)
 	w.pass(time.Minute)
@@ -85,7 +86,7 @@ func TestAnAgentThatMesosDrainsStopsCountingForTheSpreadAtOnce(t *testing.T) {
 	w.put("name: web, instances: 2, placement: {rack_sensitive: true}")
 	task := w.tasks("web")[0]
 	w.agent(task.Agent).Deactivated, w.agent(task.Agent).offered = true, true
-	w.exit(task, scheduler.Killed, scheduler.AgentFault)
+	w.exit(task, protocol.Killed, protocol.AgentFault)
 	w.pass(2 * time.Second)
 	w.want("running", w.counts("web").Running, 2)
 }
@@ -98,7 +99,7 @@ func TestATaskWhoseReplacementEndsDuringABriefStopIsNotLeftBehind(t *testing.T) 
 		w.emit(&scheduler.Command{ID: string(verb), Job: &scheduler.JobAction{Name: "web", Verb: verb}})
 	}
 	act(scheduler.Stop)
-	w.exit(w.tasks("web")[1], scheduler.Failed, scheduler.Other)
+	w.exit(w.tasks("web")[1], protocol.Failed, protocol.Other)
 	act(scheduler.Scale)
 	act(scheduler.Start)
 	w.pass(time.Minute)
@@ -110,7 +111,7 @@ func TestRepeatingADecommissionCountsOtherFrameworksTasksAgain(t *testing.T) {
 	w.do(machines(scheduler.Decommission, host("h1")))
 	w.pass(time.Minute)
 	w.agent("a1").Foreign = state.Foreign{Count: 1}
-	w.dropOnce(scheduler.Survey{})
+	w.dropOnce(protocol.Survey{})
 	w.want("changed", w.try(machines(scheduler.Decommission, host("h1"))).Outcome.Changed, false)
 	w.want("counted before the master has answered", w.state.Intent(host("h1")).Surveyed, false)
 	w.pass(5 * time.Second)
@@ -135,7 +136,7 @@ func TestADrainThatWaitsForAKillOnALostAgentSaysSo(t *testing.T) {
 	w.slowExit = true
 	w.do(machines(scheduler.Decommission, host(task.Host)))
 	w.agent(task.Agent).recovered = true
-	w.emit(scheduler.AgentLost{Agent: task.Agent})
+	w.emit(protocol.AgentLost{Agent: task.Agent})
 	w.pass(0)
 	blockers := w.core.Answer(scheduler.Query{Blocked: []state.Target{host(task.Host)}}).Blocked[0]
 	if len(blockers) != 1 || blockers[0].Reason != "AGENT_UNREACHABLE" {

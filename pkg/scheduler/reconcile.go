@@ -140,7 +140,7 @@ func (c *Core) noteRecovered(count int) {
 	r.recovered, r.returning = count, fewer && count > 0
 }
 
-func (e Delivered) deliver(c *Core) {
+func (c *Core) onDelivered(e Delivered) {
 	for _, id := range e.Tasks {
 		delete(c.reconciler.inFlight, id)
 		if c.dueTasks.has(id) {
@@ -187,7 +187,7 @@ func (c *Core) askBatch() {
 		}
 	}
 	if len(ids) > 0 {
-		c.call(Reconcile{refs})
+		c.call(Reconcile{Tasks: refs})
 		c.askLater(ids...)
 		r.batchAt = c.now.Add(reconcilePace * time.Duration(len(ids)) / reconcileBatch)
 	}
@@ -242,7 +242,7 @@ func (c *Core) askAgain() {
 			}
 		}
 		if len(refs) > 0 {
-			c.call(Reconcile{refs})
+			c.call(Reconcile{Tasks: refs})
 		}
 		if len(left) > 0 {
 			c.reconciler.repeats.set(&repeat{left, min(2*again.wait, maxRepeat)}, c.now.Add(again.wait))

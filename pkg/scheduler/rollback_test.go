@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -29,7 +30,7 @@ func TestAColdStartNoticesARollbackBeforeItLaunchesOrKills(t *testing.T) {
 	w := newWorld(t, "r1", "r2")
 	w.put("name: web, instances: 2")
 	snapshot := maps.Clone(w.stored)
-	w.exit(w.tasks("web")[0], scheduler.Failed, scheduler.Other)
+	w.exit(w.tasks("web")[0], protocol.Failed, protocol.Other)
 	w.put("name: web, instances: 3")
 	launches := w.launches
 
@@ -49,8 +50,8 @@ func TestAColdStartOnASoundStoreHoldsBrieflyAndGoesOn(t *testing.T) {
 	pruned := w.tasks("web")[0].ID
 	pruned.Instance = 7
 	w.lead(scheduler.Term{Cold: true})
-	for _, phase := range []scheduler.Phase{scheduler.Running, scheduler.Killed} {
-		w.emit(&scheduler.Update{Task: pruned.String(), Agent: "a1", Phase: phase, UUID: []byte{1}})
+	for _, phase := range []protocol.Phase{protocol.Running, protocol.Killed} {
+		w.emit(&protocol.Update{Task: pruned.String(), Agent: "a1", Phase: phase, UUID: []byte{1}})
 	}
 	for _, fields := range []string{"name: web, instances: 1", "name: new"} {
 		w.try(scheduler.Command{Put: &scheduler.PutJob{Spec: w.spec(fields)}})

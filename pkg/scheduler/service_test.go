@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -24,7 +25,7 @@ func TestWithNothingToLaunchNoOffersAreHeldAndOffersAreSuppressed(t *testing.T) 
 func TestALostReviveIsFollowedByAnother(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.pass(time.Second)
-	w.dropOnce(scheduler.Revive{})
+	w.dropOnce(protocol.Revive{})
 	w.try(scheduler.Command{Put: &scheduler.PutJob{Spec: w.spec("name: web")}})
 	w.want("running before the repeat", w.alive("web"), 0)
 	w.pass(2 * time.Second)

@@ -31,7 +31,7 @@ func (c *Core) updateEnded(t *tracked, task *state.Task, u *Update) {
 		return
 	}
 	c.strays.doomed.set(refOf(task), state.Never)
-	if task.Message == givenUp.message && u.Phase.ended() {
+	if task.Message == givenUp.message && u.Phase.Ended() {
 		confirmed := *task
 		confirmed.Message = "given up while its agent could not be reached; it has since ended"
 		c.setTask(t, task, &confirmed)
@@ -40,7 +40,7 @@ func (c *Core) updateEnded(t *tracked, task *state.Task, u *Update) {
 
 // updateStray handles news of a task that the store lacks, or has never launched. t is nil if its job is unknown.
 func (c *Core) updateStray(t *tracked, id state.TaskID, u *Update) {
-	ref := TaskRef{u.Task, u.Agent}
+	ref := TaskRef{Task: u.Task, Agent: u.Agent}
 	switch {
 	case t != nil && c.adoptable(id, u) && c.knownRolledBack(id, u):
 		delete(c.strays.spared, u.Task)
@@ -89,7 +89,7 @@ func (c *Core) tendStrays() {
 		}
 		c.strays.doomed.set(ref, c.now.Add(killRepeat))
 		if !c.paused() && !c.coldStart.holding {
-			c.call(Kill{ref})
+			c.call(Kill{TaskRef: ref})
 		}
 	}
 }

@@ -2,7 +2,7 @@ package scheduler
 
 import "github.com/berth-scheduler/berth/pkg/state"
 
-func (e Subscribed) deliver(c *Core) {
+func (c *Core) onSubscribed(e Subscribed) {
 	c.endStream()
 	c.stream, c.disconnected = e.Stream, ""
 	if control := *c.state.Control(); !control.Registered {
@@ -21,7 +21,7 @@ func (e Subscribed) deliver(c *Core) {
 	c.unpark()
 }
 
-func (e Disconnected) deliver(c *Core) {
+func (c *Core) onDisconnected(e Disconnected) {
 	if c.stream != 0 {
 		c.log(state.Event{Type: "mesos.disconnected", Message: e.Cause})
 	}

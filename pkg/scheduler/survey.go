@@ -52,7 +52,7 @@ func (c *Core) hasForeign(target state.Target) bool {
 	return false
 }
 
-func (e Surveyed) deliver(c *Core) {
+func (c *Core) onSurveyed(e Surveyed) {
 	listed := make(map[string]bool, len(e.Agents)+len(e.Recovered))
 	for _, id := range e.Recovered {
 		listed[id] = true

@@ -10,13 +10,13 @@ import (
 
 const maxMessageBytes = 1000
 
-func (u *Update) deliver(c *Core) {
+func (c *Core) onUpdate(u *Update) {
 	id, err := state.ParseTaskID(u.Task)
 	if err == nil && c.damaged[id.Job] != nil {
 		// Unacknowledged, Mesos keeps the result until the job is mended.
 		return
 	}
-	ref := TaskRef{u.Task, u.Agent}
+	ref := TaskRef{Task: u.Task, Agent: u.Agent}
 	var t *tracked
 	var task *state.Task
 	if err == nil {
@@ -33,11 +33,11 @@ func (u *Update) deliver(c *Core) {
 		c.answered(t, id)
 		c.updatePlaced(t, task, u)
 	}
-	if task != nil && u.Phase.ended() {
+	if task != nil && u.Phase.Ended() {
 		c.noteVacated(t, task)
 	}
 	if u.UUID != nil {
-		c.call(Acknowledge{ref, u.UUID})
+		c.call(Acknowledge{TaskRef: ref, UUID: u.UUID})
 	}
 }
 

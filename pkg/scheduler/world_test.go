@@ -12,6 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -23,7 +24,7 @@ type world struct {
 	state    *state.State
 	stored   map[string][]byte
 	now      time.Time
-	stream   scheduler.Stream
+	stream   protocol.Stream
 	commands int
 	replies  map[string]scheduler.Reply
 	// always is checked after every commit.

@@ -29,6 +29,8 @@ type Agent struct {
 
 	Liveness Liveness `json:"liveness"`
 	Since    Time     `json:"since"` // of Liveness
+	// UnheardSince is set while a new master knows of the agent from its registry, and has not heard from it.
+	UnheardSince Time `json:"unheard_since,omitempty"`
 	// Deactivated is set while Mesos itself offers nothing of the agent, as during its own drain.
 	Deactivated bool   `json:"deactivated,omitempty"`
 	Maintenance Window `json:"maintenance,omitzero"`
@@ -115,6 +117,7 @@ const (
 	Frozen          MachineState = "frozen"
 	Decommissioning MachineState = "decommissioning"
 	Decommissioned  MachineState = "decommissioned"
+	Unheard         MachineState = "unheard"
 	Dead            MachineState = "dead"
 )
 

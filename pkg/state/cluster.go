@@ -7,6 +7,8 @@ type Control struct {
 	Registered bool   `json:"registered,omitempty"`
 	Brake      *Brake `json:"brake,omitempty"`
 	ResumedAt  Time   `json:"resumed_at,omitempty"`
+	// RestoredAt is when the store was last found to be restored. Earlier scheduled times may have run since its backup.
+	RestoredAt Time `json:"restored_at,omitempty"`
 }
 
 // BrakeCause is what pulled the brake.
@@ -59,6 +61,8 @@ type Outcome struct {
 	Run     int32 `json:"run,omitempty"`
 	// Tag is the job's tag as this command left it.
 	Tag string `json:"tag,omitempty"`
+	// Note is a sentence that whoever asked should read, such as the way on from a paused deploy.
+	Note string `json:"note,omitempty"`
 }
 
 // Receipt lets a command that is sent again get its first answer.

@@ -18,6 +18,10 @@ type Job struct {
 	Deploy    *Deploy `json:"deploy,omitempty"` // the latest; nil while a service has its first version
 	LastRun   int32   `json:"last_run,omitempty"`
 	LastTick  Time    `json:"last_tick,omitempty"` // scheduled times up to this one are dealt with
+	// Failed lists the kept versions whose deploy failed. Berth starts none of them again unless somebody names it.
+	Failed []int32 `json:"failed,omitempty"`
+	// HealthKills holds the times of the latest kills of unhealthy tasks, which are paced.
+	HealthKills []Time `json:"health_kills,omitempty"`
 }
 
 // DeployState is how far a deploy has come.
@@ -38,9 +42,15 @@ type Deploy struct {
 	From      int32       `json:"from"`
 	To        int32       `json:"to"` // during a rollback, still the version that failed
 	StartedAt Time        `json:"started_at"`
-	Deadline  Time        `json:"deadline"`
-	Proven    int32       `json:"proven,omitempty"` // the most instances that have proven healthy on the wanted version
-	Message   string      `json:"message,omitempty"`
+	// Deadline holds if Berth can act from CountedAt on. Both move on together over time in which it could not.
+	Deadline  Time `json:"deadline"`
+	CountedAt Time `json:"counted_at,omitempty"`
+	// Keep is the count before a deploy that lowers it. That many instances stay until the new ones have proven themselves.
+	Keep int32 `json:"keep,omitempty"`
+	// Serving is how many instances were ready at the start. A version that serves as many has not failed for lack of room.
+	Serving int32  `json:"serving,omitempty"`
+	Proven  int32  `json:"proven,omitempty"` // the most instances that have proven healthy on the wanted version
+	Message string `json:"message,omitempty"`
 }
 
 // Active reports whether tasks are still being replaced. It accepts nil.
@@ -56,6 +66,9 @@ type Version struct {
 	Origin     string    `json:"origin"`
 	Actor      string    `json:"actor,omitempty"`
 	CreatedAt  Time      `json:"created_at"`
+	// The job's count as this version set it, and before. A rollback undoes that change too. Both are zero in format 1.
+	Instances         int32 `json:"instances,omitempty"`
+	PreviousInstances int32 `json:"previous_instances,omitempty"`
 
 	Stages []*job.Stage `json:"-"`
 	pieces [][]byte     // the stored form, only until it is written
@@ -96,8 +109,12 @@ type Run struct {
 	Actor       string `json:"actor,omitempty"`
 	Message     string `json:"message,omitempty"`
 	ScheduledAt Time   `json:"scheduled_at,omitempty"`
-	StartedAt   Time   `json:"started_at,omitempty"`
-	EndedAt     Time   `json:"ended_at,omitempty"`
+	TriggeredAt Time   `json:"triggered_at,omitempty"`
+	// A skipped run also stands for the scheduled times that were skipped straight after it: how many, and the last.
+	AlsoSkipped   int32 `json:"also_skipped,omitempty"`
+	LastSkippedAt Time  `json:"last_skipped_at,omitempty"`
+	StartedAt     Time  `json:"started_at,omitempty"`
+	EndedAt       Time  `json:"ended_at,omitempty"`
 	// Final holds the run's counts once its tasks are pruned.
 	Final *Counts `json:"final,omitempty"`
 }

@@ -92,9 +92,23 @@ type Task struct {
 	Begun bool
 	// Local is set if the task was placed on one of its preferred hosts.
 	Local bool
+	// Unproven marks a service's task that has yet to stay ready for deploy.min_healthy. Until then no budget counts on it.
+	Unproven bool
+	// Gated marks a pending task that may not be placed while an earlier process of its instance runs.
+	Gated bool
+	// MayLive marks a task that was given up while its agent could not be reached. Its record is the reason to kill it if it returns.
+	MayLive bool
 
 	Retries  int32 // used by earlier attempts
 	Failures int32 // in a row before this task; sets its backoff
+	Losses   int32 // launches in a row before this one that Mesos lost or dropped
+	// FailedChecks counts the health checks that have failed in a row. LastCheck is a hash of the
+	// update that told of the latest, because Mesos repeats an update until it is acknowledged.
+	FailedChecks int32
+	LastCheck    uint32
+
+	// Nominated is the agent whose room is kept for this pending task, because a working task was stopped for it.
+	Nominated string
 
 	Need     resource.Amounts
 	Agent    string
@@ -104,12 +118,13 @@ type Task struct {
 	Executor string   // empty unless shared
 	Message  string   // why it ended; while pending, why its predecessor did
 
-	CreatedAt  Time
-	NotBefore  Time // the end of its backoff
-	LaunchedAt Time
-	StartedAt  Time
-	ChangedAt  Time // the last change of State or Health; so, the end of an ended task
-	KillAt     Time
+	CreatedAt   Time
+	NotBefore   Time // the end of its backoff
+	LaunchedAt  Time
+	StartedAt   Time
+	ChangedAt   Time // the last change of State or Health; so, the end of an ended task
+	KillAt      Time
+	SignalledAt Time // when Mesos confirmed that its kill_grace had begun
 }
 
 // Ready reports whether the task runs and passes its health check, if it has one.
@@ -117,8 +132,11 @@ func (t *Task) Ready() bool {
 	return t.State == Running && (t.Health == Unchecked || t.Health == Healthy)
 }
 
+// Available reports whether a service's budget may count on the task.
+func (t *Task) Available() bool { return t.Ready() && !t.Unproven }
+
 // Leaving reports whether a placed task is on its way out, so that balance ignores it.
-func (t *Task) Leaving() bool { return t.Released || t.State == Killing }
+func (t *Task) Leaving() bool { return t.Released || t.State == Killing || t.Cause == ByRebalance }
 
 // Batch reports whether the task belongs to a run, and so ends by itself.
 func (t *Task) Batch() bool { return t.ID.Run > 0 }

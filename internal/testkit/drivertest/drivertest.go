@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/mesos"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // Patience is how long a test waits for anything, on however busy a machine.
@@ -23,9 +23,9 @@ type Framework struct {
 
 	t       testing.TB
 	mu      sync.Mutex
-	events  []scheduler.Event
+	events  []protocol.Event
 	arrived chan struct{}
-	stream  scheduler.Stream
+	stream  protocol.Stream
 }
 
 // New returns a Framework that has not connected. A nil checkFence always passes. It closes when the test ends.
@@ -51,15 +51,15 @@ func New(t testing.TB, config mesos.Config, checkFence func(context.Context) err
 func Start(t testing.TB, config mesos.Config) *Framework {
 	t.Helper()
 	f := New(t, config, nil)
-	f.Call(scheduler.Connect{FrameworkID: f.ID})
-	Next[scheduler.Subscribed](f)
+	f.Call(protocol.Connect{FrameworkID: f.ID})
+	Next[protocol.Subscribed](f)
 	return f
 }
 
-func (f *Framework) record(event scheduler.Event) {
+func (f *Framework) record(event protocol.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if subscribed, ok := event.(scheduler.Subscribed); ok {
+	if subscribed, ok := event.(protocol.Subscribed); ok {
 		f.stream = subscribed.Stream
 	}
 	f.events = append(f.events, event)
@@ -70,7 +70,7 @@ func (f *Framework) record(event scheduler.Event) {
 }
 
 // Call sends calls on the latest stream.
-func (f *Framework) Call(calls ...scheduler.Call) {
+func (f *Framework) Call(calls ...protocol.Call) {
 	f.mu.Lock()
 	stream := f.stream
 	f.mu.Unlock()
@@ -78,14 +78,14 @@ func (f *Framework) Call(calls ...scheduler.Call) {
 }
 
 // Untaken returns the events that have arrived and that Next has not returned.
-func (f *Framework) Untaken() []scheduler.Event {
+func (f *Framework) Untaken() []protocol.Event {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Clone(f.events)
 }
 
 // Next takes the earliest event of type E that meets the conditions, waiting for one if need be.
-func Next[E scheduler.Event](f *Framework, conditions ...func(E) bool) E {
+func Next[E protocol.Event](f *Framework, conditions ...func(E) bool) E {
 	f.t.Helper()
 	deadline := time.After(Patience)
 	for {
@@ -101,7 +101,7 @@ func Next[E scheduler.Event](f *Framework, conditions ...func(E) bool) E {
 	}
 }
 
-func take[E scheduler.Event](f *Framework, conditions []func(E) bool) (none E, found bool) {
+func take[E protocol.Event](f *Framework, conditions []func(E) bool) (none E, found bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, untyped := range f.events {

@@ -10,22 +10,22 @@ import (
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // SampleOffer returns a large offer, for masters that keep no books.
-func SampleOffer() scheduler.Offer {
+func SampleOffer() protocol.Offer {
 	const plenty = 1 << 20 * resource.Unit
 	pool := resource.NewPool(resource.Amounts{CPUs: plenty, Mem: plenty, Disk: plenty}, resource.Amounts{}, resource.PortSet{{First: 31000, Last: 32000}})
-	return scheduler.Offer{
+	return protocol.Offer{
 		Offer: placement.Offer{ID: "offer-1", Agent: "agent-id", Role: "*", Pool: pool},
 		From:  state.Agent{ID: "agent-id", Host: "host-1", Rack: "r1"},
 	}
 }
 
 // Place puts the first n instances of a job file's last stage on an offer, all in one executor if it names one.
-func Place(t testing.TB, offer scheduler.Offer, file string, n int) scheduler.Launch {
+func Place(t testing.TB, offer protocol.Offer, file string, n int) protocol.Launch {
 	t.Helper()
 	specs, err := job.Parse([]byte(file))
 	if err != nil {
@@ -35,7 +35,7 @@ func Place(t testing.TB, offer scheduler.Offer, file string, n int) scheduler.La
 }
 
 // PlaceSpec is Place for a normalized spec.
-func PlaceSpec(t testing.TB, offer scheduler.Offer, spec *job.Spec, n int) scheduler.Launch {
+func PlaceSpec(t testing.TB, offer protocol.Offer, spec *job.Spec, n int) protocol.Launch {
 	t.Helper()
 	stages := spec.Stages()
 	stage, pool := stages[len(stages)-1], resource.Merge(offer.Pool)
@@ -55,7 +55,7 @@ func PlaceSpec(t testing.TB, offer scheduler.Offer, spec *job.Spec, n int) sched
 		}
 		launch.Tasks = append(launch.Tasks, assignment)
 	}
-	return scheduler.Launch{Launch: launch}
+	return protocol.Launch{Launch: launch}
 }
 
 func takeFrom(t testing.TB, pool resource.Pool, need resource.Amounts, ports job.Ports, revocable bool) (resource.Pool, []uint16) {
@@ -71,15 +71,15 @@ func takeFrom(t testing.TB, pool resource.Pool, need resource.Amounts, ports job
 }
 
 // Offer revives offers, and returns the first that meets the conditions. It hands the others back.
-func (f *Framework) Offer(conditions ...func(scheduler.Offer) bool) scheduler.Offer {
+func (f *Framework) Offer(conditions ...func(protocol.Offer) bool) protocol.Offer {
 	f.t.Helper()
-	f.Call(scheduler.Revive{})
+	f.Call(protocol.Revive{})
 	for {
-		offers := Next[scheduler.Offered](f).Offers
-		wanted := slices.IndexFunc(offers, func(o scheduler.Offer) bool { return all(conditions, o) })
+		offers := Next[protocol.Offered](f).Offers
+		wanted := slices.IndexFunc(offers, func(o protocol.Offer) bool { return all(conditions, o) })
 		for i, offer := range offers {
 			if i != wanted {
-				f.Call(scheduler.Decline{Offers: []string{offer.ID}})
+				f.Call(protocol.Decline{Offers: []string{offer.ID}})
 			}
 		}
 		if wanted >= 0 {
@@ -89,7 +89,7 @@ func (f *Framework) Offer(conditions ...func(scheduler.Offer) bool) scheduler.Of
 }
 
 // Run launches n instances of a job file on the next offer.
-func (f *Framework) Run(file string, n int) scheduler.Launch {
+func (f *Framework) Run(file string, n int) protocol.Launch {
 	f.t.Helper()
 	launch := Place(f.t, f.Offer(), file, n)
 	f.Call(launch)
@@ -97,32 +97,32 @@ func (f *Framework) Run(file string, n int) scheduler.Launch {
 }
 
 // Await acknowledges a task's updates until one is in the phase and meets the conditions. Any other end fails the test.
-func (f *Framework) Await(task *state.Task, phase scheduler.Phase, conditions ...func(*scheduler.Update) bool) *scheduler.Update {
+func (f *Framework) Await(task *state.Task, phase protocol.Phase, conditions ...func(*protocol.Update) bool) *protocol.Update {
 	f.t.Helper()
 	for {
 		update := f.Update(task)
 		if update.Phase == phase && all(conditions, update) {
 			return update
 		}
-		if update.Phase >= scheduler.Finished {
+		if update.Phase >= protocol.Finished {
 			f.t.Fatalf("the task ended with %+v while phase %d was awaited", update, phase)
 		}
 	}
 }
 
 // Update acknowledges and returns a task's next update.
-func (f *Framework) Update(task *state.Task) *scheduler.Update {
+func (f *Framework) Update(task *state.Task) *protocol.Update {
 	f.t.Helper()
 	id := task.ID.String()
-	update := Next(f, func(u *scheduler.Update) bool { return u.Task == id })
+	update := Next(f, func(u *protocol.Update) bool { return u.Task == id })
 	if update.UUID != nil {
-		f.Call(scheduler.Acknowledge{TaskRef: scheduler.TaskRef{Task: id, Agent: update.Agent}, UUID: update.UUID})
+		f.Call(protocol.Acknowledge{TaskRef: protocol.TaskRef{Task: id, Agent: update.Agent}, UUID: update.UUID})
 	}
 	return update
 }
 
 // Stdout returns the request for the output of a launch's task.
-func (f *Framework) Stdout(launch scheduler.Launch, i int) mesos.LogRequest {
+func (f *Framework) Stdout(launch protocol.Launch, i int) mesos.LogRequest {
 	a := launch.Tasks[i]
 	custom := a.Stage.Executor != nil && a.Stage.Executor.Command != ""
 	return mesos.LogRequest{FrameworkID: f.ID, Task: a.Task, Agent: launch.Agent, CustomExecutor: custom, File: "stdout"}

@@ -24,7 +24,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 const debianGoPath = "/usr/share/gocode"
@@ -69,13 +69,13 @@ func TestAMesosGoFrameworkRunsATaskOnTheLocalMaster(t *testing.T) {
 }
 
 // everyKindOfCall uses each field that Berth can send.
-func everyKindOfCall(t *testing.T) []scheduler.Call {
-	task := scheduler.TaskRef{Task: "task", Agent: "agent"}
-	calls := []scheduler.Call{
-		scheduler.Decline{Offers: []string{"a", "b"}, Refuse: time.Hour}, scheduler.Suppress{}, scheduler.Revive{},
-		scheduler.Kill{TaskRef: task}, scheduler.Acknowledge{TaskRef: task, UUID: []byte("0123456789abcdef")},
-		scheduler.Reconcile{Tasks: []scheduler.TaskRef{task}}, scheduler.Reconcile{},
-		scheduler.AnswerInverse{ID: "i", Accept: true}, scheduler.AnswerInverse{ID: "i"},
+func everyKindOfCall(t *testing.T) []protocol.Call {
+	task := protocol.TaskRef{Task: "task", Agent: "agent"}
+	calls := []protocol.Call{
+		protocol.Decline{Offers: []string{"a", "b"}, Refuse: time.Hour}, protocol.Suppress{}, protocol.Revive{},
+		protocol.Kill{TaskRef: task}, protocol.Acknowledge{TaskRef: task, UUID: []byte("0123456789abcdef")},
+		protocol.Reconcile{Tasks: []protocol.TaskRef{task}}, protocol.Reconcile{},
+		protocol.AnswerInverse{ID: "i", Accept: true}, protocol.AnswerInverse{ID: "i"},
 	}
 	_, config := drivertest.Local(t, local.Config{Simulate: true, Hosts: []local.Agent{{Host: "h", Resources: "cpus:4;cpus(web):0.5;mem:4096;disk:100", Revocable: "cpus:2"}}})
 	config.Roles = []string{"web"}
@@ -142,8 +142,8 @@ inputs: [{value: bad}, {value: good}]
 ports: 1
 resources: {cpus: 0.1, mem: 48}
 executor: {slots: 4, command: ./executor, directory: my tools, fetch: ["`+files.URL+`/tools.tar"], ports: 1, settings: {mode: fast}}`, 2)
-		f.Await(launch.Tasks[0].Task, scheduler.Failed)
-		f.Await(launch.Tasks[1].Task, scheduler.Finished)
+		f.Await(launch.Tasks[0].Task, protocol.Failed)
+		f.Await(launch.Tasks[1].Task, protocol.Finished)
 
 		output := f.Read(f.Stdout(launch, 1))
 		pid := regexp.MustCompile(`pid \d+`).FindString(output)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/placement"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -82,7 +82,7 @@ func (a *agent) launch(assignment placement.Assignment) {
 	case !a.ledger.rewound:
 		a.fail("P2", "%s is launched twice", p.id)
 	case !earlier.forgotten && earlier.agent.standing != removed:
-		a.master.mention(&scheduler.Update{Task: p.id, Agent: a.id, Phase: scheduler.Invalid})
+		a.master.mention(&protocol.Update{Task: p.id, Agent: a.id, Phase: protocol.Invalid})
 		return
 	}
 	a.tasks, a.master.processes[p.id] = append(a.tasks, p), p
@@ -94,7 +94,7 @@ func (a *agent) drain(duration time.Duration) {
 	a.draining = true
 	a.rescindOffers()
 	for _, p := range a.tasks {
-		a.relay(func() { p.kill(scheduler.AgentFault) })
+		a.relay(func() { p.kill(protocol.AgentFault) })
 	}
 	a.after(duration, func() {
 		a.draining = false
@@ -108,7 +108,7 @@ func (h *host) planMaintenance(duration time.Duration) {
 	now := state.At(w.epoch.Add(w.now))
 	h.window = state.Window{Start: now, End: pick(w, now.Add(duration), state.Never)}
 	h.agent.rescindOffers()
-	w.master.mention(scheduler.InverseOffered{ID: "inverse", Agent: h.agent.id, Window: h.window})
+	w.master.mention(protocol.InverseOffered{ID: "inverse", Agent: h.agent.id, Window: h.window})
 	w.master.allocateSoon()
 	if h.window.End == state.Never {
 		w.after(duration, func() { h.window = state.Window{} })
@@ -129,7 +129,7 @@ func (a *agent) lose(how fault, outage time.Duration) {
 	a.timeOut(pingTimeout)
 	if how != agentCutOff {
 		for _, p := range a.tasks {
-			p.end(scheduler.Failed, scheduler.AgentFault)
+			p.end(protocol.Failed, protocol.AgentFault)
 		}
 	}
 	a.after(outage, func() {
@@ -147,21 +147,21 @@ func (a *agent) timeOut(wait time.Duration) {
 	outages, restarts := a.outages, a.master.restarts
 	a.after(wait, func() {
 		if a.cutOff && a.outages == outages && a.master.restarts == restarts && !a.master.down && a.standing <= recovered {
-			a.drop(unreachable, scheduler.Unreachable)
+			a.drop(unreachable, protocol.Unreachable)
 		}
 	})
 }
 
-func (a *agent) drop(to standing, phase scheduler.Phase) {
+func (a *agent) drop(to standing, phase protocol.Phase) {
 	a.log("master", "loses", a.id)
 	a.rescindOffers()
 	if a.standing == registered {
 		for _, p := range a.tasks {
-			a.master.mention(&scheduler.Update{Task: p.id, Agent: a.id, Phase: phase, Because: scheduler.AgentFault})
+			a.master.mention(&protocol.Update{Task: p.id, Agent: a.id, Phase: phase, Because: protocol.AgentFault})
 		}
 	}
 	a.standing = to
-	a.master.mention(scheduler.AgentLost{Agent: a.id})
+	a.master.mention(protocol.AgentLost{Agent: a.id})
 }
 
 // retire gives the host a new agent. At the same address, that makes the master remove the old one.
@@ -171,7 +171,7 @@ func (a *agent) retire() {
 		return
 	}
 	if a.standing == registered && a.chance(0.5) {
-		a.drop(removed, scheduler.Lost)
+		a.drop(removed, protocol.Lost)
 	}
 	a.retired = true
 	a.master.addAgent(a.host)
@@ -191,10 +191,10 @@ func (a *agent) register() {
 		switch {
 		case p.arrived && was == unreachable:
 			// This is the latest state, so the updates that are still queued go backwards.
-			a.master.mention(&scheduler.Update{Task: p.id, Agent: a.id, Phase: p.latest.Phase, Health: p.latest.Health})
+			a.master.mention(&protocol.Update{Task: p.id, Agent: a.id, Phase: p.latest.Phase, Health: p.latest.Health})
 		case !p.arrived:
 			if p.forget(); was == registered {
-				a.master.mention(&scheduler.Update{Task: p.id, Agent: a.id, Phase: scheduler.Dropped, Because: scheduler.Reconciliation})
+				a.master.mention(&protocol.Update{Task: p.id, Agent: a.id, Phase: protocol.Dropped, Because: protocol.Reconciliation})
 			}
 		}
 		p.forward()

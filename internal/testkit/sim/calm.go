@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -147,7 +148,7 @@ func (w *world) processLack(overview *scheduler.Overview) string {
 	for _, h := range w.master.hosts {
 		for _, p := range h.agent.tasks {
 			stored := w.ledger.state.Task(p.Task.ID)
-			listed := w.ledger.rewound && slices.Contains(overview.Strays, scheduler.TaskRef{Task: p.id, Agent: p.agent.id})
+			listed := w.ledger.rewound && slices.Contains(overview.Strays, protocol.TaskRef{Task: p.id, Agent: p.agent.id})
 			switch {
 			case len(p.unacknowledged) > 0:
 				return p.id + " has an update that is not acknowledged"

@@ -9,24 +9,25 @@ import (
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // checkCall checks that what a call rests on is stored by the time that it leaves.
-func (g *ledger) checkCall(call scheduler.Call) {
+func (g *ledger) checkCall(call protocol.Call) {
 	g.checkHeld(call)
 	switch call := call.(type) {
-	case scheduler.Connect:
+	case protocol.Connect:
 		if call.FrameworkID != g.state.Control().FrameworkID {
 			g.fail("P2", "framework %s is not the stored one", call.FrameworkID)
 		}
-	case scheduler.Launch:
+	case protocol.Launch:
 		g.checkLaunch(call)
-	case scheduler.Kill:
+	case protocol.Kill:
 		if task := g.tasks[call.Task]; task.State != state.Killing && !task.State.Ended() && !g.rewound {
 			g.fail("P4", "%s is killed while it is stored as %s", call.Task, task.State)
 		}
-	case scheduler.Acknowledge:
+	case protocol.Acknowledge:
 		p := g.master.processes[call.Task]
 		if p.ended && bytes.Equal(p.latest.UUID, call.UUID) && !g.tasks[call.Task].State.Ended() && !g.rewound {
 			g.fail("P4", "the end of %s is acknowledged before it is stored", call.Task)
@@ -34,7 +35,7 @@ func (g *ledger) checkCall(call scheduler.Call) {
 	}
 }
 
-func (g *ledger) checkLaunch(call scheduler.Launch) {
+func (g *ledger) checkLaunch(call protocol.Launch) {
 	var left goods
 	for _, id := range call.Offers {
 		o := g.master.offers[id]

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/job"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -51,7 +51,7 @@ func (g *ledger) checkAttempt(p *process) {
 			g.fail("P3", "%s starts after %s has finished", p.id, earlier.id)
 		case sameRound && stored.Cause == state.ByOperator:
 			g.fail("P3", "%s retries %s, which its owner killed", p.id, earlier.id)
-		case sameRound && stored.State == state.Failed && earlier.latest.Because != scheduler.OutOfMemory:
+		case sameRound && stored.State == state.Failed && earlier.latest.Because != protocol.OutOfMemory:
 			failures++
 		}
 	}
@@ -62,7 +62,7 @@ func (g *ledger) checkAttempt(p *process) {
 
 func (g *ledger) checkStepFinished(key state.StageKey, instances *int) {
 	for i := range int32(*instances) {
-		if !slices.ContainsFunc(g.started[state.Slot{StageKey: key, Instance: i}], func(p *process) bool { return p.latest.Phase == scheduler.Finished }) {
+		if !slices.ContainsFunc(g.started[state.Slot{StageKey: key, Instance: i}], func(p *process) bool { return p.latest.Phase == protocol.Finished }) {
 			g.fail("P3", "run %d of %s goes on, and instance %d of its step %d has not finished", key.Run, key.Job.Name, i, key.Step)
 		}
 	}
@@ -102,7 +102,7 @@ func (g *ledger) checkFailure(run *state.Run, stages []*job.Stage) {
 		unfinished++
 		failures := 0
 		for _, p := range g.started[task.ID.Slot] {
-			if p.Task.Round == run.Round && g.tasks[p.id].State == state.Failed && (p.latest.Because != scheduler.AgentFault || g.tasks[p.id].Cause == state.ByTimeout) {
+			if p.Task.Round == run.Round && g.tasks[p.id].State == state.Failed && (p.latest.Because != protocol.AgentFault || g.tasks[p.id].Cause == state.ByTimeout) {
 				failures++
 			}
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -78,14 +79,14 @@ func (g *ledger) checkWaiting(old, task *state.Task) {
 func (g *ledger) checkEnd(id string, task *state.Task) {
 	p := g.master.processes[id]
 	switch {
-	case task.State == state.Finished && (p == nil || p.latest.Phase != scheduler.Finished):
+	case task.State == state.Finished && (p == nil || p.latest.Phase != protocol.Finished):
 		g.fail("P3", "%s is stored as finished, and has not", id)
-	case task.State == state.Failed && task.Cause != state.ByTimeout && (p == nil || p.latest.Phase != scheduler.Failed):
+	case task.State == state.Failed && task.Cause != state.ByTimeout && (p == nil || p.latest.Phase != protocol.Failed):
 		g.fail("P3", "%s is stored as failed, and has not", id)
 	case p == nil || g.mayGiveUp(p, task):
 	case !p.ended && !p.forgotten && !p.agent.retired:
 		g.fail("P2", "%s is stored as %s, and lives", id, task.State)
-	case task.Batch() && p.latest.Phase == scheduler.Finished && task.State != state.Finished && !p.agent.retired:
+	case task.Batch() && p.latest.Phase == protocol.Finished && task.State != state.Finished && !p.agent.retired:
 		g.fail("P3", "%s has finished, and is stored as %s", id, task.State)
 	}
 }
@@ -122,7 +123,7 @@ func (g *ledger) calledFor(id string, task *state.Task) bool {
 	j, a, p := g.state.JobByKey(task.ID.Job), g.master.byID[task.Agent], g.master.processes[id]
 	switch task.Cause {
 	case state.NoCause:
-		return p.killedBy == scheduler.AgentFault
+		return p.killedBy == protocol.AgentFault
 	case state.ByDeploy:
 		return g.state.Stage(task).Command != g.state.Spec(j).Command || g.asked[request{scheduler.Restart, j.Key.Name}]
 	case state.ByDecommission, state.ByDeadline:

@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -11,7 +11,7 @@ import (
 // and its surveys. All else may overtake. Each end learns of the other's closing late.
 type stream struct {
 	leader *leader
-	id     scheduler.Stream
+	id     protocol.Stream
 	closed bool // at the leader's end
 
 	events, offerCalls, surveys, answers lane
@@ -30,7 +30,7 @@ func (l *leader) subscribe() {
 			}
 			l.streams++
 			l.stream = &stream{leader: l, id: l.streams}
-			l.receive(scheduler.Subscribed{Stream: l.streams})
+			l.receive(protocol.Subscribed{Stream: l.streams})
 			l.master.subscribe(l.stream)
 		})
 		l.mayFreeze()
@@ -38,13 +38,13 @@ func (l *leader) subscribe() {
 }
 
 // emit sends an event, which is dropped if the stream has ended when it arrives.
-func (s *stream) emit(by *lane, event scheduler.Event) {
+func (s *stream) emit(by *lane, event protocol.Event) {
 	s.leader.inOrder(by, func() {
 		s.leader.run(func() {
 			if s.closed {
 				return
 			}
-			if u, ok := event.(*scheduler.Update); ok {
+			if u, ok := event.(*protocol.Update); ok {
 				if p := s.leader.master.processes[u.Task]; p != nil {
 					p.toldTerm = max(p.toldTerm, s.leader.term)
 				}
@@ -66,18 +66,18 @@ func (s *stream) close() {
 	l.run(func() {
 		if !s.closed {
 			s.closed, l.stream = true, nil
-			l.receive(scheduler.Disconnected{Cause: "the stream ended"})
+			l.receive(protocol.Disconnected{Cause: "the stream ended"})
 			l.subscribe()
 		}
 	})
 }
 
 // send is where an effect leaves the leader.
-func (l *leader) send(id scheduler.Stream, call scheduler.Call) {
+func (l *leader) send(id protocol.Stream, call protocol.Call) {
 	l.log(l, "->", call)
 	l.ledger.checkCall(call)
 	s := l.stream
-	if _, connect := call.(scheduler.Connect); connect {
+	if _, connect := call.(protocol.Connect); connect {
 		l.subscribe()
 		return
 	}
@@ -89,25 +89,25 @@ func (l *leader) send(id scheduler.Stream, call scheduler.Call) {
 	}
 	by := new(lane)
 	switch call.(type) {
-	case scheduler.Decline, scheduler.Suppress, scheduler.Revive, scheduler.AnswerInverse:
+	case protocol.Decline, protocol.Suppress, protocol.Revive, protocol.AnswerInverse:
 		by = &s.offerCalls
-	case scheduler.Survey:
+	case protocol.Survey:
 		by = &s.surveys
 	}
 	l.inOrder(by, func() { s.arrive(call) })
 }
 
-func (s *stream) arrive(call scheduler.Call) {
+func (s *stream) arrive(call protocol.Call) {
 	m := s.leader.master
 	if m.stream != s {
 		return
 	}
 	m.handle(call)
-	if launch, ok := call.(scheduler.Launch); ok {
+	if launch, ok := call.(protocol.Launch); ok {
 		ids := make([]state.TaskID, len(launch.Tasks))
 		for i, assignment := range launch.Tasks {
 			ids[i] = assignment.Task.ID
 		}
-		s.emit(new(lane), scheduler.Delivered{Tasks: ids})
+		s.emit(new(lane), protocol.Delivered{Tasks: ids})
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 type fault uint8
@@ -180,7 +180,7 @@ func (w *world) strikeTask(f fault) {
 	case f == taskSickens:
 		p.sicken(w.upTo(8 * time.Second))
 	case p.Stage.Revocable:
-		p.end(scheduler.Gone, scheduler.Preempted)
+		p.end(protocol.Gone, protocol.Preempted)
 	default:
 		p.crash()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/replica"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 	"github.com/berth-scheduler/berth/store"
 )
@@ -31,7 +32,7 @@ type leader struct {
 	taken     *scheduler.Batch
 	takenLate bool
 
-	inbox     []scheduler.Event
+	inbox     []protocol.Event
 	alarm     int // only the latest one rings
 	idleSteps int
 
@@ -39,7 +40,7 @@ type leader struct {
 	overdue         []func() // what came up while it was frozen
 
 	stream  *stream
-	streams scheduler.Stream
+	streams protocol.Stream
 }
 
 func (l *leader) String() string { return "leader-" + strconv.FormatInt(l.term, 10) }
@@ -155,7 +156,7 @@ func (l *leader) run(do func()) {
 func (l *leader) after(wait time.Duration, do func()) { l.world.after(wait, func() { l.run(do) }) }
 
 // receive puts an event in the inbox. Those that arrive close together share a step.
-func (l *leader) receive(event scheduler.Event) {
+func (l *leader) receive(event protocol.Event) {
 	l.log(l, "<-", event)
 	if l.inbox = append(l.inbox, event); len(l.inbox) == 1 {
 		l.setAlarm(l.upTo(4*time.Millisecond), l.step)

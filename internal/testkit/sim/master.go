@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -112,26 +112,26 @@ func (m *master) restart() {
 	})
 }
 
-func (m *master) tell(event scheduler.Event) {
+func (m *master) tell(event protocol.Event) {
 	if m.stream != nil {
 		m.stream.emit(&m.stream.events, event)
 	}
 }
 
 // mention tells what nobody sends again if it is lost.
-func (m *master) mention(event scheduler.Event) {
+func (m *master) mention(event protocol.Event) {
 	if !m.happens(newsLost) {
 		m.tell(event)
 	}
 }
 
-func (m *master) handle(call scheduler.Call) {
+func (m *master) handle(call protocol.Call) {
 	switch call := call.(type) {
-	case scheduler.Launch:
+	case protocol.Launch:
 		m.accept(call)
-	case scheduler.Decline:
+	case protocol.Decline:
 		m.decline(call)
-	case scheduler.Suppress:
+	case protocol.Suppress:
 		m.suppressed = true
 	default:
 		if !m.happens(callLost) {
@@ -140,25 +140,25 @@ func (m *master) handle(call scheduler.Call) {
 	}
 }
 
-func (m *master) handleLosable(call scheduler.Call) {
+func (m *master) handleLosable(call protocol.Call) {
 	switch call := call.(type) {
-	case scheduler.Revive:
+	case protocol.Revive:
 		m.suppressed = false
 		m.clearFilters()
 		m.allocateSoon()
-	case scheduler.Kill:
+	case protocol.Kill:
 		if p := m.listed(call.Task); p != nil {
-			p.agent.relay(func() { p.kill(scheduler.Other) })
+			p.agent.relay(func() { p.kill(protocol.Other) })
 		} else {
 			m.reconcileOne(call.TaskRef)
 		}
-	case scheduler.Acknowledge:
+	case protocol.Acknowledge:
 		if p := m.listed(call.Task); p != nil {
 			p.agent.relay(func() { p.acknowledge(call.UUID) })
 		}
-	case scheduler.Reconcile:
+	case protocol.Reconcile:
 		m.reconcile(call.Tasks)
-	case scheduler.Survey:
+	case protocol.Survey:
 		m.stream.emit(&m.stream.answers, m.survey(call))
 	}
 }
@@ -171,7 +171,7 @@ func (m *master) listed(id string) *process {
 	return nil
 }
 
-func (m *master) reconcile(tasks []scheduler.TaskRef) {
+func (m *master) reconcile(tasks []protocol.TaskRef) {
 	for _, ref := range tasks {
 		m.reconcileOne(ref)
 	}
@@ -181,37 +181,37 @@ func (m *master) reconcile(tasks []scheduler.TaskRef) {
 	for _, a := range m.agents {
 		for _, p := range a.tasks {
 			if a.standing == registered {
-				m.reconcileOne(scheduler.TaskRef{Task: p.id, Agent: a.id})
+				m.reconcileOne(protocol.TaskRef{Task: p.id, Agent: a.id})
 			}
 		}
 	}
 }
 
-func (m *master) reconcileOne(ref scheduler.TaskRef) {
-	answer := scheduler.Update{Task: ref.Task, Agent: ref.Agent, Because: scheduler.Reconciliation}
+func (m *master) reconcileOne(ref protocol.TaskRef) {
+	answer := protocol.Update{Task: ref.Task, Agent: ref.Agent, Because: protocol.Reconciliation}
 	switch p, a := m.listed(ref.Task), m.byID[ref.Agent]; {
 	case p != nil:
 		answer.Phase, answer.Health = p.forwarded.Phase, p.forwarded.Health
 	case a == nil || a.standing == removed:
-		answer.Phase = scheduler.Unknown
+		answer.Phase = protocol.Unknown
 	case a.standing == recovered:
 		return
 	case a.standing == unreachable:
-		answer.Phase = scheduler.Unreachable
+		answer.Phase = protocol.Unreachable
 	default:
-		answer.Phase = scheduler.Gone
+		answer.Phase = protocol.Gone
 	}
 	m.mention(&answer)
 }
 
-func (m *master) survey(call scheduler.Survey) scheduler.Surveyed {
-	list := scheduler.Surveyed{Round: call.Round, WithTasks: call.WithTasks, Agents: make([]scheduler.SurveyedAgent, 0, len(m.hosts))}
+func (m *master) survey(call protocol.Survey) protocol.Surveyed {
+	list := protocol.Surveyed{Round: call.Round, WithTasks: call.WithTasks, Agents: make([]protocol.SurveyedAgent, 0, len(m.hosts))}
 	for _, a := range m.agents {
 		switch a.standing {
 		case recovered:
 			list.Recovered = append(list.Recovered, a.id)
 		case registered:
-			found, total := scheduler.SurveyedAgent{Agent: a.describe(), Allocated: a.used().sum(false)}, a.host.total
+			found, total := protocol.SurveyedAgent{Agent: a.describe(), Allocated: a.used().sum(false)}, a.host.total
 			found.Total, found.Revocable, found.Ports = total.sum(false), total.sum(true), total.portSet()
 			list.Agents = append(list.Agents, found)
 		}

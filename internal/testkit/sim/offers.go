@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/placement"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 type offer struct {
@@ -39,16 +39,16 @@ func (m *master) allocate() {
 	if m.allocating = false; m.stream == nil || m.suppressed {
 		return
 	}
-	var offers []scheduler.Offer
+	var offers []protocol.Offer
 	for _, i := range m.random.Perm(len(m.agents)) {
 		if o := m.agents[i].makeOffer(); o != nil {
 			m.offers[o.id] = o
-			offers = append(offers, scheduler.Offer{Offer: placement.Offer{ID: o.id, Agent: o.agent.id, Role: "berth", Pool: o.goods.pool()}, From: o.agent.describe()})
+			offers = append(offers, protocol.Offer{Offer: placement.Offer{ID: o.id, Agent: o.agent.id, Role: "berth", Pool: o.goods.pool()}, From: o.agent.describe()})
 		}
 	}
 	for len(offers) > 0 {
 		n := pick(m.world, len(offers), len(offers), 1+m.random.IntN(len(offers)))
-		m.tell(scheduler.Offered{Offers: offers[:n]})
+		m.tell(protocol.Offered{Offers: offers[:n]})
 		offers = offers[n:]
 	}
 }
@@ -71,7 +71,7 @@ func (a *agent) makeOffer() *offer {
 
 func (a *agent) rescindOffers() {
 	for _, o := range a.offers {
-		a.master.tell(scheduler.Rescinded{Offer: o.id})
+		a.master.tell(protocol.Rescinded{Offer: o.id})
 	}
 	a.offers = nil
 }
@@ -88,7 +88,7 @@ func (m *master) useUp(id string) *offer {
 	return o
 }
 
-func (m *master) decline(call scheduler.Decline) {
+func (m *master) decline(call protocol.Decline) {
 	for _, id := range call.Offers {
 		if o := m.useUp(id); o != nil {
 			o.agent.filters = append(o.agent.filters, filter{o.goods, m.now + call.Refuse})
@@ -98,7 +98,7 @@ func (m *master) decline(call scheduler.Decline) {
 }
 
 // accept uses the offers up even if the launch is then lost or refused.
-func (m *master) accept(call scheduler.Launch) {
+func (m *master) accept(call protocol.Launch) {
 	valid := true
 	for _, id := range call.Offers {
 		valid = m.useUp(id) != nil && valid
@@ -112,7 +112,7 @@ func (m *master) accept(call scheduler.Launch) {
 			a.launch(assignment)
 		} else {
 			m.coverage["launches on dead offers"]++
-			m.mention(&scheduler.Update{Task: assignment.Task.ID.String(), Agent: a.id, Phase: scheduler.Dropped, Because: scheduler.InvalidOffers})
+			m.mention(&protocol.Update{Task: assignment.Task.ID.String(), Agent: a.id, Phase: protocol.Dropped, Because: protocol.InvalidOffers})
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/store"
 )
 
@@ -20,8 +21,8 @@ func (u unfenced) Transact(ctx context.Context, txn store.Txn) (store.Outcome, e
 }
 
 // sendEarly lets the calls of one type leave as their commit begins.
-func sendEarly[C scheduler.Call](l *leader, batch *scheduler.Batch) {
-	batch.Calls = slices.DeleteFunc(batch.Calls, func(call scheduler.Call) bool {
+func sendEarly[C protocol.Call](l *leader, batch *scheduler.Batch) {
+	batch.Calls = slices.DeleteFunc(batch.Calls, func(call protocol.Call) bool {
 		_, early := call.(C)
 		if early {
 			l.send(batch.Stream, call)
@@ -51,8 +52,8 @@ func TestEachPlantedFaultIsCaught(t *testing.T) {
 		check, detail string
 	}{
 		{"no fence", tamper{transactor: func(k *link) store.Transactor { return unfenced{k} }}, "P4", "after it was deposed"},
-		{"acknowledge before commit", tamper{batch: sendEarly[scheduler.Acknowledge]}, "P4", "acknowledged before it is stored"},
-		{"launch before commit", tamper{batch: sendEarly[scheduler.Launch]}, "P4", "launched before that is stored"},
+		{"acknowledge before commit", tamper{batch: sendEarly[protocol.Acknowledge]}, "P4", "acknowledged before it is stored"},
+		{"launch before commit", tamper{batch: sendEarly[protocol.Launch]}, "P4", "launched before that is stored"},
 		{"reply before commit", tamper{batch: replyEarly}, "P1", "answered, and not stored"},
 		{"no budget", tamper{spec: withoutBudget}, "P6", "instances serving"},
 	} {

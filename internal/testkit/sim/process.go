@@ -9,7 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -37,11 +37,11 @@ type process struct {
 
 	arrived, started, dying, ended bool
 	healthy, everServed, everSick  bool
-	killedBy                       scheduler.Because
+	killedBy                       protocol.Because
 	forgotten                      bool // by the master
 
-	unacknowledged    []*scheduler.Update
-	latest, forwarded scheduler.Update
+	unacknowledged    []*protocol.Update
+	latest, forwarded protocol.Update
 	toldTerm          int64 // of the last leader that heard of it
 }
 
@@ -71,12 +71,12 @@ func (p *process) start() {
 	p.log(p.agent.id, "starts", p.Task.ID, p.Stage.Command)
 	p.ledger.checkStart(p)
 	p.started = true
-	p.report(scheduler.Update{Phase: scheduler.Starting})
+	p.report(protocol.Update{Phase: protocol.Starting})
 	p.later(p.upTo(pick(p.world, 2*time.Millisecond, time.Second)), p.live)
 }
 
 func (p *process) live() {
-	p.report(scheduler.Update{Phase: scheduler.Running})
+	p.report(protocol.Update{Phase: protocol.Running})
 	behaviour := behaviourOf(p.Stage.Command)
 	switch {
 	case p.Stage.Health == nil:
@@ -90,15 +90,15 @@ func (p *process) live() {
 	case behaviour == crashes, p.Task.Batch() && p.happens(batchTaskFails):
 		p.later(p.upTo(time.Second), p.crash)
 	case behaviour == bloats && p.Task.Need.Mem < bloatedMem:
-		p.later(p.upTo(time.Second), func() { p.end(scheduler.Failed, scheduler.OutOfMemory) })
+		p.later(p.upTo(time.Second), func() { p.end(protocol.Failed, protocol.OutOfMemory) })
 	case behaviour == works || behaviour == bloats:
-		p.later(p.upTo(pick(p.world, time.Second, 8*time.Second)), func() { p.end(scheduler.Finished, scheduler.Other) })
+		p.later(p.upTo(pick(p.world, time.Second, 8*time.Second)), func() { p.end(protocol.Finished, protocol.Other) })
 	}
 }
 
 func (p *process) setHealth(healthy bool) {
 	p.healthy, p.everServed, p.everSick = healthy, p.everServed || healthy, p.everSick || !healthy
-	update := scheduler.Update{Phase: scheduler.Running, Health: state.Unhealthy}
+	update := protocol.Update{Phase: protocol.Running, Health: state.Unhealthy}
 	if healthy {
 		update.Health = state.Healthy
 	}
@@ -112,31 +112,31 @@ func (p *process) sicken(duration time.Duration) {
 	}
 }
 
-func (p *process) crash() { p.end(scheduler.Failed, scheduler.Other) }
+func (p *process) crash() { p.end(protocol.Failed, protocol.Other) }
 
-func (p *process) kill(because scheduler.Because) {
+func (p *process) kill(because protocol.Because) {
 	switch {
 	case p.ended || p.dying:
 	case !p.started:
-		p.end(scheduler.Killed, because)
+		p.end(protocol.Killed, because)
 	default:
 		p.coverage["processes killed"]++
 		p.dying, p.killedBy = true, because
-		p.report(scheduler.Update{Phase: scheduler.Killing})
-		p.after(p.upTo(pick(p.world, 5*time.Millisecond, 3*time.Second)), func() { p.end(scheduler.Killed, because) })
+		p.report(protocol.Update{Phase: protocol.Killing})
+		p.after(p.upTo(pick(p.world, 5*time.Millisecond, 3*time.Second)), func() { p.end(protocol.Killed, because) })
 	}
 }
 
-func (p *process) end(phase scheduler.Phase, because scheduler.Because) {
+func (p *process) end(phase protocol.Phase, because protocol.Because) {
 	if p.arrived && !p.ended {
 		p.ended = true
-		p.report(scheduler.Update{Phase: phase, Because: because})
+		p.report(protocol.Update{Phase: phase, Because: because})
 		p.master.allocateSoon()
 	}
 }
 
 // report queues an update behind those that wait for their acknowledgement.
-func (p *process) report(u scheduler.Update) {
+func (p *process) report(u protocol.Update) {
 	u.Task, u.Agent, u.UUID = p.id, p.agent.id, strconv.AppendInt(nil, int64(p.nextSerial()), 10)
 	p.log(p.agent.id, "notes", &u)
 	p.latest = u
@@ -146,7 +146,7 @@ func (p *process) report(u scheduler.Update) {
 }
 
 // insist sends an update until it is acknowledged.
-func (p *process) insist(u *scheduler.Update) {
+func (p *process) insist(u *protocol.Update) {
 	if len(p.unacknowledged) > 0 && p.unacknowledged[0] == u && !p.agent.retired {
 		p.forward()
 		p.after(resendAfter, func() { p.insist(u) })

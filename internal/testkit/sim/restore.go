@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 	"github.com/berth-scheduler/berth/store"
 )
@@ -57,9 +57,9 @@ func (m *master) portsOfTasks() map[string][]uint16 {
 }
 
 // checkHeld checks that nothing is launched or killed between a restore and the operator's word.
-func (g *ledger) checkHeld(call scheduler.Call) {
+func (g *ledger) checkHeld(call protocol.Call) {
 	switch call.(type) {
-	case scheduler.Launch, scheduler.Kill:
+	case protocol.Launch, protocol.Kill:
 		if g.state.Control().Brake.Is(state.Restored) {
 			g.fail("P2", "%s leaves before the operator has resumed", describe(call))
 		}

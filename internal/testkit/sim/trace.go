@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -51,17 +52,17 @@ func describe(value any) string {
 		return fmt.Sprintf("Task %s v%d %s%s agent=%s released=%t cause=%s", v.ID, v.Version, v.State, healthNames[v.Health], v.Agent, v.Released, v.Cause)
 	case *state.Version:
 		return fmt.Sprintf("Version %d of %s, generation %d: %s", v.Number, v.Job, v.Generation, v.Origin)
-	case *scheduler.Update:
+	case *protocol.Update:
 		return fmt.Sprintf("%s %s%s%s uuid=%s", v.Task, phaseNames[v.Phase], becauseNames[v.Because], healthNames[v.Health], v.UUID)
-	case scheduler.Acknowledge:
+	case protocol.Acknowledge:
 		return fmt.Sprintf("Acknowledge %s uuid=%s", v.Task, v.UUID)
-	case scheduler.Delivered:
+	case protocol.Delivered:
 		return "Delivered " + join(v.Tasks, " ")
-	case scheduler.Launch:
+	case protocol.Launch:
 		return fmt.Sprint("Launch on ", v.Agent.ID, " ", v.Offers, each(v.Tasks, func(i int) string { return v.Tasks[i].Task.ID.String() }))
-	case scheduler.Offered:
+	case protocol.Offered:
 		return fmt.Sprint("Offered ", each(v.Offers, func(i int) string { return v.Offers[i].ID + "@" + v.Offers[i].Agent }))
-	case scheduler.Surveyed:
+	case protocol.Surveyed:
 		return fmt.Sprint("Surveyed round ", v.Round, " ", each(v.Agents, func(i int) string { return v.Agents[i].ID }), " recovered ", v.Recovered)
 	}
 	fields, _ := json.Marshal(value) // all that is traced is plain data

@@ -13,7 +13,7 @@ import (
 func main() {
 	data, err := io.ReadAll(os.Stdin)
 	check(err)
-	var call scheduler.Call
+	var call protocol.Call
 	check(call.Unmarshal(data))
 	check(json.NewEncoder(os.Stdout).Encode(&call))
 }

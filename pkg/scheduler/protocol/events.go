@@ -1,4 +1,5 @@
-package scheduler
+// Package protocol holds what the core hears from Mesos and says to it, free of any wire format.
+package protocol
 
 import (
 	"github.com/berth-scheduler/berth/pkg/placement"
@@ -6,8 +7,18 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// Event is an input of the core: news from Mesos, or a *Command.
-type Event interface{ deliver(*Core) }
+// Event is an input of the core: news from Mesos, or a command.
+type Event interface{ IsEvent() }
+
+func (Subscribed) IsEvent()     {}
+func (Disconnected) IsEvent()   {}
+func (Offered) IsEvent()        {}
+func (Rescinded) IsEvent()      {}
+func (InverseOffered) IsEvent() {}
+func (AgentLost) IsEvent()      {}
+func (Delivered) IsEvent()      {}
+func (*Update) IsEvent()        {}
+func (Surveyed) IsEvent()       {}
 
 // Stream numbers the subscriptions of one leader, from 1. Zero is none.
 type Stream uint64
@@ -65,7 +76,11 @@ const (
 	Lost
 )
 
-func (p Phase) ended() bool { return p >= Finished }
+// Ended reports whether the phase is final.
+func (p Phase) Ended() bool { return p >= Finished }
+
+// Alive reports whether the phase shows that the task's process may run, on an agent that Mesos can reach.
+func (p Phase) Alive() bool { return p <= Killing }
 
 // Because holds those reasons of an update that change what Berth does.
 type Because uint8
@@ -100,6 +115,8 @@ type Surveyed struct {
 	WithTasks bool
 	// Ports holds the host ports of each of Berth's tasks, in the spec's order, if the Survey was WithPorts.
 	Ports map[string][]uint16
+	// Quotas holds the limit of each of the framework's roles that has one, of its own or through an ancestor.
+	Quotas []placement.Quota
 	// Round is that of the Survey that asked.
 	Round uint64
 }
