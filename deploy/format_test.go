@@ -194,7 +194,8 @@ func checkNoFieldIsLost(t *testing.T, stored *copied) {
 	}
 	for _, entry := range entries {
 		// A part is compressed, and another release of the compressor may do that otherwise.
-		if !strings.Contains(entry.Key, "/part-") && !bytes.Equal(entry.Value, stored.values[entry.Key]) {
+		// Tasks are written in a later format, and pkg/state tests each of their fields.
+		if !strings.Contains(entry.Key, "/part-") && !strings.HasPrefix(entry.Key, "task/") && !bytes.Equal(entry.Value, stored.values[entry.Key]) {
 			t.Errorf("%s was stored as\n%q, and would now be\n%q", entry.Key, stored.values[entry.Key], entry.Value)
 		}
 	}
