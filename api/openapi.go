@@ -135,7 +135,7 @@ var specEnums = map[reflect.Type][]any{
 	reflect.TypeFor[job.Spread]():        enum(job.Greedy, job.Separate, job.Optimistic),
 	reflect.TypeFor[job.OnFailure]():     enum(job.Rollback, job.Pause),
 	reflect.TypeFor[job.Overlap]():       enum(job.Skip, job.Queue, job.Allow, job.Replace),
-	reflect.TypeFor[job.Network]():       enum(job.HostNetwork, job.BridgeNetwork),
+	reflect.TypeFor[job.Entrypoint]():    enum(job.ImageEntrypoint, job.NoEntrypoint),
 	reflect.TypeFor[job.Containerizer](): enum(job.DockerContainerizer, job.MesosContainerizer),
 }
 
@@ -150,7 +150,7 @@ func describeSpec(r huma.Registry) {
 	for _, describe := range []func(huma.Registry){
 		alias[job.Duration], alias[job.CatchUp], alias[job.Count], alias[job.Size], alias[job.Share],
 		alias[job.PortRef], alias[job.Ports], alias[job.Fetch], alias[job.Input],
-		alias[job.Kind], alias[job.Spread], alias[job.OnFailure], alias[job.Overlap], alias[job.Network], alias[job.Containerizer],
+		alias[job.Kind], alias[job.Spread], alias[job.OnFailure], alias[job.Overlap], alias[job.Entrypoint], alias[job.Containerizer],
 	} {
 		describe(r)
 	}

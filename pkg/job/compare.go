@@ -34,6 +34,7 @@ func (s Stage) launched() *Stage {
 	t.Network = cmp.Or(t.Network, HostNetwork)
 	docker := valueOr(t.Docker, Docker{})
 	docker.Containerizer = t.Containerizer()
+	docker.Entrypoint = cmp.Or(docker.Entrypoint, ImageEntrypoint)
 	t.Docker = &docker
 	return &s
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 )
 
@@ -43,4 +44,25 @@ func (h *Health) checkProbe(ports Ports) *Error {
 		return invalid("port", "ports[%d] is udp, and only a tcp port can be checked", index)
 	}
 	return nil
+}
+
+// DescribeFailedCheck says what the agent asked of a task with these host ports, and what came back. The answer is the
+// message of the task's last unhealthy update, and may be empty. The template must have a health check.
+func (t *Template) DescribeFailedCheck(hostPorts []uint16, answer string) string {
+	answer = cmp.Or(answer, "no good answer; the task's stderr has the details")
+	if t.Health.Command != "" {
+		return fmt.Sprintf("the agent ran %.100q: %s", t.Health.Command, answer)
+	}
+	address := "127.0.0.1"
+	if i := t.Health.PortIndex(t.Ports); i >= 0 && i < len(hostPorts) {
+		address += fmt.Sprint(":", t.InnerPort(t.Ports[i], hostPorts[i]))
+	}
+	where := "not $HOST"
+	if t.OwnNetwork() {
+		where = "inside the container"
+	}
+	if t.Health.TCP {
+		return fmt.Sprintf("the agent tried to connect to %s (%s): %s", address, where, answer)
+	}
+	return fmt.Sprintf("the agent asked for http://%s%.200s (%s, following redirects): %s", address, t.Health.HTTP, where, answer)
 }

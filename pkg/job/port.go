@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -32,6 +33,9 @@ func (p *Ports) expand(text string) error {
 func (p Port) Variable() string {
 	return "PORT_" + strings.ToUpper(strings.ReplaceAll(p.Name, "-", "_"))
 }
+
+// Protocols yields tcp, udp or both.
+func (p Port) Protocols() iter.Seq[string] { return strings.SplitSeq(p.Protocol, ",") }
 
 // PortIndex returns the index of the port that the check uses, or -1 if there is no such port.
 func (h *Health) PortIndex(ports Ports) int {
@@ -63,7 +67,7 @@ func (p Ports) normalize() *Error {
 		if port.Name != "" {
 			err = cmp.Or(err, claim(i, "name", port.Variable()))
 		}
-		for protocol := range strings.SplitSeq(port.Protocol, ",") {
+		for protocol := range port.Protocols() {
 			if port.Host != 0 {
 				err = cmp.Or(err, claim(i, "host", fmt.Sprintf("%d/%s", port.Host, protocol)))
 			}

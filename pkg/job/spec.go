@@ -249,10 +249,10 @@ type Fetch struct {
 	Output     string `json:"output,omitempty"`
 }
 
-// Network is a container's network.
+// Network is a container's network: one of the constants, or the name of a Docker or CNI network on the agents.
 type Network string
 
-// The container networks.
+// The networks that need no name on the agent.
 const (
 	HostNetwork   Network = "host"
 	BridgeNetwork Network = "bridge"
@@ -274,9 +274,19 @@ const (
 	MesosContainerizer  Containerizer = "mesos"
 )
 
+// Entrypoint says what becomes of an image's entry point when the job has args.
+type Entrypoint string
+
+// The two readings of args.
+const (
+	ImageEntrypoint Entrypoint = "image" // the image has one, and args go to it
+	NoEntrypoint    Entrypoint = "none"  // args are the program and its arguments
+)
+
 // Docker holds the settings of an image.
 type Docker struct {
 	Containerizer Containerizer `json:"containerizer,omitempty"`
+	Entrypoint    Entrypoint    `json:"entrypoint,omitempty"`
 	ForcePull     bool          `json:"force_pull,omitempty"`
 	Privileged    bool          `json:"privileged,omitempty"`
 	Parameters    []Parameter   `json:"parameters,omitempty"`

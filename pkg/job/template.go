@@ -53,8 +53,8 @@ func (t *Template) checkProcess() *Error {
 		return invalid("args", "cannot be used with command: command runs through a shell, args without one")
 	case t.Command != "" && strings.TrimSpace(t.Command) == "":
 		return invalid("command", "is blank")
-	case t.User != "" && !userPattern.MatchString(t.User):
-		return invalid("user", "%.100q is not a user name", t.User)
+	case t.User != "" && !userPattern.MatchString(t.User) && !NumericUser(t.User):
+		return invalid("user", "%.100q is not a user name, UID or UID:GID", t.User)
 	case hasSpace(t.Role):
 		return invalid("role", "%.100q holds a space or a control character", t.Role)
 	case t.entries() > maxEntries:
@@ -222,7 +222,7 @@ func (t *Template) checkComplete() *Error {
 	switch r := t.Resources; {
 	case t.Command == "" && t.Args == nil && t.Image == "" && (t.Executor == nil || t.Executor.Command == ""):
 		return invalid("command", "there is nothing to run: set command, args, image or executor.command")
-	case t.Args != nil && t.Args[0] == "" && t.Image == "":
+	case t.ArgsNameProgram() && t.Args[0] == "":
 		return invalid("args[0]", "is empty; it must name the program")
 	case t.textSize() > maxTaskText:
 		return invalid("", "each task would carry %d KiB of arguments, variables, labels and settings, more than the limit of %d; fetch large data as a file", t.textSize()>>10, maxTaskText>>10)

@@ -64,6 +64,8 @@ type Agent struct {
 	Resources string
 	// Revocable resources come on top: "cpus:2".
 	Revocable string
+	// NoDocker leaves the Docker containerizer out. Only simulated agents have it at all.
+	NoDocker bool
 }
 
 // complete fills in the defaults and refuses what cannot work.

@@ -183,6 +183,9 @@ func (c *Cluster) endTask(id string, fate update) error {
 	for _, f := range c.frameworks {
 		if t := f.tasks[id]; t != nil && !terminal(t.state) {
 			fate.state = f.understood(fate.state)
+			if t.docker && fate.reason == pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY {
+				fate = dockerFailure(sigkilled) // Docker gives no reason
+			}
 			if t.executor != nil && t.executor.custom != nil {
 				c.endExecutor(t.executor, sigkilled, fate) // the task has no process of its own
 			}

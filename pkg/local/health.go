@@ -2,9 +2,11 @@ package local
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/pause"
+	"github.com/berth-scheduler/berth/pkg/local/internal/sandbox"
 )
 
 const minProbeInterval = 10 * time.Millisecond
@@ -19,10 +21,10 @@ func (c *Cluster) watchHealth(ctx context.Context, t *task) {
 		if pause.For(ctx, wait) != nil {
 			return
 		}
-		switch err := t.run.probe(ctx); {
-		case err == nil && last != healthy:
+		switch passed := t.run.probe(ctx); {
+		case passed && last != healthy:
 			last, failures = healthy, 0
-		case err != nil && (last != unchecked || time.Now().After(graceEnd)):
+		case !passed && (last != unchecked || time.Now().After(graceEnd)):
 			last, failures = unhealthy, failures+1
 		default:
 			continue
@@ -39,11 +41,17 @@ func (c *Cluster) watchHealth(ctx context.Context, t *task) {
 	}
 }
 
-func (r *run) probe(ctx context.Context) error {
-	if timeout := seconds(r.info.HealthCheck.GetTimeoutSeconds()); timeout > 0 {
+// probe reports whether one check passed. Like Mesos, it tells only the executor's stderr why it did not.
+func (r *run) probe(task context.Context) bool {
+	ctx, check := task, r.info.HealthCheck
+	if timeout := seconds(check.GetTimeoutSeconds()); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	return r.box.Probe(ctx, r.info.HealthCheck)
+	failure := r.box.Probe(ctx, check)
+	if failure != "" && task.Err() == nil {
+		r.home.Warn(fmt.Sprintf("%v health check for task '%s' failed: %s", sandbox.CheckType(check), r.info.TaskId.GetValue(), failure))
+	}
+	return failure == ""
 }

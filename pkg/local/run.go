@@ -3,7 +3,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,16 +15,11 @@ import (
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
-var errNoContainers = errors.New("the local cluster runs no containers: a task with an image or volumes needs a real Mesos cluster")
-
-func needsContainer(container *pb.ContainerInfo) bool {
-	return container.GetDocker() != nil || container.GetMesos().GetImage() != nil || len(container.GetVolumes()) > 0
-}
-
 // run is the real process of a task.
 type run struct {
 	info    *pb.TaskInfo
 	box     sandbox.Box
+	home    sandbox.Box        // its executor's
 	cancel  context.CancelFunc // kills it
 	process *sandbox.Process   // nil until it has started
 }
@@ -86,7 +80,7 @@ func (c *Cluster) startRun(t *task, info *pb.TaskInfo) {
 	}
 	box.Env = append(box.Env, sandbox.Environment(info.Command)...) // command checks see it too
 	ctx, cancel := context.WithCancel(c.ctx)
-	t.run = &run{info: info, box: box, cancel: cancel}
+	t.run = &run{info: info, box: box, home: home.box, cancel: cancel}
 	c.goroutines.Go(func() { c.execute(ctx, t, home) })
 }
 
@@ -121,7 +115,8 @@ func (c *Cluster) execute(ctx context.Context, t *task, home container) {
 	c.locked(func() { c.exited(t, status) })
 }
 
-// terminate sends SIGTERM, and SIGKILL when the grace is over.
+// terminate sends SIGTERM, and SIGKILL when the grace is over. As in Mesos, the command executor signals all of a
+// task's processes, the default executor only the first, and the rest are killed as soon as the first has ended.
 func (c *Cluster) terminate(t *task, policy *pb.KillPolicy) {
 	grace := defaultGrace
 	if period := cmp.Or(policy.GetGracePeriod(), t.run.info.KillPolicy.GetGracePeriod()); period != nil {
@@ -130,7 +125,11 @@ func (c *Cluster) terminate(t *task, policy *pb.KillPolicy) {
 	if limit := t.agent.drain.GetConfig().GetMaxGracePeriod(); limit != nil {
 		grace = min(grace, time.Duration(limit.GetNanoseconds()))
 	}
-	t.run.process.Terminate()
+	if t.executor == nil {
+		t.run.process.TerminateGroup()
+	} else {
+		t.run.process.Terminate()
+	}
 	c.agenda.cancel(t.limit)
 	t.limit = c.agenda.after(grace, t.run.cancel)
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/base/shell"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
@@ -15,7 +16,7 @@ func (c *Cluster) simulate(t *task, info *pb.TaskInfo) {
 	t.updates = make([]update, 0, 2)
 	c.report(t, byExecutor(pb.TaskState_TASK_STARTING))
 	c.report(t, byExecutor(pb.TaskState_TASK_RUNNING))
-	lasts, code := predict(info.Command)
+	lasts, code := predict(commandLine(info))
 	status := syscall.WaitStatus(code << 8)
 	// An executor must outlast the ACCEPT that starts it, whose other launches count on it.
 	if lasts == 0 && t.executor == nil {
@@ -32,12 +33,26 @@ func (c *Cluster) simulate(t *task, info *pb.TaskInfo) {
 	}
 }
 
-// predict knows true, false, exit N and sleep N. Every other command runs for ever.
-func predict(command *pb.CommandInfo) (lasts time.Duration, code int) {
-	line := command.GetValue()
-	if !command.GetShell() && len(command.Arguments) > 1 {
-		line += " " + strings.Join(command.Arguments[1:], " ")
+// commandLine returns what a task runs, as far as is known: an image is taken to have no entry point.
+func commandLine(info *pb.TaskInfo) string {
+	command := info.Command
+	if command.GetShell() {
+		return shell.Supervised(command.GetValue())
 	}
+	program, arguments := command.GetValue(), command.Arguments
+	if program != "" && len(arguments) > 0 {
+		arguments = arguments[1:]
+	}
+	for _, p := range info.Container.GetDocker().GetParameters() {
+		if p.GetKey() == "entrypoint" {
+			program = p.GetValue()
+		}
+	}
+	return program + " " + strings.Join(arguments, " ")
+}
+
+// predict knows true, false, exit N and sleep N. Every other command runs for ever.
+func predict(line string) (lasts time.Duration, code int) {
 	program, argument, _ := strings.Cut(strings.TrimSpace(line), " ")
 	argument = strings.TrimSpace(argument)
 	switch program = path.Base(program); {

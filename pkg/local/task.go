@@ -23,6 +23,7 @@ type task struct {
 	group    []*task   // nil unless it has siblings
 	held     ledger.Bag
 	run      *run // nil unless an agent runs its command
+	docker   bool // the Docker containerizer has it
 
 	state   pb.TaskState // on the agent
 	updates []update     // not yet acknowledged; only the first has been sent
@@ -70,14 +71,14 @@ func (c *Cluster) startTasks(tasks []*task, l launch, e *executor) {
 		return
 	}
 	for i, t := range tasks {
-		switch info := l.tasks[i]; {
+		info := l.tasks[i]
+		t.docker = info.Container.GetDocker() != nil || l.executor.GetContainer().GetDocker() != nil
+		switch failure, fails := c.startFailure(t, info, l.executor); {
 		case e == nil && c.lingers(t):
 			c.report(t, byAgent(t.framework.understood(pb.TaskState_TASK_DROPPED), pb.TaskStatus_REASON_TASK_INVALID,
 				"Cannot reuse an already existing executor for a command task"))
-		case needsContainer(info.Container) || needsContainer(l.executor.GetContainer()):
-			c.failSoon(t, launchFailure(errNoContainers))
-		case info.Command.GetValue() == "" && (e == nil || e.info.Command == nil):
-			c.failSoon(t, executorTerminated)
+		case fails:
+			c.failSoon(t, failure)
 		case c.config.Simulate:
 			c.simulate(t, info)
 		default:
@@ -198,6 +199,9 @@ func (c *Cluster) exited(t *task, status syscall.WaitStatus) {
 		end.state = pb.TaskState_TASK_FINISHED
 	}
 	end.message = "Command " + sandbox.Describe(status)
+	if t.docker {
+		end.message = dockerExit(status)
+	}
 	c.report(t, end)
 }
 

@@ -42,6 +42,10 @@ func (a *app) readMesosImage(docker *object) {
 	if config := docker.get("pullConfig"); config.set() {
 		a.spec.Docker.Login, a.sources["docker.login"] = secretName(config.object(), a.secrets()), config
 	}
+	if a.spec.Args != nil {
+		a.spec.Docker.Entrypoint = job.ImageEntrypoint
+		a.get("args").note("go to the image's entry point; if it has none, set docker.entrypoint to none and put the program first")
+	}
 	docker.get("credential").loseIfSet("put a Docker config.json in a secret, and name it in docker.login")
 }
 

@@ -1,13 +1,12 @@
 package marathon
 
 import (
+	"cmp"
 	"regexp"
 
 	"github.com/berth-scheduler/berth/internal/base/document"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
-
-const noVirtualNetworks = "Berth has only the host's network and a bridge"
 
 var numberPattern = regexp.MustCompile(`^[0-9-]+$`)
 
@@ -15,7 +14,7 @@ func (a *app) readNetwork(container, docker *object) {
 	mappings := either(container.get("portMappings"), docker.get("portMappings"))
 	definitions := a.portDefinitions()
 	fixed := a.get("requirePorts").flag()
-	if !a.ownNetwork(docker.get("network")) || a.spec.Image == "" {
+	if a.spec.Network = a.ownNetwork(docker.get("network")); a.spec.Network == "" {
 		if mappings.set() {
 			mappings.note("has no effect on the host's network, in Marathon or here")
 		}
@@ -27,13 +26,16 @@ func (a *app) readNetwork(container, docker *object) {
 		}
 		return
 	}
-	a.spec.Network = job.BridgeNetwork
+	bridged := a.spec.Network == job.BridgeNetwork
 	for _, v := range mappings.list() {
 		o := v.object()
 		a.noteServicePort(o.get("servicePort"))
+		if !bridged && !o.get("hostPort").present() {
+			v.note("also gets a port of the host, which is what Berth's endpoints list")
+		}
 		a.addPort(o, job.Port{Host: o.get("hostPort").port(), Container: o.get("containerPort").port()})
 	}
-	if !mappings.present() {
+	if bridged && !mappings.present() {
 		a.spec.Ports = job.Ports{{}}
 	}
 	// Marathon makes a mapping for each port definition that lacks one.
@@ -57,10 +59,10 @@ func (a *app) portDefinitions() []value {
 	return definitions.list()
 }
 
-// ownNetwork reports whether the app leaves the host's network, in the old form or that of Marathon 1.5.
-func (a *app) ownNetwork(old value) bool {
-	own := false
-	choose := func(mode value, word string) {
+// ownNetwork returns the network for which the app leaves the host's, or "". It reads the old form and that of
+// Marathon 1.5. A network that Berth cannot join becomes the bridge, which an app without an image cannot use.
+func (a *app) ownNetwork(old value) (network job.Network) {
+	choose := func(mode value, word string, name value) {
 		switch word {
 		case "HOST":
 			return
@@ -68,28 +70,42 @@ func (a *app) ownNetwork(old value) bool {
 			if a.spec.Image == "" {
 				mode.lose("a bridge needs an image")
 			}
-		case "USER", "NONE", "CONTAINER", "":
-			mode.lose(noVirtualNetworks)
+		case "NONE":
+			mode.lose("Marathon's tasks have ports, and the network none has not")
+		case "USER", "CONTAINER", "":
+			if name.text() == "" {
+				mode.lose("Marathon's default network is not known here; give its name")
+			} else if network != "" {
+				name.lose("a task joins only one network")
+			} else {
+				network, a.sources["network"] = job.Network(name.text()), name
+			}
 		default:
 			mode.fail("%.100q is not a network mode", mode.text())
 		}
-		own = true
+		network = cmp.Or(network, job.BridgeNetwork)
 	}
-	networks := a.get("networks")
-	if either(networks, old); old.set() {
-		choose(old, old.word())
+	networks, address := a.get("networks"), a.get("ipAddress").object()
+	either(networks, old)
+	switch {
+	case old.set():
+		choose(old, old.word(), address.get("networkName"))
+	case address.present():
+		choose(address.value, "USER", address.get("networkName"))
 	}
+	for _, field := range []string{"groups", "labels", "discovery"} {
+		address.get(field).loseIfSet("a network is joined by its name alone")
+	}
+	address.finish()
 	for _, v := range networks.list() {
 		o := v.object()
-		choose(o.get("mode"), o.get("mode").word())
-		o.ignore("name")
+		choose(o.get("mode"), o.get("mode").word(), o.get("name"))
 		o.finish()
 	}
-	if address := a.get("ipAddress"); address.present() && old.word() != "HOST" {
-		address.lose(noVirtualNetworks)
-		own = true
+	if network == job.BridgeNetwork && a.spec.Image == "" {
+		return ""
 	}
-	return own
+	return network
 }
 
 // readPortDefinition takes the number as a host port only under requirePorts. Otherwise it is a service port.

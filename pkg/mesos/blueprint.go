@@ -18,7 +18,11 @@ type blueprint struct {
 	stage  *job.Stage
 	err    error // why none of them can start
 
-	name, user     string
+	name string
+	// user runs the task. account is the agent's user who owns its sandbox, which is another only for a numeric user.
+	user, account string
+	// script is what the shell gets for the stage's command, if it has one.
+	script         string
 	plain, secrets []*pb.Environment_Variable
 	uris           []*pb.CommandInfo_URI
 	labels         *pb.Labels
@@ -31,8 +35,16 @@ func newBlueprint(config *Config, jobName string, stage *job.Stage) *blueprint {
 	b := &blueprint{
 		config: config, job: jobName, stage: stage, name: jobName, user: cmp.Or(stage.User, config.User),
 		plain: plainVariables(stage), uris: uris(stage.Fetch), labels: labels(stage.Labels),
-		killPolicy: &pb.KillPolicy{GracePeriod: &pb.DurationInfo{Nanoseconds: new(int64(stage.KillGrace))}},
 	}
+	b.account, b.script = b.user, b.shellScript()
+	grace := time.Duration(stage.KillGrace)
+	if b.usesDocker() {
+		grace = (grace + time.Second - 1).Truncate(time.Second) // Mesos drops the fraction for docker stop
+		if job.NumericUser(b.user) {
+			b.account = nobody
+		}
+	}
+	b.killPolicy = &pb.KillPolicy{GracePeriod: &pb.DurationInfo{Nanoseconds: new(int64(grace))}}
 	if stage.Name != "" {
 		b.name = stage.Name + "." + jobName // Mesos-DNS puts the framework's name after it
 	}
@@ -41,30 +53,15 @@ func newBlueprint(config *Config, jobName string, stage *job.Stage) *blueprint {
 	return b
 }
 
-// command follows Docker with an image: args go to its entry point.
-func (b *blueprint) command(own []*pb.Environment_Variable) *pb.CommandInfo {
-	command := &pb.CommandInfo{Uris: b.uris, User: &b.user, Environment: &pb.Environment{Variables: own}}
-	if len(b.plain)+len(b.secrets) > 0 {
-		command.Environment.Variables = slices.Concat(own, b.plain, b.secrets)
-	}
-	if b.stage.Command != "" {
-		command.Value = &b.stage.Command
-		return command
-	}
-	command.Shell, command.Arguments = new(false), b.stage.Args
-	if b.stage.Image == "" && len(b.stage.Args) > 0 {
-		command.Value = &b.stage.Args[0]
-	}
-	return command
-}
-
 func (b *blueprint) discovery(ports []uint16) *pb.DiscoveryInfo {
 	if len(ports) == 0 {
 		return b.portless
 	}
 	list := &pb.Ports{}
 	for i, port := range b.stage.Ports {
-		list.Ports = append(list.Ports, &pb.Port{Number: new(uint32(ports[i])), Name: optional(port.Name), Protocol: &b.stage.Ports[i].Protocol})
+		for protocol := range port.Protocols() {
+			list.Ports = append(list.Ports, &pb.Port{Number: new(uint32(ports[i])), Name: optional(port.Name), Protocol: &protocol})
+		}
 	}
 	return &pb.DiscoveryInfo{Visibility: b.portless.Visibility, Name: &b.name, Ports: list}
 }
@@ -89,7 +86,7 @@ func (b *blueprint) healthCheck(ports []uint16, own []*pb.Environment_Variable) 
 		return check
 	}
 	i := health.PortIndex(b.stage.Ports)
-	port := new(uint32(b.innerPort(b.stage.Ports[i], ports[i])))
+	port := new(uint32(b.stage.InnerPort(b.stage.Ports[i], ports[i])))
 	if health.TCP {
 		check.Type, check.Tcp = pb.HealthCheck_TCP.Enum(), &pb.HealthCheck_TCPCheckInfo{Port: port}
 	} else {

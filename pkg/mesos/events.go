@@ -22,6 +22,8 @@ type translator struct {
 	scheme  string
 	origins origins
 	emit    func(protocol.Event)
+	// diagnoser, if there is one, emits the updates.
+	diagnoser *diagnoser
 	// decline hands back an offer that cannot be read, which would otherwise stay held.
 	decline func(offer string)
 }
@@ -36,7 +38,11 @@ func (t *translator) translate(event *pb.SchedulerEvent) error {
 		if err != nil {
 			return err
 		}
-		t.emit(update)
+		if t.diagnoser == nil {
+			t.emit(update)
+		} else {
+			t.diagnoser.update(update, event.Update.Status)
+		}
 	case pb.SchedulerEvent_RESCIND:
 		if event.Rescind == nil {
 			return errors.New("it names no offer")
@@ -157,6 +163,7 @@ func readUpdate(status *pb.TaskStatus) (*protocol.Update, error) {
 	if len(status.Uuid) > 0 {
 		update.UUID = status.Uuid
 	}
+	explainFailure(update)
 	return update, nil
 }
 

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/berth-scheduler/berth/internal/base/shell"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -70,13 +70,13 @@ func (e *encoder) executor(b *blueprint, agent *state.Agent, shared *placement.E
 	}
 	script := spec.Command
 	if spec.Directory != "" {
-		script = "cd -- '" + strings.ReplaceAll(spec.Directory, "'", `'\''`) + "' || exit\n" + script
+		script = "cd -- " + shell.Quote(spec.Directory) + " || exit\n" + script
 	}
 	// The master shows an executor's environment to everyone who may list executors, so secrets travel in task data.
 	own := b.placeVariables(agent, spec.Ports, shared.Ports)
 	info.Type, info.Container = pb.ExecutorInfo_CUSTOM.Enum(), b.container(spec.Ports, shared.Ports)
 	info.Command = &pb.CommandInfo{
-		Value: &script, User: &b.user, Uris: slices.Concat(uris(spec.Fetch), b.uris),
+		Value: &script, User: &b.account, Uris: slices.Concat(uris(spec.Fetch), b.uris),
 		Environment: &pb.Environment{Variables: slices.Concat(own.list, b.plain)},
 	}
 	return info, nil

@@ -66,7 +66,7 @@ func (e *encoder) task(launch *protocol.Launch, a *placement.Assignment) (*pb.Ta
 		Name: &b.name, TaskId: taskID(id), Resources: resources, Labels: b.labels, KillPolicy: b.killPolicy,
 		Discovery: b.discovery(a.Ports), HealthCheck: b.healthCheck(a.Ports, own),
 	}
-	if a.Executor == nil || a.Stage.Executor.Command == "" {
+	if !b.customExecutor() {
 		info.Command, info.Container = b.command(own), b.container(a.Stage.Ports, a.Ports)
 	} else if info.Data, err = b.taskData(own, a); err != nil {
 		return nil, nil, err

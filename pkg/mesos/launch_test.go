@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
 
+	"github.com/berth-scheduler/berth/internal/base/shell"
 	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
@@ -68,12 +69,14 @@ func TestATaskIsToldWhoAndWhereItIs(t *testing.T) {
 		"BERTH_HOST": "host-1", "BERTH_RACK": "r1", "BERTH_SCHEDULED_TIME": "2030-01-02T03:04:00Z",
 		"HOST": "host-1", "PORT": "8080", "PORT0": "31002", "PORT1": "31003", "PORT_HTTP": "31002", "PORT_DNS": "31003",
 	}, environment(t, info.Command))
-	info.Command.Environment, info.Resources = nil, nil
+	info.Command.Environment, info.Resources, info.Command.Value = nil, nil, new(shell.Supervised(info.Command.GetValue()))
 	same(t, fromJSON(t, &pb.TaskInfo{}, `{"name": "count.report", "task_id": {"value": "`+id.String()+`"}, "agent_id": {"value": "agent-id"},
 		"command": {"value": "wc", "user": "app"}, "kill_policy": {"grace_period": {"nanoseconds": 7000000000}}, "labels": {"labels": [{"key": "team", "value": "a"}]},
 		"discovery": {"visibility": "FRAMEWORK", "name": "count.report", "ports": {"ports": [
 			{"number": 31002, "name": "http", "protocol": "tcp"}, {"number": 31003, "name": "dns", "protocol": "udp"}]}}}`), info)
 }
+
+const sandboxGroups = `{"key": "group-add", "value": "65534"}, {"key": "group-add", "value": "65533"}, {"key": "group-add", "value": "99"}`
 
 // containers are jobs with the container that each must get.
 var containers = []struct {
@@ -86,11 +89,22 @@ var containers = []struct {
 		`{"type": "DOCKER", "volumes": [{"host_path": "/srv", "container_path": "/data", "mode": "RO"}],
 		"docker": {"image": "nginx", "network": "BRIDGE", "privileged": false, "force_pull_image": true,
 			"port_mappings": [{"host_port": 31000, "container_port": 80, "protocol": "tcp"}, {"host_port": 31001, "container_port": 31001, "protocol": "udp"}],
-			"parameters": [{"key": "label", "value": "a=b"}, {"key": "user", "value": "65534:65534"}]}}`, 80,
+			"parameters": [{"key": "label", "value": "a=b"}, {"key": "user", "value": "65534:65534"}, ` + sandboxGroups + `]}}`, 80,
 	},
 	{
 		"Docker on the host's network", `image: nginx, args: [-v], ports: 1, health: {http: /}, docker: {privileged: true, parameters: [{key: user, value: "7"}]}`,
-		`{"type": "DOCKER", "docker": {"image": "nginx", "network": "HOST", "privileged": true, "force_pull_image": false, "parameters": [{"key": "user", "value": "7"}]}}`, 31000,
+		`{"type": "DOCKER", "docker": {"image": "nginx", "network": "HOST", "privileged": true, "force_pull_image": false, "parameters": [{"key": "user", "value": "7"}, ` + sandboxGroups + `]}}`, 31000,
+	},
+	{
+		"Docker on a named network, with both protocols", `image: dns, user: "1000:100", network: Back_end, ports: [{container: 53, protocol: "udp,tcp"}], health: {http: /}`,
+		`{"type": "DOCKER", "network_infos": [{"name": "Back_end"}], "docker": {"image": "dns", "network": "USER", "privileged": false, "force_pull_image": false,
+			"port_mappings": [{"host_port": 31000, "container_port": 53, "protocol": "udp"}, {"host_port": 31000, "container_port": 53, "protocol": "tcp"}],
+			"parameters": [{"key": "user", "value": "1000:100"}, ` + sandboxGroups + `]}}`, 53,
+	},
+	{
+		"a CNI network without an image", `command: "true", network: overlay, ports: [{container: 53, protocol: "udp,tcp"}], health: {http: /}`,
+		`{"type": "MESOS", "network_infos": [{"name": "overlay", "port_mappings": [
+			{"host_port": 31000, "container_port": 53, "protocol": "udp"}, {"host_port": 31000, "container_port": 53, "protocol": "tcp"}]}]}`, 53,
 	},
 	{
 		"Mesos on a bridge, with a login", `image: nginx, network: bridge, ports: [{container: 80}], docker: {containerizer: mesos, login: registry}`,

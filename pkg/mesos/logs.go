@@ -58,17 +58,22 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	whole, err := c.readFile(ctx, r.Agent, r.path(), 0, 0)
+	return c.readChunk(ctx, r.Agent, r.path(), r.Offset, r.Limit)
+}
+
+// readChunk counts a negative offset from the end of the file.
+func (c *Client) readChunk(ctx context.Context, agent *state.Agent, file string, offset, limit int64) (LogChunk, error) {
+	whole, err := c.readFile(ctx, agent, file, 0, 0)
 	size := int64(whole.GetSize())
-	chunk := LogChunk{Offset: min(r.Offset, size), Size: size}
-	if r.Offset < 0 {
-		chunk.Offset = max(size+r.Offset, 0)
+	chunk := LogChunk{Offset: min(offset, size), Size: size}
+	if offset < 0 {
+		chunk.Offset = max(size+offset, 0)
 	}
 	// An agent returns a few pages at a time.
-	for want := min(r.Limit, size-chunk.Offset); err == nil && int64(len(chunk.Data)) < want; {
+	for want := min(limit, size-chunk.Offset); err == nil && int64(len(chunk.Data)) < want; {
 		have := int64(len(chunk.Data))
 		var part *pb.AgentResponse_ReadFile
-		if part, err = c.readFile(ctx, r.Agent, r.path(), chunk.Offset+have, want-have); len(part.GetData()) == 0 {
+		if part, err = c.readFile(ctx, agent, file, chunk.Offset+have, want-have); len(part.GetData()) == 0 {
 			break
 		}
 		chunk.Data = append(chunk.Data, part.Data...)
@@ -100,5 +105,10 @@ func (r *LogRequest) path() string {
 	} else if !r.CustomExecutor {
 		below = path.Join("tasks", task)
 	}
-	return path.Join("/frameworks", r.FrameworkID, "executors", executor, "runs/latest", below, r.File)
+	return path.Join(sandboxPath(r.FrameworkID, executor), below, r.File)
+}
+
+// sandboxPath is the name under which an agent serves an executor's sandbox.
+func sandboxPath(framework, executor string) string {
+	return path.Join("/frameworks", framework, "executors", executor, "runs/latest")
 }

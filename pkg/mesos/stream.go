@@ -33,12 +33,15 @@ type stream struct {
 	acks    *lane
 	surveys *lane
 	burst   burst
+
+	diagnoser *diagnoser
 }
 
 func newStream(id protocol.Stream, client *Client, sub *subscription, emit func(protocol.Event)) *stream {
 	return &stream{
 		subscription: sub, id: id, client: client, emit: emit,
 		tasks: newLane(3, 32), offers: newLane(1, 1), acks: newLane(1, 256), surveys: newLane(1, 1024),
+		diagnoser: newDiagnoser(sub.ctx, client, sub.framework, emit),
 	}
 }
 
@@ -47,6 +50,7 @@ func (s *stream) send(calls []protocol.Call) {
 	for _, call := range calls {
 		if launch, ok := call.(protocol.Launch); ok {
 			launches += len(launch.Tasks)
+			s.diagnoser.launched(&launch)
 		}
 		switch call.(type) {
 		case protocol.Launch, protocol.Kill, protocol.Shutdown, protocol.Reconcile:
@@ -76,6 +80,7 @@ func (s *stream) run() error {
 	workers.Go(func() { s.surveys.work(s.ctx, s.survey) })
 	cause := s.close(s.listen())
 	workers.Wait()
+	s.diagnoser.wait()
 	if errors.Is(cause, errSilent) {
 		s.client.distrust(s.master)
 	}
@@ -83,7 +88,7 @@ func (s *stream) run() error {
 }
 
 func (s *stream) listen() error {
-	t := translator{config: &s.client.config, scheme: s.master.Scheme, emit: s.emit, decline: func(offer string) {
+	t := translator{config: &s.client.config, scheme: s.master.Scheme, emit: s.emit, diagnoser: s.diagnoser, decline: func(offer string) {
 		s.send([]protocol.Call{protocol.Decline{Offers: []string{offer}, Refuse: unreadableOfferFilter}})
 	}}
 	for {
@@ -183,7 +188,7 @@ func (s *stream) giveUp(call protocol.Call, refused *refusal) {
 
 // reject ends a task that Mesos will never hear of.
 func (s *stream) reject(task *state.Task, why error) {
-	s.emit(&protocol.Update{Task: task.ID.String(), Agent: task.Agent, Phase: protocol.Invalid, Message: clip(why.Error())})
+	s.diagnoser.update(&protocol.Update{Task: task.ID.String(), Agent: task.Agent, Phase: protocol.Invalid, Message: clip(why.Error())}, nil)
 }
 
 // survey gives one answer to all the surveys that have piled up.
@@ -199,6 +204,7 @@ func (s *stream) survey(calls []protocol.Call) {
 	}
 	if err == nil {
 		surveyed.Round, surveyed.WithTasks = asked.Round, asked.WithTasks
+		s.diagnoser.surveyed(&surveyed)
 		s.emit(surveyed)
 	} else if s.ctx.Err() == nil {
 		s.client.config.Logger.Warn("cannot list the Mesos agents", "master", s.master.String(), "cause", err)

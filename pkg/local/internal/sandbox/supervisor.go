@@ -71,7 +71,7 @@ type Box struct {
 	Env        []string
 }
 
-// Process is the leader of a process group.
+// Process is the leader of a session and of its first process group.
 type Process struct {
 	cmd    *exec.Cmd
 	groups io.Writer
@@ -96,6 +96,14 @@ func (b Box) Start(ctx context.Context, command *pb.CommandInfo) (*Process, erro
 	return process, err
 }
 
+// Warn adds a line to the file stderr, as an executor's log does. A line that cannot be written is lost.
+func (b Box) Warn(line string) {
+	if stderr, err := b.openLog("stderr"); err == nil {
+		fmt.Fprintln(stderr, line)
+		stderr.Close()
+	}
+}
+
 func (b Box) openLog(name string) (*os.File, error) {
 	return os.OpenFile(filepath.Join(b.Dir, name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 }
@@ -109,7 +117,7 @@ func (b Box) start(ctx context.Context, command *pb.CommandInfo, stdout, stderr 
 	}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = b.Dir, stdout, stderr
 	cmd.Env = slices.Concat(b.Supervisor.env, []string{"PWD=" + b.Dir}, b.Env, Environment(command))
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -141,8 +149,13 @@ func Environment(command *pb.CommandInfo) []string {
 // PID returns the ID of the process and of its group.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Terminate sends SIGTERM to the group.
+// Terminate sends SIGTERM to the leader alone.
 func (p *Process) Terminate() {
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // it may have just ended
+}
+
+// TerminateGroup sends SIGTERM to the group.
+func (p *Process) TerminateGroup() {
 	_ = syscall.Kill(-p.PID(), syscall.SIGTERM) // the group may have just ended
 }
 

@@ -1,0 +1,63 @@
+// Package shell writes the POSIX shell text that Berth has agents run.
+package shell
+
+import "strings"
+
+// Quote returns text as one word that a shell reads back unchanged.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Delivery says which processes of a task get the SIGTERM that begins its kill.
+type Delivery int
+
+const (
+	// EveryProcess is what Mesos's command executor does.
+	EveryProcess Delivery = iota
+	// FirstProcess is what Docker and Mesos's default executor do.
+	FirstProcess
+)
+
+// The parts of a script. Every task carries one, so it is short, and it needs no program but sh and sleep.
+//
+// A task's processes are those of its session, apart from the script's own and its parent, which may be a helper of
+// Mesos. live narrows the /proc directories that it is given to those, and sends $sig to any outside the script's
+// process group. Reading all of /proc is slow, so that is done again only when the processes found so far have ended.
+//
+// A shell runs no trap while a command is in the foreground, so one that has to pass the signal on runs it in the
+// background. There it starts with SIGINT and SIGQUIT ignored, which only some shells let the subshell undo. No
+// variable is set before the command starts, so the job's own are not disturbed.
+const (
+	opening = "set -- "
+	begin   = `
+live() { left=; for p; do read -r s <$p/stat && set -- ${s##*) } && [ "$4" = "$sid" -a "$1" != Z -a $p != /proc/$$ -a $p != /proc/$PPID ] || continue
+left="$left $p"; [ "$sig" -a "$3" != "$pgid" ] && kill -$sig ${p##*/}; done; [ "$left" ]; }
+stop() { code=$?; trap '' TERM; exec 2>/dev/null; read -r s </proc/$$/stat; set -- ${s##*) }; pgid=$3 sid=$4
+`
+	forward = `kill -TERM 0; sig=TERM; live /proc/[0-9]*; wait $!; code=$?
+`
+	await = `sig=; while live /proc/[0-9]*; do while live $left; do command -p sleep 0.1 || sleep 1; done; done; exit $code; }
+trap stop TERM; `
+	foreground = `/bin/sh -c "$1" sh; exit`
+	background = `(trap - INT QUIT; exec /bin/sh -c "$1" sh) & wait $!`
+)
+
+var endings = [...]string{EveryProcess: begin + await + foreground, FirstProcess: begin + forward + await + background}
+
+// Supervise returns a script that runs a command, and exits as it does. After a SIGTERM, each process of the command
+// has had that signal once, and the script lasts until they have all ended.
+//
+// Mesos and Docker kill what is left of a task when its first process ends. Left to itself that is a shell, which
+// dies of SIGTERM at once or, as process 1 of a container, ignores it, and in neither case passes it on.
+func Supervise(command string, delivery Delivery) string {
+	return opening + Quote(command) + endings[delivery]
+}
+
+// Supervised returns the command inside a script of Supervise. It returns any other text as it is.
+func Supervised(script string) string {
+	for _, ending := range endings {
+		quoted, ends := strings.CutSuffix(script, ending)
+		if quoted, opens := strings.CutPrefix(quoted, opening); opens && ends && len(quoted) >= 2 {
+			return strings.ReplaceAll(quoted[1:len(quoted)-1], `'\''`, "'")
+		}
+	}
+	return script
+}

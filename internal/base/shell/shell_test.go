@@ -1,0 +1,134 @@
+package shell
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// server reports each SIGTERM. After the first, it ends only once a line has come through descriptor 3.
+const server = `trap 'echo TERM; stopping=1' TERM
+echo ready
+until [ "$stopping" ]; do sleep 0.05; done
+until read -r line <&3; do :; done
+echo done >stopped
+`
+
+// shells are those that agents and images have for sh.
+func shells(t *testing.T, test func(t *testing.T, sh ...string)) {
+	for _, sh := range [][]string{{"dash"}, {"bash", "--posix"}, {"busybox", "sh"}} {
+		t.Run(sh[0], func(t *testing.T) {
+			if _, err := exec.LookPath(sh[0]); err != nil {
+				t.Skipf("needs %s", sh[0])
+			}
+			t.Parallel()
+			test(t, sh...)
+		})
+	}
+}
+
+func script(t *testing.T, sh []string, text string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), sh[0], append(sh[1:], "-c", text)...)
+	cmd.Dir, cmd.SysProcAttr = t.TempDir(), &syscall.SysProcAttr{Setsid: true}
+	return cmd
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestWhateverACommandRunsGetsSIGTERMOnceAndIsWaitedFor(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /proc")
+	}
+	shells(t, func(t *testing.T, sh ...string) {
+		for _, command := range []string{
+			"sh server", "exec sh server", "cd . && sh server; echo never", "true | sh server", "sh server & wait", `sh -c 'sh server; :'`,
+		} {
+			stopServer(t, script(t, sh, Supervise(command, EveryProcess)), -1)
+			stopServer(t, script(t, sh, Supervise(command, FirstProcess)), 1)
+		}
+		if _, err := exec.LookPath("bash"); err == nil {
+			stopServer(t, script(t, sh, Supervise(`bash -c 'set -m; sh server & wait'`, FirstProcess)), 1) // in a group of its own
+		}
+	})
+}
+
+// stopServer signals the script's process if sign is 1, and its group if that is -1.
+func stopServer(t *testing.T, cmd *exec.Cmd, sign int) {
+	t.Helper()
+	check(t, os.WriteFile(filepath.Join(cmd.Dir, "server"), []byte(server), 0o600))
+	gate, open, err := os.Pipe()
+	check(t, err)
+	defer gate.Close()
+	defer open.Close()
+	cmd.ExtraFiles = []*os.File{gate}
+	stdout, err := cmd.StdoutPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	output := bufio.NewReader(stdout)
+	stoppedFirst := make(chan error)
+	go func() {
+		_, _ = cmd.Process.Wait()
+		_, err := os.Stat(filepath.Join(cmd.Dir, "stopped"))
+		stoppedFirst <- err
+	}()
+
+	ready, _ := output.ReadString('\n')
+	check(t, syscall.Kill(sign*cmd.Process.Pid, syscall.SIGTERM))
+	signalled, _ := output.ReadString('\n')
+	_, err = open.WriteString("\n")
+	check(t, err)
+	rest, _ := io.ReadAll(output)
+	command := Supervised(cmd.Args[len(cmd.Args)-1])
+	if got := ready + signalled + string(rest); got != "ready\nTERM\n" {
+		t.Errorf("%s printed %q", command, got)
+	}
+	if err := <-stoppedFirst; err != nil {
+		t.Errorf("the script of %s ended before the server: %v", command, err)
+	}
+}
+
+func TestACommandRunsAsItWouldAlone(t *testing.T) {
+	shells(t, func(t *testing.T, sh ...string) {
+		for command, want := range map[string]struct {
+			output string
+			status int
+		}{
+			`echo "it's" '$HOME' $0 $#; exit 7`:            {"it's $HOME sh 0\n", 7},
+			"echo $left $code $s $p # a comment":           {"1 2 3 4\n", 0},
+			"cat <<END\nline\nEND":                         {"line\n", 0},
+			"sleep 5 >/dev/null 2>&1 & kill -s KILL $! $$": {"", 137},
+		} {
+			for _, delivery := range []Delivery{EveryProcess, FirstProcess} {
+				cmd := script(t, sh, Supervise(command, delivery))
+				cmd.Env = append(cmd.Environ(), "left=1", "code=2", "s=3", "p=4")
+				output, _ := cmd.Output()
+				if status := cmd.ProcessState.ExitCode(); string(output) != want.output || status != want.status {
+					t.Errorf("%s printed %q and exited with %d", command, output, status)
+				}
+			}
+		}
+	})
+}
+
+func TestTheCommandCanBeReadBackFromItsScript(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		command := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{"'", `\`, `'\''`, "\n", "a", " "})).Draw(t, "parts"), "")
+		script := Supervise(command, rapid.SampledFrom([]Delivery{EveryProcess, FirstProcess}).Draw(t, "delivery"))
+		if got := Supervised(script); got != command || Supervised(command) != command {
+			t.Fatalf("got %q", got)
+		}
+	})
+}
