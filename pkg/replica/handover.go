@@ -22,13 +22,12 @@ const (
 
 var errNoStandby = &scheduler.Refusal{Kind: scheduler.Conflict, Message: "no standby is caught up and ready to lead"}
 
-// handOver finishes the commit in flight and passes the term on. What the core has decided
-// since is dropped: its commands are sent again, and Mesos repeats what was not acknowledged.
+// handOver finishes the commit in flight and passes the term on.
 func (l *leader) handOver(ctx context.Context, successor *election.Replica) error {
-	if l.inFlight {
+	if committing := l.loop.Stop(); committing {
 		select {
 		case result := <-l.results:
-			if err := l.finishCommit(result); err != nil {
+			if err := l.loop.Committed(time.Now(), result.at, result.err); err != nil {
 				return err
 			}
 		case <-time.After(l.etcd.Scaled(election.StallLimit)):

@@ -10,52 +10,64 @@ import (
 // eventsPerStep keeps a step short enough for the heartbeats between steps.
 const eventsPerStep = 2048
 
-// inbox carries events to the loop, and replies back. Adding never blocks. It stays short
-// because the loop goes on stepping while a commit is in flight.
-type inbox struct {
-	wake chan struct{}
+// Inbox carries events to a Loop, and replies back. Any goroutine may add to it, and adding never blocks. It stays
+// short because the loop goes on stepping while a commit is in flight.
+type Inbox struct {
+	ready func()
 
 	mu      sync.Mutex
 	events  []protocol.Event
-	waiting map[string][]chan<- response // by command ID, oldest first
+	waiting map[string][]ReplyFunc // by command ID, oldest first
 }
 
-func newInbox() *inbox {
-	return &inbox{wake: make(chan struct{}, 1), waiting: map[string][]chan<- response{}}
+// ReplyFunc gets a command's reply, with the number of a commit that holds its effect. It must not block or use the inbox.
+type ReplyFunc func(reply scheduler.Reply, commit uint64)
+
+// NewInbox returns an empty inbox. It calls ready, which must not block, whenever its events need a Loop.Step.
+func NewInbox(ready func()) *Inbox {
+	return &Inbox{ready: ready, waiting: map[string][]ReplyFunc{}}
 }
 
-func (in *inbox) add(event protocol.Event) {
+// Add queues an event.
+func (in *Inbox) Add(event protocol.Event) {
 	in.mu.Lock()
 	in.events = append(in.events, event)
 	in.mu.Unlock()
-	signal(in.wake)
+	in.ready()
 }
 
-// submit adds a command, and returns the channel that its reply will come on.
-func (in *inbox) submit(command *scheduler.Command) <-chan response {
-	reply := make(chan response, 1)
+// Submit queues a command. Unless the term ends first, reply is called once.
+func (in *Inbox) Submit(command *scheduler.Command, reply ReplyFunc) {
 	in.mu.Lock()
 	in.events = append(in.events, command)
 	in.waiting[command.ID] = append(in.waiting[command.ID], reply)
 	in.mu.Unlock()
-	signal(in.wake)
-	return reply
+	in.ready()
+}
+
+// submit is Submit for a caller that waits on a channel.
+func (in *Inbox) submit(command *scheduler.Command) <-chan response {
+	replied := make(chan response, 1)
+	in.Submit(command, func(reply scheduler.Reply, commit uint64) {
+		replied <- response{Outcome: reply.Outcome, Refusal: reply.Refusal, Commit: commit}
+	})
+	return replied
 }
 
 // take returns the oldest events, for one step.
-func (in *inbox) take() []protocol.Event {
+func (in *Inbox) take() []protocol.Event {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	events := in.events
 	if in.events = nil; len(events) > eventsPerStep {
 		events, in.events = events[:eventsPerStep], events[eventsPerStep:]
-		signal(in.wake)
+		in.ready()
 	}
 	return events
 }
 
 // answer passes on the replies that a commit has released.
-func (in *inbox) answer(replies []scheduler.Reply, commit uint64) {
+func (in *Inbox) answer(replies []scheduler.Reply, commit uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, reply := range replies {
@@ -63,7 +75,7 @@ func (in *inbox) answer(replies []scheduler.Reply, commit uint64) {
 		if len(waiting) == 0 {
 			continue
 		}
-		waiting[0] <- response{Outcome: reply.Outcome, Refusal: reply.Refusal, Commit: commit}
+		waiting[0](reply, commit)
 		if in.waiting[reply.ID] = waiting[1:]; len(waiting) == 1 {
 			delete(in.waiting, reply.ID)
 		}

@@ -4,24 +4,24 @@ import (
 	"context"
 	crand "crypto/rand"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
+	"github.com/berth-scheduler/berth/pkg/state"
 	"github.com/berth-scheduler/berth/store"
 )
 
 const (
 	// commitTimeout is how long a leader tries to learn a commit's outcome before it steps down.
 	commitTimeout = 10 * time.Second
-	// idleCheck is how long a leader goes without proof that the store is still as it left it.
-	idleCheck = time.Second
 	// restAfterFailure gives the standbys the first chance, and paces a failure that repeats.
 	restAfterFailure = 500 * time.Millisecond
 )
@@ -34,30 +34,40 @@ type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
 
-// leader is one term's working state. Other goroutines use only term, driver, inbox and the channels.
+// leader runs one term's Loop on goroutines, timers and sockets. Other goroutines use only term, driver, inbox and the channels.
 type leader struct {
 	*Replica
 	term   *election.Term
 	driver *mesos.Driver
-	inbox  *inbox
+	inbox  *Inbox
 	// errands run on the loop's goroutine, between steps.
 	errands chan func()
 	// successors brings the standby to hand over to, or nil to leave without one.
 	successors chan *election.Replica
 
+	lasting   context.Context // ends with the term
 	core      *scheduler.Core
-	gate      *Gate
+	loop      *Loop
 	committer *store.Committer
+	arrivals  chan struct{} // the inbox has events
+	timer     *time.Timer
 	results   chan commitResult
-	// inFlight says that the committer is in use; since then, or since it last was.
-	inFlight bool
-	since    time.Time
 }
 
 type commitResult struct {
-	at    store.Position
-	err   error
-	gated bool // the gate began it, and waits for it
+	at  store.Position
+	err error
+}
+
+// timedCore measures each step.
+type timedCore struct {
+	*scheduler.Core
+	seconds prometheus.Observer
+}
+
+func (c timedCore) Step(now time.Time, events []protocol.Event) {
+	defer prometheus.NewTimer(c.seconds).ObserveDuration()
+	c.Core.Step(now, events)
 }
 
 // lead runs one term to its end, and returns how long to rest before standing again.
@@ -95,22 +105,28 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 		return nil, fatalError{err}
 	}
 	l := &leader{
-		Replica: r, term: term, inbox: newInbox(), errands: make(chan func()), successors: make(chan *election.Replica),
-		core: core, gate: NewGate(core, from.restored), results: make(chan commitResult, 1), since: time.Now(),
+		Replica: r, term: term, errands: make(chan func()), successors: make(chan *election.Replica),
+		core: core, arrivals: make(chan struct{}, 1), timer: time.NewTimer(0), results: make(chan commitResult, 1),
 		committer: store.NewCommitter(r.store, term.Fence, from.at, uuid.NewString),
 	}
-	l.driver = mesos.NewDriver(r.mesos, term.Confirm, l.inbox.add)
+	l.inbox = NewInbox(func() { signal(l.arrivals) })
+	l.driver = mesos.NewDriver(r.mesos, term.Confirm, l.inbox.Add)
+	l.loop = NewLoop(LoopConfig{
+		Core: timedCore{core, r.metrics.steps}, Inbox: l.inbox, Outputs: l, At: from.at, Restored: from.restored,
+		IdleCheck: r.etcd.Scaled(IdleCheck), StallLimit: r.etcd.Scaled(election.StallLimit),
+	}, time.Now())
 	return l, nil
 }
 
 // run leads until the term ends or ctx does, and returns why it ended.
 func (l *leader) run(ctx context.Context) error {
 	lasting, end := context.WithCancel(l.stopped)
+	l.lasting = lasting
 	var helpers sync.WaitGroup
 	helpers.Go(func() { l.superviseMesos(lasting) })
 	helpers.Go(func() { l.leaveWhenDone(lasting, ctx.Done()) })
 	l.leading.set(l)
-	err := l.loop(lasting)
+	err := l.drive(lasting)
 	l.leading.set(nil)
 	l.term.End()
 	end()
@@ -120,29 +136,27 @@ func (l *leader) run(ctx context.Context) error {
 	return err
 }
 
-// loop is the only goroutine that touches the core. It never waits for etcd or Mesos.
-func (l *leader) loop(ctx context.Context) error {
+// drive is the only goroutine that touches the loop and the core. It never waits for etcd or Mesos.
+func (l *leader) drive(ctx context.Context) error {
 	pulse := time.NewTicker(l.etcd.Scaled(election.PulseInterval))
 	defer pulse.Stop()
-	wake := time.NewTimer(0)
-	defer wake.Stop()
+	defer l.timer.Stop()
 	l.refuseJobsNearQuota()
 	for {
 		select {
-		case <-l.inbox.wake:
-		case <-wake.C:
+		case <-l.arrivals:
+			l.loop.Step(time.Now())
+		case <-l.timer.C:
+			l.loop.Step(time.Now())
 		case result := <-l.results:
-			if err := l.finishCommit(result); err != nil {
+			if err := l.loop.Committed(time.Now(), result.at, result.err); err != nil {
 				return err
 			}
-			// What piled up meanwhile goes out first, so that the next step overlaps its commit.
-			l.beginCommit(ctx)
 		case <-pulse.C:
-			l.pulse(ctx)
-			continue
+			l.term.Pulse(l.loop.Pulse(time.Now()))
+			l.refuseJobsNearQuota()
 		case errand := <-l.errands:
 			errand()
-			continue
 		case successor := <-l.successors:
 			return l.handOver(ctx, successor)
 		case <-l.driver.Failed():
@@ -150,22 +164,7 @@ func (l *leader) loop(ctx context.Context) error {
 		case <-l.term.Done():
 			return store.ErrFenced
 		}
-		now := time.Now()
-		l.core.Step(now, l.inbox.take())
-		l.metrics.steps.Observe(time.Since(now).Seconds())
-		l.beginCommit(ctx)
-		wake.Reset(l.core.Wake())
 	}
-}
-
-// pulse sends a heartbeat, and does what needs no step.
-func (l *leader) pulse(ctx context.Context) {
-	waited := time.Since(l.since)
-	l.term.Pulse(l.inFlight && waited > l.etcd.Scaled(election.StallLimit))
-	if !l.inFlight && waited > l.etcd.Scaled(idleCheck) {
-		l.send(ctx, Commit{}, false)
-	}
-	l.refuseJobsNearQuota()
 }
 
 func (l *leader) refuseJobsNearQuota() {
@@ -176,40 +175,22 @@ func (l *leader) refuseJobsNearQuota() {
 	l.core.RefuseJobs(cause)
 }
 
-func (l *leader) beginCommit(ctx context.Context) {
-	if l.inFlight {
-		return
-	}
-	if commit, ok := l.gate.Begin(); ok {
-		l.send(ctx, commit, true)
-	}
-}
-
-func (l *leader) send(ctx context.Context, commit Commit, gated bool) {
-	l.inFlight, l.since = true, time.Now()
+// Store implements Outputs. The commit is encoded off the loop too.
+func (l *leader) Store(commit Commit) {
 	go func() {
-		ctx, cancel := l.etcd.WithTimeout(ctx, commitTimeout)
+		defer prometheus.NewTimer(l.metrics.commits).ObserveDuration()
+		ctx, cancel := l.etcd.WithTimeout(l.lasting, commitTimeout)
 		defer cancel()
 		at, err := l.committer.Commit(ctx, commit.Groups())
-		l.results <- commitResult{at, err, gated}
+		l.results <- commitResult{at, err}
 	}()
 }
 
-// finishCommit lets a batch's effects leave, if its commit succeeded.
-func (l *leader) finishCommit(result commitResult) error {
-	l.metrics.commits.Observe(time.Since(l.since).Seconds())
-	l.inFlight, l.since = false, time.Now()
-	if !result.gated {
-		return result.err
-	}
-	batch := l.gate.Finish(result.err)
-	if batch == nil {
-		return fmt.Errorf("committing: %w", result.err)
-	}
-	if result.at.Sequence != l.committed.Load().at.Sequence {
-		l.committed.publish(batch.State, result.at, false)
-	}
-	l.driver.Send(batch.Stream, batch.Calls)
-	l.inbox.answer(batch.Replies, result.at.Number)
-	return nil
-}
+// Publish implements Outputs.
+func (l *leader) Publish(s *state.State, at store.Position) { l.committed.publish(s, at, false) }
+
+// Send implements Outputs.
+func (l *leader) Send(stream protocol.Stream, calls []protocol.Call) { l.driver.Send(stream, calls) }
+
+// SetTimer implements Outputs.
+func (l *leader) SetTimer(wait time.Duration) { l.timer.Reset(wait) }
