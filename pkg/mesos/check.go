@@ -36,10 +36,10 @@ func (c *Client) Check(ctx context.Context) (Report, error) {
 	}
 	report := Report{Master: leader.String(), Version: info.GetVersion()}
 	c.checkFollowers(ctx, leader, &report)
-	if report.Frameworks, err = c.namesakes(ctx, leader); err != nil {
+	if report.Frameworks, err = c.config.namesakes(c.asker(ctx, leader)); err != nil {
 		return report, fmt.Errorf("%s: %w", report.Master, err)
 	}
-	surveyed, err := c.survey(ctx, leader)
+	surveyed, err := c.config.survey(c.asker(ctx, leader), leader.Scheme)
 	if err != nil {
 		return report, fmt.Errorf("%s: %w", report.Master, err)
 	}

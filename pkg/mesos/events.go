@@ -16,14 +16,30 @@ import (
 // maxText bounds a text from Mesos that is stored. A failed fetch puts the fetcher's whole log in its message.
 const maxText = 1024
 
+// decodeEvent returns an ERROR event as an error, since the master ends the stream after one.
+func decodeEvent(record []byte, framework string) (*pb.SchedulerEvent, error) {
+	event := &pb.SchedulerEvent{}
+	if err := event.UnmarshalVT(record); err != nil {
+		return nil, fmt.Errorf("an event of %d bytes is malformed: %w", len(record), err)
+	}
+	if event.GetType() != pb.SchedulerEvent_ERROR {
+		return event, nil
+	}
+	text := event.GetError().GetMessage()
+	if strings.Contains(text, "Framework has been removed") || strings.HasSuffix(text, "Framework removed") {
+		return nil, finalError{fmt.Errorf("%w (%s), by a teardown or after its failover timeout, and has killed its tasks. "+
+			"Mesos never takes the ID back: start Berth on an empty etcd prefix and submit the jobs again", ErrRemoved, framework)}
+	}
+	return nil, fmt.Errorf("the master says %q", clip(text))
+}
+
 // translator turns the events of one stream into the core's.
 type translator struct {
-	config  *Config
-	scheme  string
-	origins origins
-	emit    func(protocol.Event)
-	// diagnoser, if there is one, emits the updates.
-	diagnoser *diagnoser
+	config     *Config
+	scheme     string
+	origins    origins
+	emit       func(protocol.Event)
+	emitUpdate func(*protocol.Update, *pb.TaskStatus)
 	// decline hands back an offer that cannot be read, which would otherwise stay held.
 	decline func(offer string)
 }
@@ -38,11 +54,7 @@ func (t *translator) translate(event *pb.SchedulerEvent) error {
 		if err != nil {
 			return err
 		}
-		if t.diagnoser == nil {
-			t.emit(update)
-		} else {
-			t.diagnoser.update(update, event.Update.Status)
-		}
+		t.emitUpdate(update, event.Update.Status)
 	case pb.SchedulerEvent_RESCIND:
 		if event.Rescind == nil {
 			return errors.New("it names no offer")

@@ -15,6 +15,15 @@ const (
 	operatorTimeout = time.Minute
 )
 
+// Ask makes one call of the leading master's operator API.
+type Ask func(pb.MasterCall_Type) (*pb.MasterResponse, error)
+
+func (c *Client) asker(ctx context.Context, master url.URL) Ask {
+	return func(question pb.MasterCall_Type) (*pb.MasterResponse, error) {
+		return c.askMaster(ctx, master, question)
+	}
+}
+
 // askMaster makes one call of a master's operator API.
 func (c *Client) askMaster(ctx context.Context, master url.URL, question pb.MasterCall_Type) (*pb.MasterResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, operatorTimeout)
@@ -49,8 +58,8 @@ func (c *Client) Probe(ctx context.Context) error {
 }
 
 // frameworks returns the name of each framework by its ID.
-func (c *Client) frameworks(ctx context.Context, master url.URL) (map[string]string, error) {
-	answer, err := c.askMaster(ctx, master, pb.MasterCall_GET_FRAMEWORKS)
+func frameworks(ask Ask) (map[string]string, error) {
+	answer, err := ask(pb.MasterCall_GET_FRAMEWORKS)
 	names := map[string]string{}
 	for _, framework := range answer.GetGetFrameworks().GetFrameworks() {
 		names[framework.GetFrameworkInfo().GetId().GetValue()] = framework.GetFrameworkInfo().GetName()
@@ -59,9 +68,9 @@ func (c *Client) frameworks(ctx context.Context, master url.URL) (map[string]str
 }
 
 // namesakes returns the IDs of the frameworks that bear this one's name.
-func (c *Client) namesakes(ctx context.Context, master url.URL) ([]string, error) {
-	names, err := c.frameworks(ctx, master)
-	return slices.DeleteFunc(sortedKeys(names), func(id string) bool { return names[id] != c.config.Name }), err
+func (c *Config) namesakes(ask Ask) ([]string, error) {
+	names, err := frameworks(ask)
+	return slices.DeleteFunc(sortedKeys(names), func(id string) bool { return names[id] != c.Name }), err
 }
 
 // Task is the master's own record of a task.
@@ -80,11 +89,11 @@ func (c *Client) Tasks(ctx context.Context) ([]Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.tasksOf(ctx, leader)
+	return tasksOf(c.asker(ctx, leader))
 }
 
-func (c *Client) tasksOf(ctx context.Context, master url.URL) ([]Task, error) {
-	answer, err := c.askMaster(ctx, master, pb.MasterCall_GET_TASKS)
+func tasksOf(ask Ask) ([]Task, error) {
+	answer, err := ask(pb.MasterCall_GET_TASKS)
 	if err != nil {
 		return nil, err
 	}

@@ -73,9 +73,9 @@ func (p *pipe) add(call *pb.SchedulerCall) error {
 
 func (p *pipe) full() bool { return len(p.out) >= fullBatch }
 
-// flush sends the added calls, and tells answered of each in turn; refused is nil for one that the master took.
+// flush sends the added calls, and tells answered of each in turn.
 // After an error the outcome of the remaining calls is unknown.
-func (p *pipe) flush(answered func(i int, refused *refusal) error) error {
+func (p *pipe) flush(answered func(status int, text string) error) error {
 	defer p.reset()
 	for i, start := range p.starts {
 		// A peer that announces the end of a connection has handled no later request, so those are sent again.
@@ -84,11 +84,11 @@ func (p *pipe) flush(answered func(i int, refused *refusal) error) error {
 				return err
 			}
 		}
-		refused, err := p.read()
+		status, text, err := p.read()
 		if err != nil {
 			return err
 		}
-		if err := answered(i, refused); err != nil {
+		if err := answered(status, text); err != nil {
 			return err
 		}
 	}
@@ -132,25 +132,25 @@ func (p *pipe) dial() error {
 	return p.conn.SetDeadline(time.Now().Add(callTimeout)) // a handshake reads during the first write
 }
 
-func (p *pipe) read() (refused *refusal, err error) {
+func (p *pipe) read() (status int, text string, err error) {
 	p.lastUsed = time.Now()
 	if err := p.conn.SetReadDeadline(p.lastUsed.Add(callTimeout)); err != nil {
-		return nil, err
+		return 0, "", err
 	}
 	response, err := http.ReadResponse(p.in, nil)
 	if err != nil {
-		return nil, err
+		return 0, "", err
 	}
 	if response.StatusCode != http.StatusAccepted {
-		refused = readRefusal(response)
+		text = readRefusal(response).text
 	}
 	if _, err := io.Copy(io.Discard, response.Body); err != nil {
-		return nil, err
+		return 0, "", err
 	}
 	if response.Close {
 		p.close()
 	}
-	return refused, nil
+	return response.StatusCode, text, nil
 }
 
 func (p *pipe) close() {

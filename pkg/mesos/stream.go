@@ -1,17 +1,12 @@
 package mesos
 
 import (
-	"errors"
-	"fmt"
-	"net/http"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/berth-scheduler/berth/internal/base/pause"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
-	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 const (
@@ -21,192 +16,174 @@ const (
 	unreadableOfferFilter = time.Minute
 )
 
-// stream is a subscription with the lanes that carry its calls. They end together, so no call reaches another stream.
-type stream struct {
-	*subscription
-	id     protocol.Stream
-	client *Client
-	emit   func(protocol.Event)
+// Queue names one of a stream's queues of calls. A call may overtake those of another queue.
+type Queue int
 
-	tasks   *lane // launches, kills and reconciliation, in any order
-	offers  *lane // what sets and clears filters, strictly in order
-	acks    *lane
-	surveys *lane
-	burst   burst
+// The queues, and their number.
+const (
+	TaskQueue  Queue = iota // launches, kills and reconciliation, in any order
+	OfferQueue              // what sets and clears filters, strictly in order
+	AckQueue
+	SurveyQueue
+	Queues
+)
 
-	diagnoser *diagnoser
+// limits gives each queue the most batches that may be under way at once, and the most calls in one.
+var limits = [Queues]struct{ batches, calls int }{
+	TaskQueue: {3, 32}, OfferQueue: {1, 1}, AckQueue: {1, 256}, SurveyQueue: {1, 1024},
 }
 
-func newStream(id protocol.Stream, client *Client, sub *subscription, emit func(protocol.Event)) *stream {
-	return &stream{
-		subscription: sub, id: id, client: client, emit: emit,
-		tasks: newLane(3, 32), offers: newLane(1, 1), acks: newLane(1, 256), surveys: newLane(1, 1024),
-		diagnoser: newDiagnoser(sub.ctx, client, sub.framework, emit),
+// queueOf returns false for a call that no stream carries.
+func queueOf(call protocol.Call) (Queue, bool) {
+	switch call.(type) {
+	case protocol.Launch, protocol.Kill, protocol.Shutdown, protocol.Reconcile:
+		return TaskQueue, true
+	case protocol.Decline, protocol.Suppress, protocol.Revive, protocol.AnswerInverse:
+		return OfferQueue, true
+	case protocol.Acknowledge:
+		return AckQueue, true
+	case protocol.Survey:
+		return SurveyQueue, true
 	}
+	return 0, false
 }
 
-func (s *stream) send(calls []protocol.Call) {
-	launches := 0
-	for _, call := range calls {
-		if launch, ok := call.(protocol.Launch); ok {
-			launches += len(launch.Tasks)
-			s.diagnoser.launched(&launch)
-		}
-		switch call.(type) {
-		case protocol.Launch, protocol.Kill, protocol.Shutdown, protocol.Reconcile:
-			s.tasks.push(call)
-		case protocol.Decline, protocol.Suppress, protocol.Revive, protocol.AnswerInverse:
-			s.offers.push(call)
-		case protocol.Acknowledge:
-			s.acks.push(call)
-		case protocol.Survey:
-			s.surveys.push(call)
-		}
-	}
-	s.burst.note(launches, time.Now())
-	for _, l := range []*lane{s.tasks, s.offers, s.acks, s.surveys} {
-		l.wake()
-	}
+// Transport is what a Stream needs of its owner.
+type Transport interface {
+	// Emit passes an event to the core. It may block.
+	Emit(protocol.Event)
+	// EmitUpdate is Emit for a task's status, to which the owner may add. The source is nil for one of Berth's own.
+	EmitUpdate(update *protocol.Update, source *pb.TaskStatus)
+	// Ready says that Take may have a batch for the queue. It must neither block nor call the stream.
+	Ready(Queue)
+	// End asks the owner to close the subscription, and then to call Session.Ended.
+	End(cause error)
 }
 
-// run returns why the stream ended, once nothing more of it can be emitted.
-func (s *stream) run() error {
-	var workers sync.WaitGroup
-	for _, l := range []*lane{s.tasks, s.offers, s.acks} {
-		for range l.workers {
-			workers.Go(func() { s.carry(l) })
-		}
+// Stream is the logic of one subscription: it translates the master's events, and hands out calls in batches. Its
+// queues end with it, so no call reaches another stream. They need no bound: each call stands for a record that the
+// core holds anyway, and a master that stops answering ends the stream.
+//
+// One goroutine calls Receive. Any may call Take.
+type Stream struct {
+	id         protocol.Stream
+	config     *Config
+	framework  string
+	transport  Transport
+	translator translator
+
+	mu     sync.Mutex
+	queues [Queues]struct {
+		calls    []protocol.Call
+		underWay int // batches
 	}
-	workers.Go(func() { s.surveys.work(s.ctx, s.survey) })
-	cause := s.close(s.listen())
-	workers.Wait()
-	s.diagnoser.wait()
-	if errors.Is(cause, errSilent) {
-		s.client.distrust(s.master)
-	}
-	return cause
+	burst      burst
+	yieldUntil time.Time // zero unless acknowledgements wait for the task queue
 }
 
-func (s *stream) listen() error {
-	t := translator{config: &s.client.config, scheme: s.master.Scheme, emit: s.emit, diagnoser: s.diagnoser, decline: func(offer string) {
-		s.send([]protocol.Call{protocol.Decline{Offers: []string{offer}, Refuse: unreadableOfferFilter}})
+func newStream(id protocol.Stream, config *Config, framework, scheme string, transport Transport) *Stream {
+	s := &Stream{id: id, config: config, framework: framework, transport: transport}
+	s.translator = translator{config: config, scheme: scheme, emit: transport.Emit, emitUpdate: transport.EmitUpdate, decline: func(offer string) {
+		s.enqueue(protocol.Decline{Offers: []string{offer}, Refuse: unreadableOfferFilter})
 	}}
-	for {
-		event, err := s.next()
-		if err != nil {
-			return err
-		}
-		if err := t.translate(event); err != nil {
-			s.client.config.Logger.Error("ignored a malformed event from Mesos", "type", event.GetType(), "cause", err)
-		}
-	}
+	return s
 }
 
-// carry is one worker of a lane.
-func (s *stream) carry(l *lane) {
-	p := s.client.newPipe(s.subscription)
-	defer p.close()
-	l.work(s.ctx, func(calls []protocol.Call) {
-		if l == s.acks {
-			s.yield()
-		}
-		if err := s.deliver(p, calls); err != nil {
-			s.end(fmt.Errorf("a call failed: %w", err))
-		}
-	})
-}
-
-func (s *stream) yield() {
-	for wait := s.burst.left(time.Now()); wait > 0; wait = s.burst.left(time.Now()) {
-		if pause.For(s.ctx, wait) != nil {
-			return
-		}
+// Receive takes the next record of the subscription. An error ends the stream.
+func (s *Stream) Receive(record []byte) error {
+	event, err := decodeEvent(record, s.framework)
+	if err != nil {
+		return err
 	}
-	select {
-	case <-s.tasks.drained():
-	case <-time.After(maxYield):
-	case <-s.ctx.Done():
-	}
-}
-
-// deliver sends a batch. After an error the core must assume nothing of these calls, so the stream has to end.
-func (s *stream) deliver(p *pipe, calls []protocol.Call) error {
-	e := encoder{config: &s.client.config, framework: &pb.FrameworkID{Value: &s.framework}, reject: s.reject}
-	first := 0
-	for i, call := range calls {
-		if err := p.add(e.encode(call)); err != nil {
-			return err
-		}
-		if p.full() || i == len(calls)-1 {
-			if err := s.flush(p, calls[first:i+1]); err != nil {
-				return err
-			}
-			first = i + 1
-		}
+	if err := s.translator.translate(event); err != nil {
+		s.config.Logger.Error("ignored a malformed event from Mesos", "type", event.GetType(), "cause", err)
 	}
 	return nil
 }
 
-// flush sends the calls that the pipe holds, and tells the core which launches the master has answered.
-func (s *stream) flush(p *pipe, calls []protocol.Call) error {
-	var delivered []state.TaskID
-	err := p.flush(func(i int, refused *refusal) error {
-		if refused != nil {
-			if !refused.aboutTheCall() {
-				return refused
-			}
-			s.giveUp(calls[i], refused)
-		}
-		if launch, ok := calls[i].(protocol.Launch); ok {
-			for _, assignment := range launch.Tasks {
-				delivered = append(delivered, assignment.Task.ID)
-			}
-		}
-		return nil
-	})
-	if len(delivered) > 0 {
-		s.emit(protocol.Delivered{Tasks: delivered})
-	}
-	return err
-}
-
-// aboutTheCall reports whether the same call would be refused on any stream.
-func (r *refusal) aboutTheCall() bool {
-	aboutTheStream := strings.Contains(r.text, "stream ID") || strings.Contains(r.text, streamHeader) || strings.Contains(r.text, "Framework cannot be found")
-	return r.status == http.StatusRequestEntityTooLarge || r.status == http.StatusBadRequest && !aboutTheStream
-}
-
-func (s *stream) giveUp(call protocol.Call, refused *refusal) {
-	s.client.config.Logger.Error("the Mesos master refused a call", "call", fmt.Sprintf("%T", call), "cause", refused)
-	if launch, ok := call.(protocol.Launch); ok {
-		for _, assignment := range launch.Tasks {
-			s.reject(assignment.Task, fmt.Errorf("the Mesos master refused the launch: %w", refused))
-		}
-		s.send([]protocol.Call{protocol.Decline{Offers: launch.Offers}})
-	}
-}
-
-// reject ends a task that Mesos will never hear of.
-func (s *stream) reject(task *state.Task, why error) {
-	s.diagnoser.update(&protocol.Update{Task: task.ID.String(), Agent: task.Agent, Phase: protocol.Invalid, Message: clip(why.Error())}, nil)
-}
-
-// survey gives one answer to all the surveys that have piled up.
-func (s *stream) survey(calls []protocol.Call) {
-	var asked protocol.Survey
+func (s *Stream) send(now time.Time, calls []protocol.Call) {
+	launches := 0
 	for _, call := range calls {
-		next := call.(protocol.Survey)
-		asked = protocol.Survey{Round: next.Round, WithTasks: asked.WithTasks || next.WithTasks, WithPorts: asked.WithPorts || next.WithPorts}
+		if launch, ok := call.(protocol.Launch); ok {
+			launches += len(launch.Tasks)
+		}
 	}
-	surveyed, err := s.client.survey(s.ctx, s.master)
-	if err == nil {
-		err = s.client.surveyTasks(s.ctx, s.master, s.framework, asked, &surveyed)
+	s.burst.note(launches, now)
+	s.enqueue(calls...)
+}
+
+// enqueue adds the calls in one go, so that those that were decided together leave together.
+func (s *Stream) enqueue(calls ...protocol.Call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, call := range calls {
+		if q, ok := queueOf(call); ok {
+			s.queues[q].calls = append(s.queues[q].calls, call)
+		}
 	}
-	if err == nil {
-		surveyed.Round, surveyed.WithTasks = asked.Round, asked.WithTasks
-		s.diagnoser.surveyed(&surveyed)
-		s.emit(surveyed)
-	} else if s.ctx.Err() == nil {
-		s.client.config.Logger.Warn("cannot list the Mesos agents", "master", s.master.String(), "cause", err)
+	for q := range Queues {
+		s.announce(q)
+	}
+}
+
+func (s *Stream) mayTake(q Queue) bool {
+	return len(s.queues[q].calls) > 0 && s.queues[q].underWay < limits[q].batches
+}
+
+func (s *Stream) announce(q Queue) {
+	if s.mayTake(q) {
+		s.transport.Ready(q)
+	}
+}
+
+// Take returns the queue's next batch, or nil. Then the owner asks again after Transport.Ready or, if it is not zero,
+// after the wait.
+func (s *Stream) Take(now time.Time, q Queue) (batch *Batch, wait time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.mayTake(q) {
+		return nil, 0
+	}
+	if q == AckQueue {
+		if wait := s.holdAcks(now); wait > 0 {
+			return nil, wait
+		}
+		s.yieldUntil = time.Time{}
+	}
+	queue := &s.queues[q]
+	n := min(len(queue.calls), limits[q].calls)
+	batch = newBatch(s, q, slices.Clone(queue.calls[:n]))
+	clear(queue.calls[:n])
+	if queue.calls = queue.calls[n:]; len(queue.calls) == 0 {
+		queue.calls = nil
+	}
+	queue.underWay++
+	s.announce(q)
+	return batch, 0
+}
+
+// holdAcks returns how much longer acknowledgements give way to launches.
+func (s *Stream) holdAcks(now time.Time) time.Duration {
+	if wait := s.burst.left(now); wait > 0 || s.drained(TaskQueue) {
+		return wait
+	}
+	if s.yieldUntil.IsZero() {
+		s.yieldUntil = now.Add(maxYield)
+	}
+	return s.yieldUntil.Sub(now)
+}
+
+func (s *Stream) drained(q Queue) bool {
+	return len(s.queues[q].calls) == 0 && s.queues[q].underWay == 0
+}
+
+// finish makes room for the queue's next batch.
+func (s *Stream) finish(q Queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queues[q].underWay--
+	s.announce(q)
+	if q == TaskQueue && s.drained(q) {
+		s.announce(AckQueue)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http/httptrace"
 	"net/url"
-	"strings"
 	"time"
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
@@ -44,15 +43,16 @@ type subscription struct {
 	watchdog *time.Timer
 }
 
-func (c *Client) subscribe(ctx context.Context, framework string, checkFence func(context.Context) error) (s *subscription, err error) {
+func (c *Client) subscribe(ctx context.Context, attempt Attempt, checkFence func(context.Context) error) (s *subscription, err error) {
 	err = c.onLeader(ctx, func(master url.URL) error {
-		if err := checkFence(ctx); err != nil {
-			return finalError{fmt.Errorf("this replica cannot confirm that it leads: %w", err)}
+		call, err := attempt.Subscribe(checkFence(ctx))
+		if err != nil {
+			return err
 		}
-		s = &subscription{framework: framework, master: master, patience: subscribeTimeout}
+		s = &subscription{framework: attempt.FrameworkID, master: master, patience: subscribeTimeout}
 		s.ctx, s.end = context.WithCancelCause(ctx)
 		s.watchdog = time.AfterFunc(subscribeTimeout, func() { s.end(errSilent) })
-		if err := s.open(c); err != nil {
+		if err := s.open(c, attempt, call); err != nil {
 			return s.close(err)
 		}
 		return nil
@@ -60,27 +60,27 @@ func (c *Client) subscribe(ctx context.Context, framework string, checkFence fun
 	return s, err
 }
 
-func (s *subscription) open(c *Client) error {
+func (s *subscription) open(c *Client, attempt Attempt, call *pb.SchedulerCall) error {
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { s.address = info.Conn.RemoteAddr().String() }}
-	response, err := c.post(httptrace.WithClientTrace(s.ctx, trace), s.master.String()+schedulerPath, c.config.subscribeCall(s.framework))
+	response, err := c.post(httptrace.WithClientTrace(s.ctx, trace), s.master.String()+schedulerPath, call)
 	if err != nil {
 		return err
 	}
 	s.body, s.streamID = response.Body, response.Header.Get(streamHeader)
 	s.records = recordio.NewReader(s, maxEvent)
 	first, err := s.next()
-	switch id := first.GetSubscribed().GetFrameworkId().GetValue(); {
-	case err != nil:
+	if err != nil {
 		return err
-	case first.GetType() != pb.SchedulerEvent_SUBSCRIBED:
-		return fmt.Errorf("the first event is %v, not SUBSCRIBED", first.GetType())
-	case id != s.framework:
-		return fmt.Errorf("the master subscribed framework %q, not %q", id, s.framework)
-	case s.streamID == "":
+	}
+	subscribed, err := attempt.Accepted(first)
+	if err != nil {
+		return err
+	}
+	if s.streamID == "" {
 		return errors.New("the answer lacks the header " + streamHeader)
 	}
 	interval := defaultHeartbeat.Seconds()
-	if stated := first.Subscribed.GetHeartbeatIntervalSeconds(); stated > 0 && stated < time.Hour.Seconds() {
+	if stated := subscribed.GetHeartbeatIntervalSeconds(); stated > 0 && stated < time.Hour.Seconds() {
 		interval = stated
 	}
 	s.patience = time.Duration(silentHeartbeats * interval * float64(time.Second))
@@ -94,27 +94,14 @@ func (s *subscription) Read(p []byte) (int, error) {
 	return s.body.Read(p)
 }
 
-// next returns an ERROR event as an error, since the master ends the stream after one.
-func (s *subscription) next() (*pb.SchedulerEvent, error) {
+func (s *subscription) next() ([]byte, error) {
 	record, err := s.records.Next()
 	if errors.Is(err, io.EOF) {
 		return nil, errors.New("the master closed the stream")
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the stream: %w", err)
 	}
-	event := &pb.SchedulerEvent{}
-	if err := event.UnmarshalVT(record); err != nil {
-		return nil, fmt.Errorf("an event of %d bytes is malformed: %w", len(record), err)
-	}
-	if event.GetType() != pb.SchedulerEvent_ERROR {
-		return event, nil
-	}
-	text := event.GetError().GetMessage()
-	if strings.Contains(text, "Framework has been removed") || strings.HasSuffix(text, "Framework removed") {
-		return nil, finalError{fmt.Errorf("%w (%s), by a teardown or after its failover timeout, and has killed its tasks. "+
-			"Mesos never takes the ID back: start Berth on an empty etcd prefix and submit the jobs again", ErrRemoved, s.framework)}
-	}
-	return nil, fmt.Errorf("the master says %q", clip(text))
+	return record, nil
 }
 
 // close returns the first cause of the subscription's end, which may be earlier than the given one.

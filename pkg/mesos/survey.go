@@ -1,10 +1,8 @@
 package mesos
 
 import (
-	"context"
 	"fmt"
 	"net"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -21,18 +19,18 @@ const maxForeignNames = 10
 type machine struct{ host, ip string }
 
 // survey lists the master's agents.
-func (c *Client) survey(ctx context.Context, master url.URL) (protocol.Surveyed, error) {
+func (c *Config) survey(ask Ask, scheme string) (protocol.Surveyed, error) {
 	var surveyed protocol.Surveyed
-	windows, err := c.maintenance(ctx, master)
+	windows, err := maintenance(ask)
 	if err != nil {
 		return surveyed, err
 	}
-	answer, err := c.askMaster(ctx, master, pb.MasterCall_GET_AGENTS)
+	answer, err := ask(pb.MasterCall_GET_AGENTS)
 	if err != nil {
 		return surveyed, err
 	}
 	for _, listed := range answer.GetGetAgents().GetAgents() {
-		agent, err := c.config.surveyedAgent(listed, master.Scheme)
+		agent, err := c.surveyedAgent(listed, scheme)
 		if err != nil {
 			return protocol.Surveyed{}, fmt.Errorf("agent %q: %w", listed.GetAgentInfo().GetHostname(), err)
 		}
@@ -45,8 +43,8 @@ func (c *Client) survey(ctx context.Context, master url.URL) (protocol.Surveyed,
 	return surveyed, nil
 }
 
-func (c *Client) maintenance(ctx context.Context, master url.URL) (map[machine]state.Window, error) {
-	answer, err := c.askMaster(ctx, master, pb.MasterCall_GET_MAINTENANCE_SCHEDULE)
+func maintenance(ask Ask) (map[machine]state.Window, error) {
+	answer, err := ask(pb.MasterCall_GET_MAINTENANCE_SCHEDULE)
 	windows := map[machine]state.Window{}
 	for _, w := range answer.GetGetMaintenanceSchedule().GetSchedule().GetWindows() {
 		for _, id := range w.GetMachineIds() {
@@ -98,20 +96,20 @@ func (c *Config) mayUse(owner string) bool {
 }
 
 // surveyTasks adds what was asked for of the master's task list. Self is this framework's ID.
-func (c *Client) surveyTasks(ctx context.Context, master url.URL, self string, asked protocol.Survey, surveyed *protocol.Surveyed) error {
+func surveyTasks(ask Ask, self string, asked protocol.Survey, surveyed *protocol.Surveyed) error {
 	others := map[string]string{}
 	if asked.WithTasks {
-		frameworks, err := c.frameworks(ctx, master)
+		names, err := frameworks(ask)
 		if err != nil {
 			return err
 		}
-		others = frameworks
+		others = names
 		delete(others, self)
 	}
 	if len(others) == 0 && !asked.WithPorts {
 		return nil // the task list is the master's dearest answer
 	}
-	tasks, err := c.tasksOf(ctx, master)
+	tasks, err := tasksOf(ask)
 	if asked.WithPorts {
 		surveyed.Ports = map[string][]uint16{}
 	}

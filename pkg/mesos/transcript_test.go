@@ -53,6 +53,7 @@ func recorded[M any, P interface {
 func translated(t *testing.T, event *pb.SchedulerEvent) (events []protocol.Event) {
 	t.Helper()
 	tr := translator{config: new(Config{}.withDefaults()), scheme: "http", emit: func(e protocol.Event) { events = append(events, e) }}
+	tr.emitUpdate = func(u *protocol.Update, _ *pb.TaskStatus) { tr.emit(u) }
 	if err := tr.translate(proto.CloneOf(event)); err != nil {
 		t.Fatal(err)
 	}
