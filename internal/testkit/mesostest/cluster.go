@@ -1,11 +1,13 @@
 // Package mesostest runs a real Mesos cluster on loopback for tests.
 //
 // It starts the Mesos that is installed under the prefix named by BERTH_TEST_MESOS, such as /usr/local. It needs Linux.
+// Under Isolate, its agents can also run containers and speak TLS.
 // Tasks run as the user they name when the test runs as root, and otherwise as the test's own user.
 package mesostest
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -27,18 +29,24 @@ type Cluster struct {
 	ZooKeeper *Daemon
 	// Agents holds agent-1, agent-2 and so on, in that order.
 	Agents []*Agent
+	// CAFile holds the certificate of every daemon, with Options.TLS.
+	CAFile string
 
 	t       testing.TB
 	options Options
 	prefix  string
 	dir     string
+	mounted bool // dir is a file system of its own
+	ip      string
+	env     map[string]string // of the daemons
+	client  *http.Client
 	daemons []*Daemon
 }
 
 // Agent is a Mesos agent and the made-up host that it stands for.
 type Agent struct {
 	*Daemon
-	// Host is the hostname in offers. It does not resolve: the agent is at the IP address in the offer's URL.
+	// Host is the hostname in offers. It resolves only under Isolate: the agent is at the IP address in the offer's URL.
 	Host string
 	// Rack is the value of the attribute "rack".
 	Rack string
@@ -50,13 +58,20 @@ type Agent struct {
 // Start skips the test if Mesos is not available.
 func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
-	if !Available() {
-		t.Skipf("needs real Mesos: set %s to its install prefix", prefixVariable)
-	}
+	skipWithoutMesos(t)
 	c := newCluster(t, options)
 	var err error
 	c.prefix, err = filepath.Abs(os.Getenv(prefixVariable))
 	c.check(err)
+	if (options.Containers || options.TLS) && !isolated() {
+		t.Fatal("mesostest: containers and TLS need Isolate")
+	}
+	if options.TLS {
+		c.setUpTLS()
+	}
+	if options.Containers {
+		c.startContainerServers()
+	}
 	c.startMasters()
 	for i, port := range c.freePorts(c.options.Agents) {
 		c.Agents = append(c.Agents, c.newAgent(i, port))
@@ -72,7 +87,10 @@ func newCluster(t testing.TB, options Options) *Cluster {
 	if runtime.GOOS != "linux" {
 		t.Skip("real Mesos and ZooKeeper are run on Linux only")
 	}
-	c := &Cluster{t: t, options: options.withDefaults()}
+	c := &Cluster{t: t, options: options.withDefaults(), ip: "127.0.0.1", client: new(*client)}
+	if isolated() {
+		c.ip = machineIP
+	}
 	var err error
 	// Unlike t.TempDir, this directory can be opened to tasks that run as another user.
 	c.dir, err = os.MkdirTemp("", "mesostest")
@@ -112,9 +130,18 @@ func (c *Cluster) Close() {
 		if c.t.Failed() {
 			d.logTail()
 		}
+		d.Kill()
+	}
+	c.thawCgroups()
+	for _, d := range c.daemons {
 		d.PowerOff()
 	}
 	c.daemons = nil
+	c.removeCgroups()
+	if c.mounted {
+		c.mounted = false
+		run(c.t, "umount", "--lazy", c.dir)
+	}
 	if err := os.RemoveAll(c.dir); err != nil {
 		c.t.Errorf("mesostest: %v", err)
 	}
@@ -130,6 +157,14 @@ func (c *Cluster) newAgent(index, port int) *Agent {
 	}
 	a.Daemon = c.newDaemon(a.Host, "mesos-agent", port, c.agentFlags(a))
 	return a
+}
+
+// write makes a private file in the cluster's directory, and returns its path.
+func (c *Cluster) write(name, content string) string {
+	path := filepath.Join(c.dir, name)
+	c.check(os.MkdirAll(filepath.Dir(path), 0o755))
+	c.check(os.WriteFile(path, []byte(content), 0o600))
+	return path
 }
 
 func (c *Cluster) check(err error) {

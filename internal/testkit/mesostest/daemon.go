@@ -43,7 +43,7 @@ type Daemon struct {
 func (c *Cluster) newDaemon(name, program string, port int, flags []string) *Daemon {
 	d := c.addDaemon(name, port, append([]string{
 		filepath.Join(c.prefix, "sbin", program),
-		"--ip=127.0.0.1",
+		"--ip=" + c.ip,
 		fmt.Sprintf("--port=%d", port),
 		"--work_dir=" + filepath.Join(c.dir, name, "work"),
 	}, flags...))
@@ -58,7 +58,12 @@ func (c *Cluster) addDaemon(name string, port int, argv []string) *Daemon {
 }
 
 // URL returns the daemon's address, such as http://127.0.0.1:5051.
-func (d *Daemon) URL() string { return "http://" + d.Address() }
+func (d *Daemon) URL() string {
+	if d.cluster.options.TLS {
+		return "https://" + d.Address()
+	}
+	return "http://" + d.Address()
+}
 
 // LogPath returns the file that holds the daemon's log until the cluster is closed.
 func (d *Daemon) LogPath() string { return filepath.Join(d.cluster.dir, d.name+".log") }
@@ -89,6 +94,7 @@ func (d *Daemon) Restart() {
 }
 
 // PowerOff ends the daemon together with all its executors and tasks, and waits until they are gone.
+// Docker's containers belong to the engine, and run on.
 func (d *Daemon) PowerOff() {
 	for _, f := range d.families {
 		if err := f.end(); err != nil {
@@ -114,7 +120,7 @@ func (d *Daemon) Thaw() {
 }
 
 // Address returns the daemon's IP address and port.
-func (d *Daemon) Address() string { return fmt.Sprintf("127.0.0.1:%d", d.port) }
+func (d *Daemon) Address() string { return fmt.Sprint(d.cluster.ip, ":", d.port) }
 
 func (d *Daemon) launch() {
 	d.cluster.t.Helper()
@@ -124,7 +130,7 @@ func (d *Daemon) launch() {
 	log, err := os.OpenFile(d.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	d.cluster.check(err)
 	defer log.Close()
-	d.current, err = startFamily(d.argv, log)
+	d.current, err = startFamily(d.argv, d.cluster.env, log)
 	d.cluster.check(err)
 	d.families, d.frozen = append(d.families, d.current), false
 }
@@ -144,7 +150,7 @@ func (d *Daemon) query(callType string, reply any) error {
 	if err != nil {
 		return err
 	}
-	response, err := d.cluster.send(client, request)
+	response, err := d.cluster.send(d.cluster.client, request)
 	if err != nil {
 		return err
 	}
@@ -157,7 +163,7 @@ func (d *Daemon) query(callType string, reply any) error {
 
 // get asks for a page, and demands only that it is there.
 func (d *Daemon) get(path string) error {
-	response, err := client.Get(d.URL() + path)
+	response, err := d.cluster.client.Get(d.URL() + path)
 	if err != nil {
 		return err
 	}
@@ -209,7 +215,7 @@ func (c *Cluster) await(condition func() error) {
 func (c *Cluster) freePorts(n int) []int {
 	ports := make([]int, n)
 	for i := range ports {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		listener, err := net.Listen("tcp", c.ip+":0")
 		c.check(err)
 		defer listener.Close()
 		ports[i] = listener.Addr().(*net.TCPAddr).Port

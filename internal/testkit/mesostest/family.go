@@ -25,7 +25,7 @@ type family struct {
 	exited   chan struct{}
 }
 
-func startFamily(argv []string, log *os.File) (*family, error) {
+func startFamily(argv []string, env map[string]string, log *os.File) (*family, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -39,6 +39,9 @@ func startFamily(argv []string, log *os.File) (*family, error) {
 		// Ctrl-C must not reach the keeper, which has to clean up after the test.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}}
+	for name, value := range env {
+		f.keeper.Env = append(f.keeper.Env, name+"="+value)
+	}
 	if f.lifeline, err = f.keeper.StdinPipe(); err != nil {
 		return nil, err
 	}

@@ -38,9 +38,14 @@ type Options struct {
 	// Clusters that run at the same time need different values if their tasks listen.
 	FirstPort int
 	// Principal and Secret, when set, are required as HTTP Basic credentials by all the master's APIs and by the agents'
-	// read-only endpoints, such as /files and /state. Add --authenticate_http_readwrite to AgentFlags to close the agents'
-	// /api/v1 too; task groups then fail, because the default executor calls it without credentials.
+	// read-only endpoints, such as /files and /state. With TLS, the agents' other APIs are closed too; without it, the
+	// default executor has no credentials for them.
 	Principal, Secret string
+	// TLS has every daemon speak only TLS. It needs Isolate, and skips the test if Mesos was built without SSL.
+	TLS bool
+	// Containers gives the agents the linux launcher, limits on memory, both containerizers and CNI networks, and
+	// starts a Docker engine and a registry for them. It needs Isolate, and skips the test if a program is missing.
+	Containers bool
 	// UnreachableAfter is how long the master bears with a silent agent. The default is 10 s; Mesos refuses less than 5 s.
 	UnreachableAfter time.Duration
 	// MasterFlags and AgentFlags are further flags. Mesos refuses a flag that this package already sets.
@@ -63,7 +68,7 @@ type object = map[string]any
 
 func (c *Cluster) masterFlags(name string) []string {
 	flags := []string{
-		"--hostname=127.0.0.1",
+		"--hostname=" + c.ip,
 		"--allocation_interval=100ms",
 		fmt.Sprintf("--agent_ping_timeout=%dms", (c.options.UnreachableAfter / missedPings).Milliseconds()),
 		fmt.Sprintf("--max_agent_ping_timeouts=%d", missedPings),
@@ -98,12 +103,18 @@ func (c *Cluster) agentFlags(a *Agent) []string {
 		// A restarted agent kills the executors that take longer to find it again.
 		"--executor_reregistration_timeout=5secs",
 		fmt.Sprintf("--switch_user=%t", os.Geteuid() == 0),
-		// The rest keep the agent out of the machine's cgroups, systemd and shared directories.
-		"--launcher=posix",
-		"--isolation=posix/cpu,posix/mem",
+		// The rest keep the agent out of the machine's systemd and shared directories.
 		"--no-systemd_enable_support",
 		"--runtime_dir=" + filepath.Join(dir, "run"),
 		"--fetcher_cache_dir=" + filepath.Join(dir, "fetch"),
+	}
+	if c.options.Containers {
+		flags = append(flags, c.containerFlags(a)...)
+	} else {
+		flags = append(flags, "--launcher=posix", "--isolation=posix/cpu,posix/mem")
+	}
+	if c.options.TLS {
+		flags = append(flags, c.tlsFlags(a)...)
 	}
 	if c.options.Revocable != "" {
 		flags = append(flags, c.revocableFlags()...)
@@ -131,10 +142,8 @@ func (c *Cluster) revocableFlags() []string {
 
 // writeCredentials returns the path of a new file, so that it never rewrites one that a daemon is reading.
 func (c *Cluster) writeCredentials(daemon string) string {
-	path := filepath.Join(c.dir, daemon+".credentials")
 	credentials := object{"credentials": []object{{"principal": c.options.Principal, "secret": c.options.Secret}}}
-	c.check(os.WriteFile(path, c.marshal(credentials), 0o600))
-	return path
+	return c.write(daemon+".credentials", string(c.marshal(credentials)))
 }
 
 func (c *Cluster) marshal(value object) []byte {

@@ -45,7 +45,7 @@ func (c *Cluster) startZooKeeper() {
 	port, config := c.freePorts(1)[0], filepath.Join(c.dir, "zoo.cfg")
 	c.check(os.WriteFile(config, []byte(strings.Join([]string{
 		"dataDir=" + filepath.Join(c.dir, "zookeeper"),
-		"clientPortAddress=127.0.0.1",
+		"clientPortAddress=" + c.ip,
 		fmt.Sprint("clientPort=", port),
 		"tickTime=500",
 		"maxSessionTimeout=120000",
