@@ -56,7 +56,7 @@ func NewClient(config Config) (*Client, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-			TLSClientConfig:     config.TLS,
+			TLSClientConfig:     config.clientTLS(),
 			TLSHandshakeTimeout: dialTimeout,
 			IdleConnTimeout:     maxIdle,
 			DisableCompression:  true, // a master compresses on its one busy thread

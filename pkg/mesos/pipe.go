@@ -43,9 +43,7 @@ type pipe struct {
 func (c *Client) newPipe(sub *subscription) *pipe {
 	p := &pipe{sub: sub}
 	if sub.master.Scheme == "https" {
-		if p.tls = c.config.TLS.Clone(); p.tls == nil {
-			p.tls = &tls.Config{}
-		}
+		p.tls = c.config.clientTLS()
 		if p.tls.ServerName == "" {
 			p.tls.ServerName = sub.master.Hostname()
 		}

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log"
 	"net"
@@ -24,14 +25,18 @@ func main() {
 	roles[os.Args[1]]()
 }
 
-// serve answers with $VERSION. It does not wind down: SIGTERM ends it at once.
+// serve answers with $VERSION, on $LISTEN or else on loopback. It does not wind down: SIGTERM ends it at once.
 // The version "broken" answers with errors, and soon crashes.
 func serve() {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
 	time.Sleep(warmUp)
-	listener, err := net.Listen("tcp", "127.0.0.1:"+os.Getenv("PORT"))
+	address := cmp.Or(os.Getenv("LISTEN"), "127.0.0.1:"+os.Getenv("PORT"))
+	listener, err := net.Listen("tcp", address)
 	check(err)
+	if os.Getenv("UDP") != "" {
+		go echo(address)
+	}
 	version := os.Getenv("VERSION")
 	status := http.StatusOK
 	if version == "broken" {
@@ -48,6 +53,18 @@ func serve() {
 		})))
 	}()
 	<-stop
+}
+
+// echo sends each UDP datagram back.
+func echo(address string) {
+	conn, err := net.ListenPacket("udp", address)
+	check(err)
+	for datagram := make([]byte, 512); ; {
+		n, from, err := conn.ReadFrom(datagram)
+		check(err)
+		_, err = conn.WriteTo(datagram[:n], from)
+		check(err)
+	}
 }
 
 // noteCapacity adds to the shared record of healthy servers that come and go.

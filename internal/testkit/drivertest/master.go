@@ -48,6 +48,8 @@ func NewMaster(t testing.TB, m *Master) *Master {
 	m.server = httptest.NewUnstartedServer(http.HandlerFunc(m.serve))
 	m.server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	if m.TLS {
+		// Of Mesos's default ciphers, this is the first, and its default protocol.
+		m.server.TLS = &tls.Config{CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA}, MaxVersion: tls.VersionTLS12}
 		m.server.StartTLS()
 	} else {
 		m.server.Start()
