@@ -9,6 +9,8 @@
 //  4. If the challenge outlasts a grace period, and the leader has committed nothing
 //     meanwhile, the standby writes its own name in the leader key.
 //
+// A replica of a newer store format gives the older ones a head start; see olderHeadStart.
+//
 // Under the configured prefix:
 //
 //	election/leader      the leader, and the token of its term
@@ -103,12 +105,13 @@ type view struct {
 
 // Election is one replica's part in the election. It is safe for concurrent use.
 type Election struct {
-	etcd                                     *etcd.Client
-	self                                     Replica
-	peers                                    *http.Client
-	log                                      hclog.Logger
-	root, leaderKey, challengeKey, commitKey string
-	terms                                    chan *Term
+	etcd                          *etcd.Client
+	self                          Replica
+	peers                         *http.Client
+	log                           hclog.Logger
+	root, leaderKey, challengeKey string
+	commitKey, formatKey          string
+	terms                         chan *Term
 
 	mu   sync.Mutex
 	view view
@@ -118,10 +121,10 @@ type Election struct {
 // peers makes the requests to other replicas, and must have no overall timeout.
 func New(client *etcd.Client, self Replica, peers *http.Client, log hclog.Logger) *Election {
 	self.Format, self.Instance = store.Format, uuid.NewString()
-	root := client.Key("election/")
+	root, stored := client.Key("election/"), store.New(client)
 	return &Election{
 		etcd: client, self: self, peers: peers, log: log,
-		root: root, leaderKey: root + "leader", challengeKey: root + "challenge", commitKey: store.New(client).SequenceKey(),
+		root: root, leaderKey: root + "leader", challengeKey: root + "challenge", commitKey: stored.SequenceKey(), formatKey: stored.FormatKey(),
 		terms: make(chan *Term), view: view{changed: make(chan struct{})},
 	}
 }
@@ -192,7 +195,7 @@ func (e *Election) act(ctx context.Context) {
 		<-ctx.Done()
 	case v.revision == 0 || v.leader.Instance == e.self.Instance:
 		// Nobody leads: the key is absent, or names a term that this replica has ended.
-		e.claim(ctx, v.revision, Origin{Cause: Vacancy, Previous: v.leader.ID})
+		e.fillVacancy(ctx, v)
 	default:
 		(&standby{Election: e, leader: v.leader, revision: v.revision}).run(ctx)
 	}

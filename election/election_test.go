@@ -42,7 +42,7 @@ func (n *node) RoundTrip(r *http.Request) (*http.Response, error) {
 	return n.server.Client().Transport.RoundTrip(r)
 }
 
-func startNode(t *testing.T, cluster *etcdtest.Cluster, id string, scale float64) *node {
+func startNode(t *testing.T, cluster *etcdtest.Cluster, id string, scale float64, options ...func(*node)) *node {
 	n := &node{}
 	var endpoints []string
 	for i, endpoint := range cluster.Endpoints() {
@@ -53,6 +53,9 @@ func startNode(t *testing.T, cluster *etcdtest.Cluster, id string, scale float64
 	n.peerLink = etcdtest.NewLink(t, "http://"+n.server.Listener.Addr().String())
 	client := etcdtest.Open(t, etcd.Config{Endpoints: endpoints, TimeScale: scale})
 	n.Election = New(client, Replica{ID: id, URL: n.peerLink.URL(), PID: 7, Version: "test"}, &http.Client{Transport: n}, hclog.NewNullLogger())
+	for _, option := range options {
+		option(n)
+	}
 	n.server.Start()
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup

@@ -85,10 +85,12 @@ func (s *standby) listen(ctx context.Context) (beats int, gone bool) {
 		if beats += heard; heard > 0 {
 			failures = 0
 		}
+		s.dead = ""
 		switch {
 		case errors.Is(err, errNotLeading):
 			return beats, true
 		case errors.Is(err, syscall.ECONNREFUSED):
+			s.dead = s.leader.Instance
 			return beats, beats > 0
 		case errors.Is(err, errQuiet):
 			return beats, false

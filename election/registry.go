@@ -7,13 +7,14 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/grpc"
 
 	"github.com/berth-scheduler/berth/store"
 	"github.com/berth-scheduler/berth/store/etcd"
 )
 
-// The registry only informs people and handovers, so its lease decides no election.
+// The registry informs people, handovers and head starts. No commit is safe or unsafe by its lease.
 const (
 	registrationTTL = 10 * time.Second
 	renewInterval   = 2 * time.Second
@@ -30,8 +31,11 @@ func (e *Election) Replicas(ctx context.Context) ([]Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	var replicas []Replica
-	for _, kv := range etcd.Found(resp, 0) {
+	return e.decodeReplicas(etcd.Found(resp, 0)), nil
+}
+
+func (e *Election) decodeReplicas(registrations []*mvccpb.KeyValue) (replicas []Replica) {
+	for _, kv := range registrations {
 		var replica Replica
 		if err := json.Unmarshal(kv.Value, &replica); err != nil {
 			e.log.Warn("ignoring an unreadable registration", "key", string(kv.Key), "error", err)
@@ -39,7 +43,7 @@ func (e *Election) Replicas(ctx context.Context) ([]Replica, error) {
 		}
 		replicas = append(replicas, replica)
 	}
-	return replicas, nil
+	return replicas
 }
 
 func (e *Election) stayRegistered(ctx context.Context) {

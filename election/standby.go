@@ -2,6 +2,7 @@ package election
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -30,6 +31,7 @@ type standby struct {
 	revision int64
 	answered int
 	heard    time.Time // the last heartbeat
+	dead     string    // the leader's instance, while its address refuses connections
 }
 
 // run listens and challenges until ctx ends, which it does when the leader key changes.
@@ -74,8 +76,8 @@ func (s *standby) challenge(ctx context.Context, grace time.Duration) error {
 	defer cancel()
 	resp, err := s.etcd.Txn(callCtx, &pb.TxnRequest{
 		Compare: []*pb.Compare{etcd.Unchanged(s.leaderKey, s.revision), etcd.Unchanged(s.challengeKey, 0)},
-		Success: append([]*pb.RequestOp{etcd.Put(s.challengeKey, []byte(s.self.ID))}, s.readEvidence()...),
-		Failure: s.readEvidence(),
+		Success: slices.Concat(s.readFormats(), []*pb.RequestOp{etcd.Put(s.challengeKey, []byte(s.self.ID))}, s.readEvidence()),
+		Failure: slices.Concat(s.readFormats(), s.readEvidence()),
 	})
 	if err != nil {
 		return err
@@ -84,7 +86,9 @@ func (s *standby) challenge(ctx context.Context, grace time.Duration) error {
 	if seen.challenge == 0 {
 		return nil
 	}
-	unanswered, err := s.outwait(ctx, seen, newGrace(time.Now(), grace, resp.Header.RaftTerm, s.etcd.Scaled))
+	g := newGrace(time.Now(), grace, resp.Header.RaftTerm, s.etcd.Scaled)
+	g.headStart = s.etcd.Scaled(s.headStart(resp, s.dead))
+	unanswered, err := s.outwait(ctx, seen, g)
 	if unanswered {
 		s.log.Warn("the leader does not answer; taking over", "leader", s.leader.ID)
 		origin := Origin{Cause: Takeover, Previous: s.leader.ID}
@@ -117,6 +121,8 @@ type grace struct {
 	scaled                    func(time.Duration) time.Duration
 	began, lastPoll, deadline time.Time
 	raftTerm                  uint64
+	// headStart follows the deadline, however often that is renewed.
+	headStart time.Duration
 }
 
 func newGrace(now time.Time, length time.Duration, raftTerm uint64, scaled func(time.Duration) time.Duration) grace {
@@ -130,7 +136,7 @@ func (g *grace) over(now time.Time, raftTerm uint64) bool {
 		g.deadline = now.Add(g.scaled(longGrace))
 	}
 	g.lastPoll, g.raftTerm = now, raftTerm
-	return !now.Before(g.deadline)
+	return !now.Before(g.deadline.Add(g.headStart))
 }
 
 // claim tries once to replace the leader key as of revision. Whether that worked, even

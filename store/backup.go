@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -40,14 +41,15 @@ const maxBackupLine = 2 * MaxGroupBytes
 
 // Backup streams the store as of one revision to w. Writers carry on meanwhile.
 func (s *Store) Backup(ctx context.Context, w io.Writer) (BackupInfo, error) {
-	at, err := s.readPosition(ctx, 0)
+	at, format, err := s.readHead(ctx, 0)
 	if err != nil {
 		return BackupInfo{}, err
 	}
 	if at.Number == 0 {
 		return BackupInfo{}, fmt.Errorf("there is nothing to back up under the etcd prefix %s", s.etcd.Key(""))
 	}
-	info := BackupInfo{Format: Format, Taken: time.Now().UTC().Truncate(time.Second), Commit: at.Number}
+	// Until a newer leader has raised the store's format, an older version can restore the backup.
+	info := BackupInfo{Format: cmp.Or(format, Format), Taken: time.Now().UTC().Truncate(time.Second), Commit: at.Number}
 	compressed, sum := gzip.NewWriter(w), sha256.New()
 	lines := json.NewEncoder(io.MultiWriter(compressed, sum))
 	if err := lines.Encode(backupLine{Begin: &info}); err != nil {

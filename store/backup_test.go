@@ -136,7 +136,7 @@ func TestADamagedBackupIsRefusedAndChangesNothing(t *testing.T) {
 		"last byte lost": {file[:len(file)-1], store.ErrBadBackup},
 		"twice over":     {bytes.Repeat(file, 2), store.ErrBadBackup},
 		"value edited":   {edited("b25l", "dHdv"), store.ErrBadBackup},
-		"newer":          {edited(`"format":1`, `"format":2`), store.ErrNewerFormat},
+		"newer":          {edited(`"format":`, `"format":9`), store.ErrNewerFormat},
 	} {
 		if err := restore(t, client, test.file, true); !errors.Is(err, test.want) {
 			t.Errorf("%s: got %v", name, err)

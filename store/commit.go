@@ -28,6 +28,8 @@ type Txn struct {
 	Prev, Next Sequence
 	// Changes names no key twice.
 	Changes []Change
+	// RaiseFormat stores Format with the changes.
+	RaiseFormat bool
 }
 
 // Outcome is etcd's answer to a Txn.
@@ -52,6 +54,8 @@ type Committer struct {
 	fence Fence
 	at    Position
 	newID func() string
+	// keepFormat is set once the format is raised, and for a restore, whose records have the backup's.
+	keepFormat bool
 }
 
 // NewCommitter returns a Committer whose first commit follows from. newID makes random commit IDs.
@@ -73,7 +77,7 @@ func (c *Committer) Commit(ctx context.Context, groups [][]Change) (Position, er
 	for _, changes := range transactions {
 		txn := Txn{Fence: c.fence, Prev: c.at.Sequence, Next: c.at.Sequence, Changes: changes}
 		if len(changes) > 0 {
-			txn.Next = Sequence{Number: c.at.Number + 1, ID: c.newID()}
+			txn.Next, txn.RaiseFormat = Sequence{Number: c.at.Number + 1, ID: c.newID()}, !c.keepFormat
 		}
 		if err := c.send(ctx, txn); err != nil {
 			return c.at, err
@@ -88,7 +92,7 @@ func (c *Committer) send(ctx context.Context, txn Txn) error {
 		outcome, err := c.etcd.Transact(ctx, txn)
 		switch {
 		case err == nil && txn.CommittedBy(outcome):
-			c.at = outcome.Stored
+			c.at, c.keepFormat = outcome.Stored, c.keepFormat || txn.RaiseFormat
 			return nil
 		case err == nil:
 			return ErrFenced

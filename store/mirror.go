@@ -180,7 +180,7 @@ func (m *mirror) applyCommit(events []*mvccpb.Event) (err error) {
 		case string(kv.Key) == m.sequenceKey:
 			sequence, err = parseSequence(kv.Value)
 		case string(kv.Key) == m.formatKey:
-			err = checkStoredFormat(kv.Value)
+			_, err = ParseFormat(kv.Value)
 		}
 		if err != nil {
 			m.mustLoad = true

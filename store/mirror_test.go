@@ -126,7 +126,7 @@ func TestANewerFormatIsRefusedAtTheStartAndWhenItAppears(t *testing.T) {
 	var running replica
 	running.follow(t, client)
 	running.reach(t, commit(t, takeOver(t, client), set("a", "1")))
-	write(t, client, etcd.Put(client.Key("store/format"), []byte("2")))
+	write(t, client, etcd.Put(client.Key("store/format"), []byte("99")))
 	running.await(t, "the mirror has stopped", func() bool { return errors.Is(running.trouble, store.ErrNewerFormat) })
 	if err := store.New(client).Mirror(t.Context(), store.Position{}, &replica{}); !errors.Is(err, store.ErrNewerFormat) {
 		t.Fatalf("got %v", err)

@@ -77,17 +77,23 @@ func (s *Store) serveBarrier() {
 
 // readPosition reads the sequence as of a revision, or now if that is 0, and checks the format.
 func (s *Store) readPosition(ctx context.Context, revision int64) (Position, error) {
+	at, _, err := s.readHead(ctx, revision)
+	return at, err
+}
+
+// readHead is readPosition with the store's present format.
+func (s *Store) readHead(ctx context.Context, revision int64) (at Position, format int, err error) {
 	ctx, cancel := s.etcd.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	resp, err := s.etcd.Read(ctx, etcd.Range(&pb.RangeRequest{Key: []byte(s.sequenceKey), Revision: revision}), etcd.Get(s.formatKey))
 	if err != nil {
-		return Position{}, err
+		return Position{}, 0, err
 	}
-	if err := checkStoredFormat(etcd.First(resp, 1).GetValue()); err != nil {
-		return Position{}, err
+	if format, err = ParseFormat(etcd.First(resp, 1).GetValue()); err != nil {
+		return Position{}, 0, err
 	}
 	sequence, err := parseSequence(etcd.First(resp, 0).GetValue())
-	return Position{sequence, resp.Header.Revision}, err
+	return Position{sequence, resp.Header.Revision}, format, err
 }
 
 // scan visits every data key as of one revision, in key order. It fetches the next page meanwhile.

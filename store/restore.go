@@ -104,6 +104,7 @@ func (r *restore) flush(ctx context.Context, idPrefix string) error {
 	defer cancel()
 	// The sequence alone shuts other writers out, so the fence is a key that never exists.
 	committer := NewCommitter(r.Store, Fence{Key: r.root}, Position{Sequence: r.at}, func() string { return idPrefix + uuid.NewString() })
+	committer.keepFormat = true
 	at, err := committer.Commit(ctx, [][]Change{r.pending})
 	r.at, r.pending, r.bytes = at.Sequence, nil, 0
 	return err

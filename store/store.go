@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// Format is the newest store format that this version reads, and the one it writes.
-	Format = 1
+	// Format is the newest store format that this version reads, and the one it writes. A writer's
+	// first transaction raises the store to it, so no older version ever sees a newer record.
+	Format = 2
 
 	// RestoredKey is the one data key that the store writes itself: after a restore
 	// from a backup, and when a mirror finds that etcd went back in time. Its value
@@ -92,6 +93,9 @@ func New(client *etcd.Client) *Store {
 // SequenceKey is the key that every commit writes, with its prefix.
 func (s *Store) SequenceKey() string { return s.sequenceKey }
 
+// FormatKey is the key that ParseFormat reads, with its prefix.
+func (s *Store) FormatKey() string { return s.formatKey }
+
 // restoringID starts the commit ID for as long as a restore is writing.
 const restoringID = "restoring-"
 
@@ -113,15 +117,16 @@ func parseSequence(value []byte) (Sequence, error) {
 	return Sequence{number, id}, err
 }
 
-func checkStoredFormat(value []byte) error {
+// ParseFormat returns the store's format, or 0 for an empty store, and an error unless this version reads it.
+func ParseFormat(value []byte) (int, error) {
 	if value == nil {
-		return nil
+		return 0, nil
 	}
 	format, err := strconv.Atoi(string(value))
 	if err != nil {
-		return fmt.Errorf("the store's format key holds %.40q, which Berth did not write", value)
+		return 0, fmt.Errorf("the store's format key holds %.40q, which Berth did not write", value)
 	}
-	return checkFormat("store", format)
+	return format, checkFormat("store", format)
 }
 
 func checkFormat(what string, format int) error {

@@ -71,7 +71,7 @@ func (s *Store) writes(txn Txn) []*pb.RequestOp {
 		}
 	}
 	ops := []*pb.RequestOp{etcd.Put(s.sequenceKey, txn.Next.encode())}
-	if txn.Prev.Number == 0 {
+	if txn.RaiseFormat || txn.Prev.Number == 0 {
 		ops = append(ops, s.putFormat(Format))
 	}
 	if len(changes) <= nestedOps {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/store"
 )
 
 const (
@@ -55,7 +56,8 @@ func (l *leader) findSuccessor(ctx context.Context, mustReachMesos bool) *electi
 	replicas, _ := l.replicas(ctx) // if etcd is slow, the last known will do
 	ask := standingRequest{Commit: l.committed.Load().at.Number, ProbeMesos: mustReachMesos}
 	for answer := range l.askStandings(ctx, replicas, ask) {
-		if answer.err == nil && !answer.Leading && answer.CaughtUp && (answer.ReachesMesos || !mustReachMesos) {
+		// An older replica cannot read what this one has stored.
+		if answer.err == nil && answer.replica.Format >= store.Format && !answer.Leading && answer.CaughtUp && (answer.ReachesMesos || !mustReachMesos) {
 			return &answer.replica
 		}
 	}

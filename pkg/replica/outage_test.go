@@ -162,7 +162,7 @@ func TestANewerStoreFormatStopsTheReplica(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	client := c.etcd.Client()
-	c.check(c.tamper(client, etcd.Put(client.Key("store/format"), []byte("2"))))
+	c.check(c.tamper(client, etcd.Put(client.Key("store/format"), []byte("99"))))
 	c.wantFatal(c.start(1).nodes[0], "newer version")
 }
 
