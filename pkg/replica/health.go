@@ -29,6 +29,7 @@ const (
 	spaceProblem
 	upkeepProblem
 	mesosProblem
+	clockProblem
 	topics
 )
 
@@ -40,6 +41,7 @@ var headlines = [topics]string{
 	spaceProblem:    "etcd lacks space",
 	upkeepProblem:   "cannot look after etcd's space",
 	mesosProblem:    "not subscribed to Mesos",
+	clockProblem:    "the clock disagrees",
 }
 
 // problems is what is wrong now.
@@ -124,7 +126,6 @@ func (r *Replica) checkStore(ctx context.Context) {
 	if r.problems.report(etcdProblem, err); err != nil || !r.committed.Load().loaded() {
 		return
 	}
-	_, _ = r.replicas(ctx) // for when etcd cannot say who they are
 	lagging, cancel := r.etcd.WithTimeout(ctx, lagLimit)
 	defer cancel()
 	if _, err = r.committed.await(lagging, at.Number); ctx.Err() == nil {

@@ -47,6 +47,7 @@ type leader struct {
 
 	lasting   context.Context // ends with the term
 	core      *scheduler.Core
+	clock     TermClock
 	loop      *Loop
 	committer *store.Committer
 	arrivals  chan struct{} // the inbox has events
@@ -59,14 +60,15 @@ type commitResult struct {
 	err error
 }
 
-// timedCore measures each step.
+// timedCore gives each step the replicas' time in place of this machine's, and measures it.
 type timedCore struct {
 	*scheduler.Core
-	seconds prometheus.Observer
+	leader *leader
 }
 
-func (c timedCore) Step(now time.Time, events []protocol.Event) {
-	defer prometheus.NewTimer(c.seconds).ObserveDuration()
+func (c timedCore) Step(_ time.Time, events []protocol.Event) {
+	defer prometheus.NewTimer(c.leader.metrics.steps).ObserveDuration()
+	now, _ := c.leader.clock.Advance(c.leader.judgeClock().Now) // after an error, the next pulse ends the term
 	c.Core.Step(now, events)
 }
 
@@ -96,23 +98,24 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 	from := r.committed.Load()
 	var seed [32]byte
 	crand.Read(seed[:])
+	now := r.judgeClock().Now
 	core, err := scheduler.New(r.config.Scheduler, from.state.Snapshot(), scheduler.Term{
 		Leader: r.config.ID, Previous: term.Origin.Previous, Cause: string(term.Origin.Cause), Takeover: term.Gap(),
 		Restored: from.restored, Cold: term.Gap() == 0,
 		Random: rand.NewChaCha8(seed),
-	}, time.Now())
+	}, now)
 	if err != nil {
 		return nil, fatalError{err}
 	}
 	l := &leader{
 		Replica: r, term: term, errands: make(chan func()), successors: make(chan *election.Replica),
-		core: core, arrivals: make(chan struct{}, 1), timer: time.NewTimer(0), results: make(chan commitResult, 1),
+		core: core, clock: TermClock{now}, arrivals: make(chan struct{}, 1), timer: time.NewTimer(0), results: make(chan commitResult, 1),
 		committer: store.NewCommitter(r.store, term.Fence, from.at, uuid.NewString),
 	}
 	l.inbox = NewInbox(func() { signal(l.arrivals) })
 	l.driver = mesos.NewDriver(r.mesos, term.Confirm, l.inbox.Add)
 	l.loop = NewLoop(LoopConfig{
-		Core: timedCore{core, r.metrics.steps}, Inbox: l.inbox, Outputs: l, At: from.at, Restored: from.restored,
+		Core: timedCore{core, l}, Inbox: l.inbox, Outputs: l, At: from.at, Restored: from.restored,
 		IdleCheck: r.etcd.Scaled(IdleCheck), StallLimit: r.etcd.Scaled(election.StallLimit),
 	}, time.Now())
 	return l, nil
@@ -153,6 +156,9 @@ func (l *leader) drive(ctx context.Context) error {
 				return err
 			}
 		case <-pulse.C:
+			if _, err := l.clock.Advance(l.judgeClock().Now); err != nil {
+				return err
+			}
 			l.term.Pulse(l.loop.Pulse(time.Now()))
 			l.refuseJobsNearQuota()
 		case errand := <-l.errands:

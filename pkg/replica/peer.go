@@ -17,10 +17,12 @@ const (
 
 	leaderPath   = PeerPath + "leader"
 	standingPath = PeerPath + "standing"
+	clockPath    = PeerPath + "clock"
 
 	// maxPeerRequest is above any job that the API accepts.
-	maxPeerRequest = 256 << 20
-	maxPeerError   = 1 << 10
+	maxPeerRequest  = 256 << 20
+	maxClockRequest = 1 << 10
+	maxPeerError    = 1 << 10
 )
 
 // PeerHandler serves the other replicas, under PeerPath. It does its own authentication,
@@ -28,19 +30,26 @@ const (
 func (r *Replica) PeerHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+election.HeartbeatPath, r.election.ServeHeartbeats)
-	mux.Handle("POST "+leaderPath, peerRoute(r, r.serveIfLeading))
-	mux.Handle("POST "+standingPath, peerRoute(r, r.standing))
+	mux.Handle("POST "+leaderPath, r.replicasOnly(peerRoute(r.serveIfLeading, maxPeerRequest)))
+	mux.Handle("POST "+standingPath, r.replicasOnly(peerRoute(r.standing, maxPeerRequest)))
+	mux.Handle("POST "+clockPath, peerRoute(r.tellClock, maxClockRequest))
 	return mux
 }
 
-func peerRoute[In, Out any](r *Replica, serve func(context.Context, In) (Out, error)) http.HandlerFunc {
+func (r *Replica) replicasOnly(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		if !r.election.Authentic(req) {
 			http.Error(w, "only replicas may call this", http.StatusUnauthorized)
 			return
 		}
+		next.ServeHTTP(w, req)
+	}
+}
+
+func peerRoute[In, Out any](serve func(context.Context, In) (Out, error), maxBytes int64) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
 		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, req.Body, maxPeerRequest)).Decode(&in); err != nil {
+		if err := json.NewDecoder(http.MaxBytesReader(w, req.Body, maxBytes)).Decode(&in); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}

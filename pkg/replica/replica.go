@@ -55,6 +55,8 @@ type Config struct {
 	Log hclog.Logger
 	// Crash ends the process at once, for a drill. It defaults to exiting with status 1.
 	Crash func()
+	// Now reads this machine's clock. It defaults to time.Now.
+	Now func() time.Time
 }
 
 // Replica implements api.Backend. It is safe for concurrent use.
@@ -67,6 +69,10 @@ type Replica struct {
 	peers    *http.Client
 	mesos    *mesos.Client
 	metrics  metrics
+
+	started        time.Time
+	clocks         Clocks
+	clocksCompared chan struct{} // closed once the others' clocks have been asked for
 
 	committed committed
 	leading   leadership
@@ -93,6 +99,7 @@ func New(config Config) (*Replica, error) {
 	}
 	r := &Replica{config: config, log: config.Log, etcd: client, store: store.New(client), mesos: masters}
 	r.calls, r.metrics = semaphore.NewWeighted(maxCalls), newMetrics()
+	r.started, r.clocksCompared = time.Now(), make(chan struct{})
 	r.peers = &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: config.PeerTLS, MaxIdleConnsPerHost: idlePeerConnections, IdleConnTimeout: time.Minute},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -122,6 +129,9 @@ func (c *Config) complete() error {
 	if c.Mesos.Logger == nil {
 		c.Mesos.Logger = c.Log.Named("mesos")
 	}
+	if c.Now == nil {
+		c.Now = time.Now
+	}
 	if c.Crash == nil {
 		c.Crash = func() { os.Exit(1) }
 	}
@@ -139,6 +149,7 @@ func (r *Replica) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	background.Go(func() { r.election.Run(r.stopped) })
 	background.Go(func() { r.monitor(r.stopped) })
+	background.Go(func() { r.compareClocks(r.stopped) })
 	refuseTerms := func() { r.problems.set(stoppingProblem, errors.New("try another")) }
 	defer context.AfterFunc(ctx, refuseTerms)()
 	err := r.alternate(ctx)

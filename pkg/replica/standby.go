@@ -81,7 +81,13 @@ func (r *Replica) catchUp(ctx context.Context, term *election.Term) bool {
 }
 
 // awaitLatest needs the very commit that etcd holds, not just its number, which a rollback reuses.
+// A replica that has just started also learns the others' clocks first.
 func (r *Replica) awaitLatest(ctx context.Context) error {
+	select {
+	case <-r.clocksCompared:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	for {
 		at, have, err := r.barrier(ctx)
 		if err == nil && have.at.Sequence == at.Sequence {
