@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -158,7 +159,7 @@ func TestThePolicyBindsEvenAnAdminAndAlsoARollback(t *testing.T) {
 	f.send("admin", "PUT /v1/jobs/a", asRoot).is(403, "root", "allowed users")
 
 	lenient := *f
-	lenient.server = New(f.memory, Options{Tokens: f.server.Tokens, Policy: job.Policy{Users: []string{"root"}}}).(*server)
+	lenient.server = New(service.New(f.memory, service.Config{Tokens: f.server.service.Tokens, Policy: job.Policy{Users: []string{"root"}}})).(*server)
 	lenient.http = lenient.listen()
 	lenient.put("a", asRoot)
 	f.put("a", web)
@@ -187,7 +188,7 @@ func TestAWithdrawnTokenLosesItsOpenStreams(t *testing.T) {
 		f.open("read", "GET /v1/tasks/"+f.tasks(v1.TaskQuery{})[0].ID+"/logs?follow=true", "").Body,
 	}
 	f.check(os.WriteFile(f.tokenFile, []byte("tokens: []"), 0o600))
-	f.check(f.server.Tokens.Reload())
+	f.check(f.server.service.Tokens.Reload())
 	for _, stream := range streams {
 		_, _ = io.Copy(io.Discard, stream)
 	}
@@ -200,7 +201,7 @@ func TestAWithdrawnTokenLosesItsOpenStreams(t *testing.T) {
 func TestAdminsHearOfATokenFileThatCannotBeRead(t *testing.T) {
 	f := start(t)
 	f.check(os.WriteFile(f.tokenFile, []byte("tokens: 1"), 0o600))
-	if f.server.Tokens.Reload() == nil {
+	if f.server.service.Tokens.Reload() == nil {
 		t.Fatal("the file was taken")
 	}
 	f.send("admin", "GET /v1/status", "").is(200, "earlier tokens stay in force")

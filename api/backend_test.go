@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-scheduler/berth/api/backend"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
@@ -135,7 +136,7 @@ func (m *memory) offer() (offered protocol.Offered) {
 func (m *memory) Read(context.Context) (stored *state.State, err error) {
 	m.with(func() {
 		if stored = m.stored; m.noEtcd {
-			stored, err = nil, fmt.Errorf("%w: etcd has no quorum", ErrUnavailable)
+			stored, err = nil, fmt.Errorf("%w: etcd has no quorum", backend.ErrUnavailable)
 		}
 	})
 	return stored, err
@@ -169,10 +170,10 @@ func (m *memory) Ask(ctx context.Context, query scheduler.Query) (answer schedul
 	return answer, nil
 }
 
-func (m *memory) Status(context.Context) (status Status) {
-	status = Status{
-		Self: "a", Etcd: EtcdStatus{Members: 3, Healthy: 3, Quorum: true, SizeBytes: 1 << 20, QuotaBytes: 2 << 30}, Mesos: MesosStatus{Connected: true},
-		Replicas: []Replica{{ID: "a", URL: "http://a", PID: 1, Version: "1", CaughtUp: true}, {ID: "b", URL: "http://b", PID: 2, Version: "1", CaughtUp: true}},
+func (m *memory) Status(context.Context) (status backend.Status) {
+	status = backend.Status{
+		Self: "a", Etcd: backend.EtcdStatus{Members: 3, Healthy: 3, Quorum: true, SizeBytes: 1 << 20, QuotaBytes: 2 << 30}, Mesos: backend.MesosStatus{Connected: true},
+		Replicas: []backend.Replica{{ID: "a", URL: "http://a", PID: 1, Version: "1", CaughtUp: true}, {ID: "b", URL: "http://b", PID: 2, Version: "1", CaughtUp: true}},
 	}
 	m.with(func() { status.Leader = status.Replicas[m.term%2].ID })
 	return status

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -48,7 +49,7 @@ func largeCluster(b *testing.B) http.Handler {
 			put(&state.Task{ID: id, Version: 1, State: state.Running, Agent: a.ID, Host: a.Host, Rack: a.Rack, Ports: []uint16{31000, 31001}, CreatedAt: 1, StartedAt: 2})
 		}
 	}
-	return New(fixed{&memory{stored: s}}, Options{Tokens: must(auth.New("secret", ""))(b)})
+	return New(service.New(fixed{&memory{stored: s}}, service.Config{Tokens: must(auth.New("secret", ""))(b)}))
 }
 
 // discard is a response that keeps only its status.

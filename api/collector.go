@@ -7,24 +7,28 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/backend"
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
+const scrapePatience = 5 * time.Second
+
 // clusterCollector reads the cluster's gauges at each scrape, from this replica's mirror. It needs neither etcd nor the leader.
-type clusterCollector struct{ backend Backend }
+type clusterCollector struct{ service *service.Service }
 
 // Describe sends nothing, which makes the collector unchecked.
 func (clusterCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c clusterCollector) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), readPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
 	defer cancel()
 	g := gauges(out)
-	g.replicas(c.backend.Status(ctx), c.backend.Ready() == nil)
+	g.replicas(c.service.Replicas(ctx), c.service.Ready() == nil)
 
-	stored, _ := c.backend.Watch()
+	stored := c.service.Mirror()
 	census := view.View{State: stored, Token: auth.Token{Role: auth.Read}}.Census()
 	g.work(census)
 	g.machines(stored, census)
@@ -52,7 +56,7 @@ func truth(b bool) float64 {
 	return 0
 }
 
-func (g gauges) replicas(status Status, ready bool) {
+func (g gauges) replicas(status backend.Status, ready bool) {
 	var standbys, lag float64
 	for _, r := range status.Replicas {
 		standbys += truth(r.CaughtUp && r.ID != status.Leader)

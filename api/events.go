@@ -13,7 +13,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 type followInput struct {
@@ -21,34 +20,17 @@ type followInput struct {
 	LastEventID string `header:"Last-Event-ID" doc:"The id of the last event received, from any replica. It overrides after."`
 }
 
-// followEvents reads anew for each heartbeat, so that a replica which has lost etcd ends the stream instead of looking idle.
-func (s *server) followEvents(ctx context.Context, in *followInput) (*huma.StreamResponse, error) {
+func (s *server) followEvents(ctx context.Context, c caller, in *followInput) (*huma.StreamResponse, error) {
 	query := in.EventQuery
 	query.After = cmp.Or(in.LastEventID, query.After)
 	return s.stream(ctx, "text/event-stream", func(ctx context.Context, w http.ResponseWriter) error {
-		for {
-			v, err := s.read(ctx)
-			if err != nil {
-				return err
-			}
-			list, resume, err := v.Events(query)
-			if err == nil {
-				err = writeEvents(w, list.Items, query.After, resume)
-			}
-			if err == nil && list.Next == "" {
-				err = s.awaitChange(ctx, v.State, lastEvent, heartbeat)
-			}
-			if err != nil {
-				return err
-			}
-			query.After = resume
-		}
+		cursor := query.After
+		return c.FollowEvents(ctx, query, func(events []v1.Event, resume string) error {
+			err := writeEvents(w, events, cursor, resume)
+			cursor = resume
+			return err
+		})
 	}), nil
-}
-
-func lastEvent(s *state.State) uint64 {
-	_, last := s.EventRange()
-	return last
 }
 
 // writeEvents takes a client from one cursor to the next. A message without data moves its cursor past

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -51,15 +52,15 @@ type fixture struct {
 	tokenFile string
 }
 
-func start(t *testing.T, adjust ...func(*Options)) *fixture {
+func start(t *testing.T, adjust ...func(*service.Config)) *fixture {
 	t.Parallel()
 	f := &fixture{memory: newMemory(t), t: t, tokenFile: filepath.Join(t.TempDir(), "tokens.yaml")}
 	f.check(os.WriteFile(f.tokenFile, []byte(tokenFile), 0o600))
-	options := Options{Tokens: must(auth.New("admin"+secretSuffix, f.tokenFile))(t), HostSuffix: testSuffix, Logs: f.memory}
+	options := service.Config{Tokens: must(auth.New("admin"+secretSuffix, f.tokenFile))(t), HostSuffix: testSuffix, Logs: f.memory}
 	for _, change := range adjust {
 		change(&options)
 	}
-	f.server = New(f.memory, options).(*server)
+	f.server = New(service.New(f.memory, options)).(*server)
 	f.http = f.listen()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)

@@ -3,14 +3,14 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
+	"strings"
 
+	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
 	"github.com/berth-scheduler/berth/pkg/job"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
-	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 type jobInput struct {
@@ -30,7 +30,14 @@ type putInput struct {
 type actionInput[B any] struct {
 	Name    string `path:"name"`
 	IfMatch string `header:"If-Match" doc:"The ETag that the job must still have."`
+	DryRun  bool   `query:"dry_run" doc:"For scale, restart, rebalance and rollback: change nothing, and say what would happen."`
 	Body    B
+}
+
+type deleteInput struct {
+	Name    string `path:"name"`
+	IfMatch string `header:"If-Match" doc:"The ETag that the job must still have."`
+	Body    *v1.Note
 }
 
 type historyInput struct {
@@ -53,10 +60,10 @@ func (s *server) jobRoutes() {
 	handleRead(s, "list-jobs", "/v1/jobs", "List jobs by name", func(ctx context.Context, v view.View, q *v1.JobQuery) (v1.List[v1.Job], error) {
 		return v.Jobs(ctx, *q), nil
 	})
-	handle(s, route{id: "get-job", pattern: "GET /v1/jobs/{name}", access: readers, summary: "Show a job, and why it waits"}, s.getJob)
-	put := route{id: "put-job", pattern: "PUT /v1/jobs/{name}", access: deployers, summary: "Create or update a job", maxBody: job.MaxBytes}
-	describePut(s.huma.OpenAPI(), handle(s, put, s.putJob))
-	handle(s, route{id: "delete-job", pattern: "DELETE /v1/jobs/{name}", access: deployers, summary: "Delete a job and kill its tasks"}, s.deleteJob)
+	handle(s, route{id: "get-job", pattern: "GET /v1/jobs/{name}", needs: service.Read, summary: "Show a job, and why it waits"}, getJob)
+	put := route{id: "put-job", pattern: "PUT /v1/jobs/{name}", needs: service.Deploy, summary: "Create or update a job", maxBody: job.MaxBytes}
+	describePut(s.huma.OpenAPI(), handle(s, put, putJob))
+	handle(s, route{id: "delete-job", pattern: "DELETE /v1/jobs/{name}", needs: service.Deploy, summary: "Delete a job and kill its tasks"}, deleteJob)
 
 	handleRead(s, "list-versions", "/v1/jobs/{name}/versions", "List a job's versions, newest first", func(_ context.Context, v view.View, in *historyInput) (v1.List[v1.Version], error) {
 		return v.Versions(in.Name, in.Page)
@@ -81,69 +88,34 @@ func (s *server) jobActionRoutes() {
 		v1.Start:     "Start a stopped job",
 		v1.Trigger:   "Start a run now",
 	} {
-		handleAction(s, verb, summary, func(body *v1.Note) (v1.Note, scheduler.JobAction) { return orZero(body), scheduler.JobAction{} })
+		handleAction(s, verb, summary, func(body *v1.Note) (v1.Note, service.JobAction) { return orZero(body), service.JobAction{} })
 	}
-	handleAction(s, v1.Scale, "Change only the count", func(body v1.ScaleRequest) (v1.Note, scheduler.JobAction) {
-		return body.Note, scheduler.JobAction{Instances: int32(body.Instances)}
+	handleAction(s, v1.Scale, "Change only the count", func(body v1.ScaleRequest) (v1.Note, service.JobAction) {
+		return body.Note, service.JobAction{Instances: body.Instances}
 	})
-	handleAction(s, v1.Rollback, "Return to an earlier spec", func(body *v1.RollbackRequest) (v1.Note, scheduler.JobAction) {
-		return orZero(body).Note, scheduler.JobAction{Version: int32(orZero(body).Version)}
+	handleAction(s, v1.Rollback, "Return to an earlier spec", func(body *v1.RollbackRequest) (v1.Note, service.JobAction) {
+		return orZero(body).Note, service.JobAction{Version: orZero(body).Version}
 	})
-	handleAction(s, v1.Retry, "Continue a failed run from what failed", func(body *v1.RetryRequest) (v1.Note, scheduler.JobAction) {
-		return orZero(body).Note, scheduler.JobAction{Run: int32(orZero(body).Run)}
+	handleAction(s, v1.Retry, "Continue a failed run from what failed", func(body *v1.RetryRequest) (v1.Note, service.JobAction) {
+		return orZero(body).Note, service.JobAction{Run: orZero(body).Run, Latest: orZero(body).Latest}
 	})
 }
 
-func handleAction[B any](s *server, verb v1.JobVerb, summary string, read func(B) (v1.Note, scheduler.JobAction)) {
-	r := route{id: string(verb) + "-job", pattern: "POST /v1/jobs/{name}/" + string(verb), access: deployers, summary: summary}
-	handle(s, r, func(ctx context.Context, in *actionInput[B]) (*tagged[v1.JobResult], error) {
+func handleAction[B any](s *server, verb v1.JobVerb, summary string, read func(B) (v1.Note, service.JobAction)) {
+	r := route{id: string(verb) + "-job", pattern: "POST /v1/jobs/{name}/" + string(verb), needs: service.Deploy, summary: summary}
+	handle(s, r, func(ctx context.Context, c caller, in *actionInput[B]) (*tagged[v1.JobResult], error) {
 		note, action := read(in.Body)
-		action.Name, action.Verb = in.Name, scheduler.JobVerb(verb)
-		command, err := jobCommand(ctx, action, in.IfMatch, note)
+		action.Verb = verb
+		w, err := c.jobWrite(note, in.IfMatch, in.DryRun)
 		if err != nil {
 			return nil, err
 		}
-		submit := s.submit
-		if verb == v1.Rollback {
-			submit = s.submitRollback
-		}
-		outcome, v, err := submit(ctx, command)
-		if err != nil {
-			return nil, err
-		}
-		return jobResult(ctx, v, in.Name, outcome), nil
+		return answerJob(c.ActOnJob(ctx, in.Name, action, w))
 	})
 }
 
-func jobCommand(ctx context.Context, action scheduler.JobAction, ifMatch string, note v1.Note) (command *scheduler.Command, err error) {
-	if err := callerOf(ctx).token.RequireJob(action.Name); err != nil {
-		return nil, err
-	}
-	action.IfMatch, err = parseTag(ifMatch)
-	return &scheduler.Command{Reason: note.Reason, Job: &action}, err
-}
-
-func jobResult(ctx context.Context, v view.View, name string, outcome state.Outcome) *tagged[v1.JobResult] {
-	item, err := v.Job(ctx, name, false)
-	if err != nil {
-		// The write took effect, and someone has deleted the job since.
-		item = v1.Job{Name: name, State: v1.JobStopped, Waiting: []v1.Waiting{}}
-	}
-	// Later writes may be in the view already, and a caller who waits for a deploy must wait for its own.
-	if item.Kind == job.Service {
-		item.Version = int(outcome.Version)
-	}
-	// The tag of a later write would let the caller overwrite that one unseen.
-	item.Tag = cmp.Or(outcome.Tag, item.Tag)
-	result := &tagged[v1.JobResult]{http.StatusOK, quoteTag(item.Tag), v1.JobResult{Job: item, Changed: outcome.Changed, Created: outcome.Created, StartedRun: int(outcome.Run)}}
-	if outcome.Created {
-		result.Status = http.StatusCreated
-	}
-	return result
-}
-
-func (s *server) getJob(ctx context.Context, in *jobInput) (*tagged[v1.Job], error) {
-	v, err := s.read(ctx)
+func getJob(ctx context.Context, c caller, in *jobInput) (*tagged[v1.Job], error) {
+	v, err := c.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -151,100 +123,47 @@ func (s *server) getJob(ctx context.Context, in *jobInput) (*tagged[v1.Job], err
 	return &tagged[v1.Job]{http.StatusOK, quoteTag(item.Tag), item}, err
 }
 
-func (s *server) putJob(ctx context.Context, in *putInput) (*tagged[v1.JobResult], error) {
-	if err := callerOf(ctx).token.RequireJob(in.Name); err != nil {
-		return nil, err
-	}
-	tag, err := parseTag(in.IfMatch)
-	if err != nil {
+func putJob(ctx context.Context, c caller, in *putInput) (*tagged[v1.JobResult], error) {
+	w, err := c.jobWrite(v1.Note{Reason: in.Reason}, in.IfMatch, in.DryRun)
+	// A job outside the prefix is refused whatever the body holds, and without the cost of parsing it.
+	if err = cmp.Or(c.Token().RequireJob(in.Name), err); err != nil {
 		return nil, err
 	}
 	spec, err := job.ParseOne(in.RawBody, in.Name)
 	if err != nil {
-		return nil, badInput("%v", err)
+		return nil, failure.BadInput.Errorf("%v", err)
 	}
-	if err := s.permit(ctx, spec); err != nil {
-		return nil, err
-	}
-	if in.DryRun {
-		return s.previewJob(ctx, spec, tag)
-	}
-	outcome, v, err := s.submit(ctx, &scheduler.Command{Reason: in.Reason, Put: &scheduler.PutJob{Spec: spec, IfMatch: tag}})
-	if err != nil {
-		return nil, err
-	}
-	return jobResult(ctx, v, in.Name, outcome), nil
+	return answerJob(c.PutJob(ctx, spec, w))
 }
 
-// permit refuses a spec that the caller's prefix or the operator's policy does not allow.
-func (s *server) permit(ctx context.Context, spec *job.Spec) error {
-	if err := callerOf(ctx).token.RequireSecrets(spec); err != nil {
-		return err
-	}
-	if err := s.Policy.Check(spec); err != nil {
-		return v1.Problemf(http.StatusForbidden, "%v", err)
-	}
-	return nil
-}
-
-func (s *server) previewJob(ctx context.Context, spec *job.Spec, tag string) (*tagged[v1.JobResult], error) {
-	foreseen, v, err := s.preview(ctx, scheduler.Query{Put: spec})
+func deleteJob(ctx context.Context, c caller, in *deleteInput) (*reply[v1.Result], error) {
+	w, err := c.jobWrite(orZero(in.Body), in.IfMatch, false)
 	if err != nil {
 		return nil, err
 	}
-	if foreseen.Put == nil {
-		return nil, errors.New("the leader gave no preview")
-	}
-	result := v.Preview(spec, foreseen.Put)
-	if tag != "" && (result.Tag == "" || tag != "*" && tag != result.Tag) {
-		return nil, v1.Problemf(http.StatusPreconditionFailed, "the job %q does not have the ETag %s", spec.Name, tag)
-	}
-	return &tagged[v1.JobResult]{http.StatusOK, quoteTag(result.Tag), result}, nil
+	return answer(c.DeleteJob(ctx, in.Name, w))
 }
 
-func (s *server) deleteJob(ctx context.Context, in *actionInput[*v1.Note]) (*reply[v1.Result], error) {
-	command, err := jobCommand(ctx, scheduler.JobAction{Name: in.Name, Verb: scheduler.Delete}, in.IfMatch, orZero(in.Body))
-	if err != nil {
-		return nil, err
+func answerJob(result v1.JobResult, err error) (*tagged[v1.JobResult], error) {
+	status := http.StatusOK
+	if result.Created && result.Preview == nil {
+		status = http.StatusCreated
 	}
-	return s.submitPlain(ctx, command)
+	return &tagged[v1.JobResult]{status, quoteTag(result.Tag), result}, err
 }
 
-// submitRollback checks the earlier spec as a PUT of it would be checked, and pins the command to that spec.
-func (s *server) submitRollback(ctx context.Context, command *scheduler.Command) (state.Outcome, view.View, error) {
-	v, err := s.read(ctx)
-	if err == nil {
-		err = sign(ctx, command)
+// jobWrite reads If-Match. Proxies that compress make tags weak, and people leave the quotes out.
+func (c caller) jobWrite(note v1.Note, ifMatch string, dryRun bool) (service.JobWrite, error) {
+	tag := strings.Trim(strings.TrimPrefix(strings.TrimSpace(ifMatch), "W/"), `"`)
+	if ifMatch != "" && (tag == "" || strings.Contains(tag, ",")) {
+		return service.JobWrite{}, failure.BadInput.Errorf("If-Match takes one ETag, or *")
 	}
-	if err != nil {
-		return state.Outcome{}, v, err
+	return service.JobWrite{Write: c.write(note), IfMatch: tag, DryRun: dryRun}, nil
+}
+
+func quoteTag(tag string) string {
+	if tag == "" {
+		return ""
 	}
-	v.Leader = nil
-	if receipt := v.State.Receipt(command.ID); receipt != nil && receipt.Refused != "" {
-		return state.Outcome{}, v, &scheduler.Refusal{Kind: scheduler.RefusalKind(receipt.Refused), Message: receipt.Message}
-	} else if receipt != nil {
-		return receipt.Outcome, v, nil
-	}
-	action := command.Job
-	j, err := v.FindJob(action.Name)
-	if err != nil {
-		return state.Outcome{}, v, err
-	}
-	target := scheduler.RollbackTarget(v.State, j, action.Version)
-	switch {
-	case target != nil:
-		err = s.permit(ctx, target.Spec)
-	case action.Version == 0:
-		err = v1.Problemf(http.StatusConflict, "%s has no earlier version that differs", action.Name)
-	default:
-		err = v1.Problemf(http.StatusNotFound, "%s has no version %d: `berth job history %[1]s` lists those that are kept", action.Name, action.Version)
-	}
-	if err != nil {
-		return state.Outcome{}, v, err
-	}
-	action.Version = target.Number
-	if action.IfMatch == "" || action.IfMatch == "*" {
-		action.IfMatch = scheduler.Tag(j)
-	}
-	return s.submit(ctx, command)
+	return `"` + tag + `"`
 }

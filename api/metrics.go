@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"encoding/json"
-	"net/http"
 	"strconv"
 	"sync"
 	"time"
@@ -14,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/service"
 )
 
 // metrics counts the API's own work. No label takes a value that a caller chooses.
@@ -22,10 +21,9 @@ type metrics struct {
 	registry  *prometheus.Registry
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
-	streams   prometheus.Gauge
 }
 
-func newMetrics(backend Backend, version string) *metrics {
+func newMetrics(svc *service.Service) *metrics {
 	m := &metrics{
 		registry: prometheus.NewRegistry(),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -35,11 +33,12 @@ func newMetrics(backend Backend, version string) *metrics {
 			Name: "berth_http_request_duration_seconds", Help: "Time to answer, without the operations that stream or wait.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
 		}, []string{"method"}),
-		streams: prometheus.NewGauge(prometheus.GaugeOpts{Name: "berth_http_open_streams", Help: "Open streams and waiting requests."}),
 	}
-	build := prometheus.NewGauge(prometheus.GaugeOpts{Name: "berth_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version}})
+	streams := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "berth_http_open_streams", Help: "Open streams and waiting requests."},
+		func() float64 { return float64(svc.OpenStreams()) })
+	build := prometheus.NewGauge(prometheus.GaugeOpts{Name: "berth_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": svc.Version}})
 	build.Set(1)
-	m.registry.MustRegister(m.requests, m.durations, m.streams, build, clusterCollector{backend},
+	m.registry.MustRegister(m.requests, m.durations, streams, build, clusterCollector{svc},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -61,23 +60,17 @@ type health struct {
 	Status string `json:"status" enum:"ok"`
 }
 
-func (s *server) monitoringRoutes() {
-	handle(s, route{id: "healthz", pattern: "GET /healthz", access: anyone, summary: "The process serves"}, func(context.Context, *struct{}) (*reply[health], error) {
+func (s *server) monitoringRoutes(others prometheus.Gatherers) {
+	handle(s, route{id: "healthz", pattern: "GET /healthz", needs: anyone, summary: "The process serves"}, func(context.Context, caller, *struct{}) (*reply[health], error) {
 		return answer(health{"ok"}, nil)
 	})
-	handle(s, route{id: "readyz", pattern: "GET /readyz", access: anyone, summary: "The replica leads, or is a standby that is caught up"}, func(context.Context, *struct{}) (*reply[health], error) {
-		if err := s.backend.Ready(); err != nil {
-			return nil, v1.Problemf(http.StatusServiceUnavailable, "%v", err)
-		}
-		return answer(health{"ok"}, nil)
+	handle(s, route{id: "readyz", pattern: "GET /readyz", needs: anyone, summary: "The replica leads, or is a standby that is caught up"}, func(context.Context, caller, *struct{}) (*reply[health], error) {
+		return answer(health{"ok"}, s.service.Ready())
 	})
 
-	gatherers := prometheus.Gatherers{s.metrics.registry}
-	if s.Metrics != nil {
-		gatherers = append(gatherers, s.Metrics)
-	}
+	gatherers := append(prometheus.Gatherers{s.metrics.registry}, others...)
 	scrape := promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true})
-	handle(s, route{id: "metrics", pattern: "GET /metrics", access: clusterReaders, summary: "Prometheus metrics", produces: "text/plain"}, func(ctx context.Context, _ *struct{}) (*huma.StreamResponse, error) {
+	handle(s, route{id: "metrics", pattern: "GET /metrics", needs: service.Monitor, summary: "Prometheus metrics", produces: "text/plain"}, func(context.Context, caller, *struct{}) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
 			r, w := humago.Unwrap(ctx)
 			scrape.ServeHTTP(&streamWriter{ResponseWriter: w, ctx: ctx}, r)
@@ -85,7 +78,7 @@ func (s *server) monitoringRoutes() {
 	})
 
 	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.huma.OpenAPI()) })
-	handle(s, route{id: "openapi", pattern: "GET /openapi.json", access: readers, summary: "This description"}, func(context.Context, *struct{}) (*reply[json.RawMessage], error) {
+	handle(s, route{id: "openapi", pattern: "GET /openapi.json", needs: service.Read, summary: "This description"}, func(context.Context, caller, *struct{}) (*reply[json.RawMessage], error) {
 		return answer[json.RawMessage](document())
 	})
 }

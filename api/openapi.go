@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
@@ -49,17 +50,17 @@ func (r route) operation() huma.Operation {
 		OperationID: r.id, Method: method, Path: path, Summary: r.summary,
 		MaxBodyBytes: cmp.Or(r.maxBody, maxBodyBytes), BodyReadTimeout: bodyPatience,
 	}
-	if r.access != anyone {
+	if r.needs != anyone {
 		op.Security = []map[string][]string{{bearer: {}}}
-		op.Description = "Needs the role " + r.access.role.String() + "."
+		op.Description = "Needs the role " + r.needs.Role.String() + "."
 	}
-	if r.access.cluster {
+	if r.needs.WholeCluster {
 		op.Description += " A token with a prefix is refused."
 	}
-	if method != http.MethodGet && r.access != admins {
+	if method != http.MethodGet && r.needs != service.Administer {
 		op.Parameters = []*huma.Param{{
 			Name: v1.IdempotencyHeader, In: "header", Description: "Makes the same request, sent again with the same token, take effect once.",
-			Schema: &huma.Schema{Type: huma.TypeString, MaxLength: new(maxKeyLength)},
+			Schema: &huma.Schema{Type: huma.TypeString, MaxLength: new(service.MaxKeyLength)},
 		}}
 	}
 	if r.produces != "" {

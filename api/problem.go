@@ -1,16 +1,16 @@
 package api
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/hashicorp/go-hclog"
 
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
 // huma takes these two settings only as variables.
@@ -43,39 +43,37 @@ func invalid(status int, message string, errs ...error) huma.StatusError {
 	return v1.Problemf(status, "%s", message)
 }
 
-var refusalStatus = map[scheduler.RefusalKind]int{
-	scheduler.NotFound: http.StatusNotFound,
-	scheduler.BadInput: http.StatusBadRequest,
-	scheduler.Conflict: http.StatusConflict,
-	scheduler.Stale:    http.StatusPreconditionFailed,
-	scheduler.Full:     http.StatusInsufficientStorage,
+var statuses = map[failure.Kind]int{
+	failure.Internal:        http.StatusInternalServerError,
+	failure.BadInput:        http.StatusBadRequest,
+	failure.Unauthenticated: http.StatusUnauthorized,
+	failure.Forbidden:       http.StatusForbidden,
+	failure.NotFound:        http.StatusNotFound,
+	failure.Conflict:        http.StatusConflict,
+	failure.Stale:           http.StatusPreconditionFailed,
+	failure.Full:            http.StatusInsufficientStorage,
+	failure.TooMany:         http.StatusTooManyRequests,
+	failure.TooEarly:        http.StatusTooEarly,
+	failure.AgentFailed:     http.StatusBadGateway,
+	failure.Unsupported:     http.StatusNotImplemented,
+	failure.Unavailable:     http.StatusServiceUnavailable,
 }
 
-// problem says what an error means to the caller.
-func (s *server) problem(err error) *v1.Problem {
+// Problem says what an error means in HTTP's terms. It logs one that is Berth's own fault.
+func Problem(err error, log hclog.Logger) *v1.Problem {
 	if problem, ok := errors.AsType[*v1.Problem](err); ok {
 		return problem
 	}
-	if refusal, ok := errors.AsType[*scheduler.Refusal](err); ok && refusalStatus[refusal.Kind] != 0 {
-		return v1.Problemf(refusalStatus[refusal.Kind], "%s", refusal.Message)
+	kind := failure.KindOf(err)
+	if kind == failure.Internal {
+		log.Error("a request failed", "error", err)
 	}
-	switch {
-	case errors.Is(err, ErrUnavailable), errors.Is(err, context.Canceled):
-		return v1.Problemf(http.StatusServiceUnavailable, "%v", err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return v1.Problemf(http.StatusServiceUnavailable, "etcd or the leader did not answer in time: %v", err)
-	}
-	s.Logger.Error("a request failed", "error", err)
-	return v1.Problemf(http.StatusInternalServerError, "%v", err)
-}
-
-func badInput(format string, args ...any) error {
-	return v1.Problemf(http.StatusBadRequest, format, args...)
+	return v1.Problemf(statuses[kind], "%v", err)
 }
 
 // refuse answers with an error, outside a route's handler.
 func (s *server) refuse(ctx huma.Context, err error) {
-	problem := s.problem(err)
+	problem := Problem(err, s.service.Logger)
 	ctx.SetHeader("Content-Type", problem.ContentType(""))
 	if problem.Status == http.StatusUnauthorized {
 		ctx.SetHeader("WWW-Authenticate", `Bearer realm="berth"`)

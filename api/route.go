@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -10,45 +11,25 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
 )
 
 const (
 	maxBodyBytes = 1 << 20
-	maxKeyLength = 256
 	bodyPatience = time.Minute
 )
 
-// access is who may use a route.
-type access struct {
-	role auth.Role // zero needs no token
-	// cluster marks what concerns every job, and so is closed to tokens with a prefix.
-	cluster bool
-}
+// anyone marks a route that needs no token.
+var anyone service.Permission
 
-var (
-	anyone         = access{}
-	readers        = access{role: auth.Read}
-	clusterReaders = access{auth.Read, true}
-	deployers      = access{role: auth.Deploy}
-	operators      = access{auth.Operate, true}
-	admins         = access{auth.Admin, true}
-)
-
-func (a access) check(token auth.Token) error {
-	if a.cluster {
-		return token.RequireCluster(a.role)
-	}
-	return token.Require(a.role)
-}
-
-// route describes one operation. The only way to add one is with its access.
+// route describes one operation.
 type route struct {
 	id      string
 	pattern string // METHOD PATH
-	access  access
+	needs   service.Permission
 	summary string
 	// maxBody overrides maxBodyBytes.
 	maxBody int64
@@ -61,14 +42,18 @@ type reply[T any] struct{ Body T }
 
 func answer[T any](body T, err error) (*reply[T], error) { return &reply[T]{body}, err }
 
+// A handler answers one route. Its caller is the zero value if the route needs no token.
+type handler[I, O any] = func(context.Context, caller, *I) (*O, error)
+
 // handle adds a route, and returns its description for last touches.
-func handle[I, O any](s *server, r route, handler func(context.Context, *I) (*O, error)) *huma.Operation {
+func handle[I, O any](s *server, r route, serve handler[I, O]) *huma.Operation {
 	op := r.operation()
-	op.Middlewares = huma.Middlewares{s.metrics.observe, s.guard(r.access)}
+	op.Middlewares = huma.Middlewares{s.metrics.observe, s.guard(r.needs)}
 	huma.Register(s.huma, op, func(ctx context.Context, in *I) (*O, error) {
-		out, err := handler(ctx, in)
+		c, _ := ctx.Value(callerKey{}).(caller)
+		out, err := serve(ctx, c, in)
 		if err != nil {
-			return nil, s.problem(err)
+			return nil, Problem(err, s.service.Logger)
 		}
 		return out, nil
 	})
@@ -79,41 +64,42 @@ func handle[I, O any](s *server, r route, handler func(context.Context, *I) (*O,
 }
 
 // handleRead adds a route for readers that answers from the committed state.
-func handleRead[I, T any](s *server, id, path, summary string, handler func(context.Context, view.View, *I) (T, error)) {
-	handle(s, route{id: id, pattern: "GET " + path, access: readers, summary: summary}, func(ctx context.Context, in *I) (*reply[T], error) {
-		v, err := s.read(ctx)
+func handleRead[I, T any](s *server, id, path, summary string, serve func(context.Context, view.View, *I) (T, error)) {
+	handle(s, route{id: id, pattern: "GET " + path, needs: service.Read, summary: summary}, func(ctx context.Context, c caller, in *I) (*reply[T], error) {
+		v, err := c.Read(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return answer(handler(ctx, v, in))
+		return answer(serve(ctx, v, in))
 	})
 }
 
 // caller is who sent a request.
 type caller struct {
-	token  auth.Token
-	secret string
-	key    string // for idempotency
+	service.Caller
+	key string // for idempotency
 }
 
 type callerKey struct{}
 
-func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
+func (c caller) write(note v1.Note) service.Write {
+	return service.Write{Key: c.key, Reason: note.Reason}
+}
 
 // guard runs before a request's body is read.
-func (s *server) guard(a access) func(huma.Context, func(huma.Context)) {
+func (s *server) guard(needs service.Permission) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
-		if a == anyone {
+		if needs == anyone {
 			next(ctx)
 			return
 		}
 		r, _ := humago.Unwrap(ctx)
-		c, err := s.admit(r, a)
+		c, err := s.admit(r, needs)
 		if err != nil {
 			s.refuse(ctx, err)
 			return
 		}
-		if leader, self := s.backend.Leader(); self {
+		if leader, self := s.service.Leader(); self {
 			ctx.SetHeader(v1.LeaderHeader, v1.LeaderIsSelf)
 		} else if leader != "" {
 			ctx.SetHeader(v1.LeaderHeader, leader)
@@ -122,30 +108,28 @@ func (s *server) guard(a access) func(huma.Context, func(huma.Context)) {
 	}
 }
 
-func (s *server) admit(r *http.Request, a access) (*caller, error) {
+func (s *server) admit(r *http.Request, needs service.Permission) (caller, error) {
 	c, err := s.authenticate(r)
 	if err != nil {
-		return nil, err
+		return caller{}, err
 	}
-	if err := a.check(c.token); err != nil {
-		return nil, err
-	}
-	if c.key = r.Header.Get(v1.IdempotencyHeader); len(c.key) > maxKeyLength {
-		return nil, badInput("%s is longer than %d characters", v1.IdempotencyHeader, maxKeyLength)
-	}
-	return c, checkQuery(r.URL.RawQuery)
+	return caller{c, r.Header.Get(v1.IdempotencyHeader)}, cmp.Or(c.Require(needs), checkQuery(r.URL.RawQuery))
 }
 
-func (s *server) authenticate(r *http.Request) (*caller, error) {
+func (s *server) authenticate(r *http.Request) (service.Caller, error) {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if secret = strings.TrimSpace(secret); secret == "" || !strings.EqualFold(scheme, "Bearer") {
-		return nil, v1.Problemf(http.StatusUnauthorized, "a token is required: send it as Authorization: Bearer TOKEN")
+		return service.Caller{}, failure.Unauthenticated.Errorf("a token is required: send it as Authorization: Bearer TOKEN")
 	}
-	token, known := s.Tokens.Lookup(secret)
-	if !known {
-		return nil, v1.Problemf(http.StatusUnauthorized, "the token is not one that this cluster knows")
+	return s.service.Authenticate(secret)
+}
+
+// orZero reads an optional body.
+func orZero[T any](body *T) T {
+	if body == nil {
+		body = new(T)
 	}
-	return &caller{token: token, secret: secret}, nil
+	return *body
 }
 
 // checkQuery refuses what would otherwise be dropped in silence. A bare ?dry_run must not turn into the real thing.
@@ -155,14 +139,14 @@ func checkQuery(raw string) error {
 	}
 	values, err := url.ParseQuery(raw)
 	if err != nil {
-		return badInput("the query is malformed: %v", err)
+		return failure.BadInput.Errorf("the query is malformed: %v", err)
 	}
 	for name, given := range values {
 		if len(given) > 1 {
-			return badInput("the query parameter %q is given %d times", name, len(given))
+			return failure.BadInput.Errorf("the query parameter %q is given %d times", name, len(given))
 		}
 		if given[0] == "" && (name == "dry_run" || name == "follow" || name == "live" || name == "brief") {
-			return badInput("the query parameter %s needs a value: true or false", name)
+			return failure.BadInput.Errorf("the query parameter %s needs a value: true or false", name)
 		}
 	}
 	return nil

@@ -40,8 +40,8 @@ func NewServer(handler http.Handler, log hclog.Logger) *http.Server {
 	return server
 }
 
-// UntilShutdown derives from a request's context one that also ends when its NewServer begins to shut down.
-func UntilShutdown(request context.Context) (context.Context, context.CancelFunc) {
+// untilShutdown derives from a request's context one that also ends when its NewServer begins to shut down.
+func untilShutdown(request context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(request)
 	shutdown, served := request.Value(shutdownKey{}).(context.Context)
 	if !served {

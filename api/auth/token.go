@@ -3,11 +3,10 @@ package auth
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
-	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/failure"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 
@@ -50,7 +49,7 @@ func (t Token) SeesEnv() bool { return t.Role >= Deploy }
 // Require refuses a token below the role.
 func (t Token) Require(role Role) error {
 	if t.Role < role {
-		return v1.Problemf(http.StatusForbidden, "this needs the role %s, and the token %q has the role %s", role, t.Name, t.Role)
+		return failure.Forbidden.Errorf("this needs the role %s, and the token %q has the role %s", role, t.Name, t.Role)
 	}
 	return nil
 }
@@ -60,7 +59,7 @@ func (t Token) RequireCluster(role Role) error {
 	if err := t.Require(role); err != nil || t.Prefix == "" {
 		return err
 	}
-	return v1.Problemf(http.StatusForbidden, "this concerns the whole cluster, and the token %q is confined to the prefix %q", t.Name, t.Prefix)
+	return failure.Forbidden.Errorf("this concerns the whole cluster, and the token %q is confined to the prefix %q", t.Name, t.Prefix)
 }
 
 // RequireJob refuses a job outside the prefix, whether or not it exists.
@@ -78,7 +77,7 @@ func (t Token) RequireSecrets(spec *job.Spec) error {
 
 func (t Token) requireName(kind, name string) error {
 	if !t.Covers(name) {
-		return v1.Problemf(http.StatusForbidden, "the %s %q is outside the prefix %q of the token %q", kind, name, t.Prefix, t.Name)
+		return failure.Forbidden.Errorf("the %s %q is outside the prefix %q of the token %q", kind, name, t.Prefix, t.Name)
 	}
 	return nil
 }

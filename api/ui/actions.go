@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/service"
 )
 
 // kind is what an action is done to, as it is spelled in addresses.
@@ -62,15 +62,15 @@ var actions = map[kind]map[string]action{
 	},
 }
 
-// permits decides what is offered and previewed. What is done, the API decides.
-func permits(token auth.Token, of kind, verb string) error {
+// permission decides what is offered. What is done, the service decides.
+func permission(of kind, verb string) service.Permission {
 	switch {
 	case of == jobs || of == tasks:
-		return token.Require(auth.Deploy)
+		return service.Deploy
 	case verb == "resign":
-		return token.RequireCluster(auth.Admin)
+		return service.Administer
 	}
-	return token.RequireCluster(auth.Operate)
+	return service.Operate
 }
 
 // button leads to an action's confirmation.
@@ -82,7 +82,7 @@ type button struct {
 // buttons leaves out what the token may not do.
 func (r *request) buttons(of kind, name string, verbs ...string) (offered []button) {
 	for _, verb := range verbs {
-		if permits(r.token, of, verb) == nil {
+		if r.Require(permission(of, verb)) == nil {
 			offered = append(offered, button{actions[of][verb], root + "act/" + string(of) + "/" + verb + "?name=" + url.QueryEscape(name)})
 		}
 	}

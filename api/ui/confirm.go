@@ -2,14 +2,13 @@ package ui
 
 import (
 	"cmp"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
 
-	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 )
 
@@ -31,7 +30,10 @@ type confirmation struct {
 	Held    some[v1.Held]
 }
 
-type form struct{ Reason, Number, Deadline, OnDeadline string }
+type form struct {
+	Reason, Number, Deadline, OnDeadline string
+	Latest                               bool
+}
 
 func (c *confirmation) Target() string {
 	return root + "act/" + string(c.Kind) + "/" + c.Verb + "?name=" + url.QueryEscape(c.Name)
@@ -52,41 +54,43 @@ func readConfirmation(r *request) (*confirmation, error) {
 	c := &confirmation{Kind: kind(r.PathValue("kind")), Verb: r.PathValue("verb"), Name: r.param("name")}
 	var known bool
 	if c.action, known = actions[c.Kind][c.Verb]; !known {
-		return nil, v1.Problemf(http.StatusNotFound, "%q is not something to do to %s", c.Verb, c.Kind)
+		return nil, failure.NotFound.Errorf("%q is not something to do to %s", c.Verb, c.Kind)
 	}
 	if c.Kind != cluster && c.Name == "" {
-		return nil, v1.Problemf(http.StatusBadRequest, "the address does not name what to %s", c.Verb)
+		return nil, failure.BadInput.Errorf("the address does not name what to %s", c.Verb)
 	}
 	if err := r.ParseForm(); err != nil {
-		return nil, v1.Problemf(http.StatusBadRequest, "the form cannot be read: %v", err)
+		return nil, failure.BadInput.Errorf("the form cannot be read: %v", err)
 	}
 	// Only the number may come from a link: nobody else fills in a deadline that kills.
 	posted := func(name string) string { return strings.TrimSpace(r.PostForm.Get(name)) }
-	c.Form = form{posted("reason"), strings.TrimSpace(r.Form.Get("number")), posted("deadline"), posted("on_deadline")}
+	c.Form = form{posted("reason"), strings.TrimSpace(r.Form.Get("number")), posted("deadline"), posted("on_deadline"), posted("latest") != ""}
 	c.Key = cmp.Or(posted("key"), uuid.NewString())
-	return c, permits(r.token, c.Kind, c.Verb)
+	return c, r.Require(permission(c.Kind, c.Verb))
 }
 
-func (d *dashboard) confirm(r *request) (page, error) {
+func confirm(r *request) (page, error) {
 	c, err := readConfirmation(r)
 	if err != nil {
 		return page{}, err
 	}
-	return d.confirmPage(r, c)
+	return confirmPage(r, c)
 }
 
-func (d *dashboard) confirmPage(r *request, c *confirmation) (page, error) {
+func confirmPage(r *request, c *confirmation) (page, error) {
 	if err := c.describe(r); err != nil {
 		return page{}, err
 	}
 	switch c.Verb {
 	case "decommission":
-		var err error
-		if c.Preview, err = d.preview(r.Context(), c.Kind, c.Name); err != nil {
+		result, err := r.ActOnMachines(r.Context(), v1.Decommission, c.machineRequest(v1.MachineOptions{DryRun: true}), "")
+		if err != nil {
 			c.Problem = cmp.Or(c.Problem, "there is no preview: "+err.Error())
+			break
 		}
+		c.Preview = summarize(result.Preview)
 	case "resume":
-		if brake := api.Describe(r.Context(), d.backend, r.token, d.HostSuffix).Brake; brake != nil {
+		if brake := r.Status(r.Context()).Brake; brake != nil {
 			c.Held = first(maxPreviewJobs, brake.OnResume)
 		}
 	}
@@ -95,7 +99,7 @@ func (d *dashboard) confirmPage(r *request, c *confirmation) (page, error) {
 
 // describe finds the subject, and fills in the number that the action has by default.
 func (c *confirmation) describe(r *request) error {
-	switch v := r.quietView(); c.Kind {
+	switch v := r.view.Quiet(); c.Kind {
 	case jobs:
 		j, err := v.Job(r.Context(), c.Name, true)
 		c.Subject = j.Name
@@ -120,69 +124,4 @@ func (c *confirmation) describe(r *request) error {
 		c.Subject = "leadership"
 	}
 	return nil
-}
-
-// act does what was confirmed. A refusal shows the form again, with its cause.
-func (d *dashboard) act(w http.ResponseWriter, r *request) {
-	c, err := readConfirmation(r)
-	if err != nil {
-		d.show(func(*request) (page, error) { return page{}, err })(w, r)
-		return
-	}
-	write, err := c.apiCall()
-	if err == nil {
-		err = d.call(r, write)
-	}
-	if err == nil {
-		next := c.Back()
-		if c.Verb == "delete" || c.Verb == "forget" {
-			next = root + string(c.Kind)
-		}
-		http.Redirect(w, r.Request, next, http.StatusSeeOther)
-		return
-	}
-	problem := asProblem(err)
-	if c.Problem = problem.Detail; problem.Status < http.StatusInternalServerError {
-		c.Key = uuid.NewString() // the old one would bring this refusal back, even once its cause is gone
-	}
-	d.show(func(r *request) (page, error) {
-		p, err := d.confirmPage(r, c)
-		p.Status = problem.Status
-		return p, err
-	})(w, r)
-}
-
-func (c *confirmation) apiCall() (call, error) {
-	body := map[string]any{"reason": c.Form.Reason}
-	write := call{method: http.MethodPost, path: "/v1/" + string(c.Kind) + "/" + url.PathEscape(c.Name), body: body, key: c.Key}
-	switch {
-	case c.Kind == agents || c.Kind == racks:
-		write.path, write.body = "/v1/machines/"+c.Verb, c.machineRequest()
-	case c.Verb == "resign":
-		write.path, write.body = "/v1/leader/resign", nil
-	case c.Kind == cluster:
-		write.path = "/v1/" + c.Verb
-	case c.Verb == "delete":
-		write.method = http.MethodDelete
-	default:
-		write.path += "/" + c.Verb
-	}
-	if c.Field == "" {
-		return write, nil
-	}
-	if c.Form.Number == "" {
-		return write, v1.Problemf(http.StatusBadRequest, "%s: enter a number", c.Field)
-	}
-	var err error
-	body[c.Field], err = wholeNumber(c.Field, c.Form.Number)
-	return write, err
-}
-
-func (c *confirmation) machineRequest() v1.MachineRequest {
-	options := v1.MachineOptions{Note: v1.Note{Reason: c.Form.Reason}, Deadline: c.Form.Deadline, OnDeadline: v1.OnDeadline(c.Form.OnDeadline)}
-	body := v1.MachineRequest{Agents: []string{c.Name}, MachineOptions: options}
-	if c.Kind == racks {
-		body.Agents, body.Racks = nil, body.Agents
-	}
-	return body
 }

@@ -2,10 +2,10 @@ package ui
 
 import (
 	"math"
-	"net/http"
 	"slices"
 	"strconv"
 
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 )
 
@@ -33,7 +33,7 @@ type eventPage struct {
 // pageOfEvents goes back in time from the cursor.
 func (r *request) pageOfEvents(q v1.EventQuery) (eventPage, error) {
 	if q.Job != "" {
-		if err := r.token.RequireJob(q.Job); err != nil {
+		if err := r.Token().RequireJob(q.Job); err != nil {
 			return eventPage{}, err
 		}
 	}
@@ -41,7 +41,7 @@ func (r *request) pageOfEvents(q v1.EventQuery) (eventPage, error) {
 	if after := r.param("after"); after != "" {
 		seq, err := strconv.ParseUint(after, 10, 64)
 		if err != nil {
-			return eventPage{}, v1.Problemf(http.StatusBadRequest, "after: %q is not the number of an event", after)
+			return eventPage{}, failure.BadInput.Errorf("after: %q is not the number of an event", after)
 		}
 		events = slices.DeleteFunc(events, func(e v1.Event) bool { return e.Seq >= seq })
 	}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/berth-scheduler/berth/api"
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/backend"
+	"github.com/berth-scheduler/berth/api/service"
 	"github.com/berth-scheduler/berth/api/ui"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/placement"
@@ -31,9 +33,9 @@ const (
 	shop     = "shop-secret-0123456789" // may deploy the jobs that start with shop-
 )
 
-// backend serves a made-up state, and keeps the commands that it is given.
-type backend struct {
-	api.Backend
+// replica serves a made-up state, and keeps the commands that it is given.
+type replica struct {
+	backend.Backend
 	stored atomic.Pointer[state.State]
 	cutOff atomic.Bool
 	// blocker, if set, is why every drain waits.
@@ -43,39 +45,39 @@ type backend struct {
 	commands []*scheduler.Command
 }
 
-func (b *backend) Watch() (*state.State, <-chan struct{}) { return b.stored.Load(), nil }
-func (b *backend) Leader() (string, bool)                 { return "http://a.example.com", true }
+func (b *replica) Watch() (*state.State, <-chan struct{}) { return b.stored.Load(), nil }
+func (b *replica) Leader() (string, bool)                 { return "http://a.example.com", true }
 
-func (b *backend) Read(context.Context) (*state.State, error) {
+func (b *replica) Read(context.Context) (*state.State, error) {
 	if b.cutOff.Load() {
-		return nil, api.ErrUnavailable
+		return nil, backend.ErrUnavailable
 	}
 	return b.stored.Load(), nil
 }
 
-func (b *backend) Status(context.Context) api.Status {
-	return api.Status{
+func (b *replica) Status(context.Context) backend.Status {
+	return backend.Status{
 		Self: "a", Leader: "a",
-		Replicas: []api.Replica{{ID: "a", URL: "http://a.example.com", CaughtUp: true}, {ID: "b", URL: "http://b.example.com", CaughtUp: true, Lag: 2}},
-		Etcd:     api.EtcdStatus{Members: 3, Healthy: 3, Quorum: true, SizeBytes: 48 << 20, QuotaBytes: 2 << 30},
-		Mesos:    api.MesosStatus{Connected: true, Master: "master.example.com:5050"},
+		Replicas: []backend.Replica{{ID: "a", URL: "http://a.example.com", CaughtUp: true}, {ID: "b", URL: "http://b.example.com", CaughtUp: true, Lag: 2}},
+		Etcd:     backend.EtcdStatus{Members: 3, Healthy: 3, Quorum: true, SizeBytes: 48 << 20, QuotaBytes: 2 << 30},
+		Mesos:    backend.MesosStatus{Connected: true, Master: "master.example.com:5050"},
 	}
 }
 
-func (b *backend) Submit(_ context.Context, command *scheduler.Command) (state.Outcome, *state.State, error) {
+func (b *replica) Submit(_ context.Context, command *scheduler.Command) (state.Outcome, *state.State, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.commands = append(b.commands, command)
 	return state.Outcome{Changed: true}, b.stored.Load(), nil
 }
 
-func (b *backend) submitted() []*scheduler.Command {
+func (b *replica) submitted() []*scheduler.Command {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.commands
 }
 
-func (b *backend) Ask(_ context.Context, query scheduler.Query) (scheduler.Answer, error) {
+func (b *replica) Ask(_ context.Context, query scheduler.Query) (scheduler.Answer, error) {
 	short := placement.Waiting{Reason: "INSUFFICIENT_MEM", Detail: "12 agents lack memory: 2 GiB needed, and the best has 1.5 GiB", Tasks: 2}
 	answer, stored := scheduler.Answer{Waiting: map[string][]placement.Waiting{"cache": {short}}}, b.stored.Load()
 	for range query.Blocked {
@@ -95,15 +97,15 @@ func (b *backend) Ask(_ context.Context, query scheduler.Query) (scheduler.Answe
 	return answer, nil
 }
 
-func (b *backend) ReadLog(_ context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
+func (b *replica) ReadLog(_ context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
 	text := "listening on port 31000\n" + strings.Repeat("GET /ready 200 0.4ms\n", 8)
 	offset := max(request.Offset, 0)
 	return mesos.LogChunk{Data: []byte(text[offset:]), Offset: offset, Size: int64(len(text))}, nil
 }
 
-// fixture is one replica's dashboard and API over a backend.
+// fixture is one replica's dashboard and API over a replica.
 type fixture struct {
-	*backend
+	*replica
 	*http.ServeMux
 	t         testing.TB
 	tokens    *auth.Tokens
@@ -111,17 +113,16 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB, s size) *fixture {
-	f := &fixture{backend: &backend{}, ServeMux: http.NewServeMux(), t: t, tokenFile: filepath.Join(t.TempDir(), "tokens.yaml")}
+	f := &fixture{replica: &replica{}, ServeMux: http.NewServeMux(), t: t, tokenFile: filepath.Join(t.TempDir(), "tokens.yaml")}
 	f.stored.Store(newWorld(t, s))
 	f.writeTokens(operator)
 	var err error
 	if f.tokens, err = auth.New(admin, f.tokenFile); err != nil {
 		t.Fatal(err)
 	}
-	options := api.Options{Tokens: f.tokens, HostSuffix: "example.com", Logs: f.backend}
-	routes := api.New(f.backend, options)
-	f.Handle("/", routes)
-	ui.Mount(f.ServeMux, f.backend, routes, options)
+	svc := service.New(f.replica, service.Config{Tokens: f.tokens, HostSuffix: "example.com", Logs: f.replica})
+	f.Handle("/", api.New(svc))
+	ui.Mount(f.ServeMux, svc)
 	return f
 }
 

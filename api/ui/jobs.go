@@ -194,7 +194,7 @@ type specPage struct {
 
 func jobSpec(r *request) (page, error) {
 	return r.jobPage("spec", func(j v1.Job) (any, error) {
-		data := specPage{HidesEnv: !r.token.SeesEnv()}
+		data := specPage{HidesEnv: !r.Token().SeesEnv()}
 		if j.Spec == nil {
 			return data, nil
 		}

@@ -22,7 +22,7 @@ func agentList(r *request) (page, error) {
 	if host != "" && q.After == "" {
 		q.After = url.PathEscape(host) + "/"
 	}
-	list, err := r.quietView().Agents(r.Context(), q)
+	list, err := r.view.Quiet().Agents(r.Context(), q)
 	data := struct {
 		listing[v1.AgentQuery, v1.Agent]
 		Host string
@@ -32,7 +32,7 @@ func agentList(r *request) (page, error) {
 
 func rackList(r *request) (page, error) {
 	q := v1.RackQuery{Page: r.paging(), State: v1.MachineState(r.param("state"))}
-	list := r.quietView().Racks(r.Context(), q)
+	list := r.view.Quiet().Racks(r.Context(), q)
 	return page{Template: "racks", Title: "Racks", Section: "racks", Data: listing[v1.RackQuery, v1.Rack]{q, list.Items, r.pager(list.Next)}}, nil
 }
 

@@ -5,9 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/berth-scheduler/berth/api"
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/api/view"
 )
 
 // The picture of the cluster gives up detail as the cluster grows, so that it stays one to take in at a glance.
@@ -45,8 +43,8 @@ type agentTiles struct {
 	Small bool
 }
 
-func (d *dashboard) overview(r *request) (page, error) {
-	o := overview{Status: api.Describe(r.Context(), d.backend, r.token, d.HostSuffix)}
+func overviewPage(r *request) (page, error) {
+	o := overview{Status: r.Status(r.Context())}
 	o.Urgent = first(maxAttention, o.Attention)
 	o.Urgent.More = o.AttentionTotal - len(o.Urgent.Items)
 	o.Events = r.latestEvents(v1.EventQuery{Tail: recentEvents})
@@ -61,15 +59,8 @@ func (d *dashboard) overview(r *request) (page, error) {
 	return page{Template: "overview", Title: "Overview", Section: "overview", Data: o}, err
 }
 
-// quietView asks the leader nothing.
-func (r *request) quietView() view.View {
-	v := r.view
-	v.Leader = nil
-	return v
-}
-
 func (r *request) picture() (p picture, err error) {
-	v, agents := r.quietView(), r.view.State.AgentCount()
+	v, agents := r.view.Quiet(), r.view.State.AgentCount()
 	racks := v.Racks(r.Context(), v1.RackQuery{Page: v1.Page{Limit: math.MaxInt}}).Items
 	slices.SortFunc(racks, func(a, b v1.Rack) int { return naturally(a.ID, b.ID) })
 	if len(racks) > maxRackBoxes {
@@ -94,7 +85,7 @@ func (r *request) picture() (p picture, err error) {
 func outOfService(rack v1.Rack) int { return rack.Agents.Total - rack.Agents.Active }
 
 func (r *request) agentTiles(rack string, small bool) (agentTiles, error) {
-	list, err := r.quietView().Agents(r.Context(), v1.AgentQuery{Rack: rack, Page: v1.Page{Limit: maxDrawnAgents}})
+	list, err := r.view.Quiet().Agents(r.Context(), v1.AgentQuery{Rack: rack, Page: v1.Page{Limit: maxDrawnAgents}})
 	slices.SortStableFunc(list.Items, func(a, b v1.Agent) int { return naturally(a.Host, b.Host) })
 	return agentTiles{list.Items, small}, err
 }

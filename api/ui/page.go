@@ -3,12 +3,12 @@ package ui
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"html/template"
 	"io/fs"
 	"net/http"
 	"strings"
 
+	"github.com/berth-scheduler/berth/api"
 	"github.com/berth-scheduler/berth/api/auth"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -41,9 +41,9 @@ type frame struct {
 }
 
 func (d *dashboard) frame(r *request, stale bool) *frame {
-	leader, self := d.backend.Leader()
+	leader, self := d.Leader()
 	f := &frame{
-		Token: r.token, Version: d.Version, Stale: stale, Leaderless: leader == "" && !self,
+		Token: r.Token(), Version: d.Version, Stale: stale, Leaderless: leader == "" && !self,
 		Brake: r.view.State.Control().Brake, Pass: issuePass(r),
 	}
 	// The script keeps the replicas that it was loaded with, so it need not wait for them again.
@@ -77,15 +77,8 @@ func (d *dashboard) render(w http.ResponseWriter, p page) {
 	_, _ = html.WriteTo(w)
 }
 
-func asProblem(err error) *v1.Problem {
-	if problem, ok := errors.AsType[*v1.Problem](err); ok {
-		return problem
-	}
-	return v1.Problemf(http.StatusInternalServerError, "%v", err)
-}
-
-func problemPage(err error) page {
-	problem := asProblem(err)
+func (d *dashboard) problemPage(err error) page {
+	problem := api.Problem(err, d.Logger)
 	return page{Template: "problem", Title: problem.Title, Status: problem.Status, Data: problem}
 }
 

@@ -135,7 +135,7 @@ func TestAttentionBeyondTheFirstFewIsFoldedAway(t *testing.T) {
 	f := newFixture(t, small)
 	w := &world{State: f.stored.Load(), t: t}
 	for i := range 150 {
-		w.addJob(1, service(fmt.Sprintf("idle-%03d", i), "idle:1"))
+		w.addJob(1, serviceSpec(fmt.Sprintf("idle-%03d", i), "idle:1"))
 	}
 	open, folded, _ := strings.Cut(f.signIn(reader).page("/ui/"), "<details>")
 	if strings.Count(open, "below budget") != 6 || strings.Count(folded, "below budget") != 94 || !strings.Contains(folded, "the first 100") {

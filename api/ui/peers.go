@@ -63,7 +63,7 @@ func (d *dashboard) otherReplicas(r *http.Request) (peers, elsewhere []string) {
 	if err != nil {
 		return nil, nil
 	}
-	status := d.backend.Status(r.Context())
+	status := d.Replicas(r.Context())
 	for _, replica := range status.Replicas {
 		other, err := url.Parse(replica.URL)
 		if err != nil || replica.ID == status.Self {

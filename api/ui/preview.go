@@ -2,33 +2,11 @@ package ui
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
-	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/api/view"
-	"github.com/berth-scheduler/berth/pkg/scheduler"
-	"github.com/berth-scheduler/berth/pkg/state"
 )
-
-const previewPatience = 20 * time.Second
-
-// preview asks the leader what a decommission would do. The caller must be an operator.
-func (d *dashboard) preview(ctx context.Context, of kind, name string) (*drainPreview, error) {
-	target := state.Target{Scope: state.HostScope, Name: name}
-	if of == racks {
-		target.Scope = state.RackScope
-	}
-	ctx, cancel := context.WithTimeout(ctx, previewPatience)
-	defer cancel()
-	answer, err := d.backend.Ask(ctx, scheduler.Query{Drain: []state.Target{target}})
-	if err != nil {
-		return nil, err
-	}
-	return summarize(view.DrainPreview(answer.Drain)), nil
-}
 
 // drainPreview sums up a preview by job, since a rack may hold thousands of tasks.
 type drainPreview struct {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/service"
 )
 
 // Neither the cookie nor a link holds the token in a form that anyone but a replica can read: a browser
@@ -26,8 +27,8 @@ const (
 )
 
 type session struct {
+	service.Caller
 	secret string
-	token  auth.Token
 	cookie string // its name
 }
 
@@ -46,8 +47,9 @@ func (d *dashboard) sessions(r *http.Request) (valid []session) {
 		if tried++; tried > maxCookies {
 			break
 		}
-		if secret, token, ok := d.Tokens.Unseal(cookie.Value, sessionPurpose); ok {
-			valid = append(valid, session{secret, token, cookie.Name})
+		secret, _, _ := d.Tokens.Unseal(cookie.Value, sessionPurpose) // empty unless it is valid
+		if caller, err := d.Authenticate(secret); err == nil {
+			valid = append(valid, session{caller, secret, cookie.Name})
 		}
 	}
 	return valid
@@ -90,7 +92,7 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 		secret, _, _ = d.Tokens.Unseal(ticket, linkPurpose)
 		problem = "This link is over an hour old, or is for another cluster. Enter a token instead."
 	}
-	if _, known := d.Tokens.Lookup(secret); !known {
+	if _, err := d.Authenticate(secret); err != nil {
 		d.askForToken(w, http.StatusUnauthorized, next, problem)
 		return
 	}
@@ -110,8 +112,7 @@ func ownPage(address string) string {
 
 // cookieName differs between clusters, so that two on one host do not sign each other out.
 func (d *dashboard) cookieName() string {
-	stored, _ := d.backend.Watch()
-	digest := sha256.Sum256([]byte(stored.Control().FrameworkID))
+	digest := sha256.Sum256([]byte(d.Mirror().Control().FrameworkID))
 	return fmt.Sprintf("%s%x", cookiePrefix, digest[:4])
 }
 

@@ -2,10 +2,12 @@ package ui
 
 import (
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 
+	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -20,7 +22,7 @@ func wholeNumber(name, text string) (int, error) {
 	}
 	n, err := strconv.ParseUint(text, 10, 31)
 	if err != nil {
-		return 0, v1.Problemf(http.StatusBadRequest, "%s: %q is not a whole number", name, text)
+		return 0, failure.BadInput.Errorf("%s: %q is not a whole number", name, text)
 	}
 	return int(n), nil
 }
@@ -35,7 +37,7 @@ func taskList(r *request) (page, error) {
 		q.State = v1.TaskState(r.param("state"))
 	}
 	if _, known := state.ParseTaskState(string(q.State)); !known && q.State != "" {
-		return page{}, v1.Problemf(http.StatusBadRequest, "state: %q is not one of %s", q.State, strings.Join(state.TaskStateNames(), ", "))
+		return page{}, failure.BadInput.Errorf("state: %q is not one of %s", q.State, strings.Join(state.TaskStateNames(), ", "))
 	}
 	list, err := r.view.Tasks(q)
 	return page{Template: "tasks", Title: "Tasks", Section: "tasks", Data: listing[v1.TaskQuery, v1.Task]{q, list.Items, r.pager(list.Next)}}, err
@@ -67,9 +69,32 @@ func taskDetail(r *request) (page, error) {
 	return page{Template: "task", Title: taskName(task), Section: "tasks", Data: data}, nil
 }
 
-// log hands on the API's answer. The script polls, so that no connection is held and any replica can go on.
+// log sends a part of a task's output. The script polls, so that no connection is held and any replica can go on.
 func (d *dashboard) log(w http.ResponseWriter, r *request) {
-	query := r.URL.Query()
-	query.Del("follow")
-	d.routes.ServeHTTP(w, r.toAPI(http.MethodGet, "/v1/tasks/"+url.PathEscape(r.PathValue("id"))+"/logs?"+query.Encode(), nil))
+	begun := false
+	query, err := r.logQuery()
+	if err == nil {
+		err = r.CopyLog(r.Context(), w, r.PathValue("id"), query, func(start service.LogStart) {
+			begun = true
+			api.SetLogHeaders(w.Header(), start)
+		})
+	}
+	if err == nil {
+		return
+	} else if begun {
+		panic(http.ErrAbortHandler) // so that the script does not take a part for the whole
+	}
+	problem := api.Problem(err, d.Logger)
+	http.Error(w, problem.Detail, problem.Status)
+}
+
+func (r *request) logQuery() (q v1.LogQuery, err error) {
+	if offset := r.param("offset"); offset != "" {
+		if q.Offset, err = strconv.ParseInt(offset, 10, 64); err != nil {
+			return q, failure.BadInput.Errorf("offset: %q is not a whole number", offset)
+		}
+	}
+	q.Stream = r.param("stream")
+	q.Tail, err = wholeNumber("tail", r.param("tail"))
+	return q, err
 }

@@ -1,19 +1,15 @@
 // Package ui serves the dashboard: pages rendered on the server, and a little script that keeps them current.
-// It reads through api/view and sends every write to the API's own handler, so a token may do here just what it may do there.
+// It reads and writes through api/service, as the API does, so a token may do here just what it may do there.
 package ui
 
 import (
-	"context"
 	"embed"
 	"html/template"
 	"net/http"
 	"net/url"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/berth-scheduler/berth/api"
-	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/service"
 	"github.com/berth-scheduler/berth/api/view"
 )
 
@@ -24,29 +20,22 @@ const (
 	root = "/ui/"
 	// healthHeader tells the script that a replica answered, and whether another might know better.
 	healthHeader = "Berth-Dashboard"
-	// readPatience is how long a page waits for etcd before it shows what this replica last saw.
-	readPatience = time.Second
 	maxFormBytes = 16 << 10
 )
 
 type dashboard struct {
-	api.Options
-	backend    api.Backend
-	routes     http.Handler // the API's
+	*service.Service
 	templates  map[string]*template.Template
 	mux        *http.ServeMux
 	protection http.CrossOriginProtection
 }
 
-// Mount adds the dashboard to mux under /ui/, and redirects / there. Routes is what api.New made of the same backend and options.
-func Mount(mux *http.ServeMux, backend api.Backend, routes http.Handler, options api.Options) {
-	d := &dashboard{Options: options, backend: backend, routes: routes, mux: http.NewServeMux()}
-	if d.Logger == nil {
-		d.Logger = hclog.NewNullLogger()
-	}
+// Mount adds the dashboard to mux under /ui/, and redirects / there.
+func Mount(mux *http.ServeMux, svc *service.Service) {
+	d := &dashboard{Service: svc, mux: http.NewServeMux()}
 	d.templates = parseTemplates(d.HostSuffix)
 	for path, build := range map[string]builder{
-		"{$}":                       d.overview,
+		"{$}":                       overviewPage,
 		"jobs":                      jobList,
 		"jobs/{name}":               jobSummary,
 		"jobs/{name}/history":       jobHistory,
@@ -61,7 +50,7 @@ func Mount(mux *http.ServeMux, backend api.Backend, routes http.Handler, options
 		"racks/{name}":              rackDetail,
 		"events":                    eventList,
 		"failovers":                 failoverList,
-		"act/{kind}/{verb}":         d.confirm,
+		"act/{kind}/{verb}":         confirm,
 		"":                          noPage,
 	} {
 		d.mux.Handle("GET "+root+path, d.signedIn(d.show(build)))
@@ -106,10 +95,12 @@ type builder func(*request) (page, error)
 
 func (d *dashboard) show(build builder) func(http.ResponseWriter, *request) {
 	return func(w http.ResponseWriter, r *request) {
-		stale := d.read(r)
+		var unread error
+		r.view, unread = r.ReadOrLast(r.Context())
+		stale := unread != nil
 		p, err := build(r)
 		if err != nil {
-			p = problemPage(err)
+			p = d.problemPage(err)
 		}
 		p.Frame = d.frame(r, stale)
 		if stale {
@@ -120,20 +111,6 @@ func (d *dashboard) show(build builder) func(http.ResponseWriter, *request) {
 	}
 }
 
-// read gives a request its view, and reports whether that may be out of date.
-func (d *dashboard) read(r *request) (stale bool) {
-	ctx, cancel := context.WithTimeout(r.Context(), readPatience)
-	defer cancel()
-	r.view = view.View{Token: r.token, HostSuffix: d.HostSuffix}
-	var err error
-	if r.view.State, err = d.backend.Read(ctx); err != nil {
-		r.view.State, _ = d.backend.Watch()
-		return true
-	}
-	r.view.Leader = d.backend
-	return false
-}
-
 func noPage(r *request) (page, error) {
-	return page{}, v1.Problemf(http.StatusNotFound, "there is no page at %s", r.URL.Path)
+	return page{}, failure.NotFound.Errorf("there is no page at %s", r.URL.Path)
 }

@@ -102,17 +102,17 @@ func (w *world) addTasks(stage state.StageKey, from, to int, version int32, prog
 	}
 }
 
-func service(name, image string) string {
+func serviceSpec(name, image string) string {
 	return fmt.Sprintf("{name: %s, image: %q, env: {PASSWORD: hush-%s}, labels: {team: edge, note: %q}, resources: {cpus: 0.6, mem: 2GiB}}", name, image, image, hostile)
 }
 
 func (w *world) addServices(s size) {
-	cache := w.addJob(4, service("cache", "cache:7"))
+	cache := w.addJob(4, serviceSpec("cache", "cache:7"))
 	w.addTasks(state.StageKey{Job: cache.Key}, 0, 2, 1, state.Running)
 	w.addTasks(state.StageKey{Job: cache.Key}, 2, 4, 1, state.Pending)
 
 	half := s.tasks / 2
-	web := *w.addJob(half, service("web", "web:1.8"), service("web", "web:1.9"))
+	web := *w.addJob(half, serviceSpec("web", "web:1.8"), serviceSpec("web", "web:1.9"))
 	web.Deploy = &state.Deploy{State: state.Deploying, From: 1, To: 2, StartedAt: web.UpdatedAt, Deadline: w.now.Add(10 * time.Minute)}
 	w.put(&web)
 	w.addTasks(state.StageKey{Job: web.Key}, 0, half/3, 2, state.Running)
@@ -120,7 +120,7 @@ func (w *world) addServices(s size) {
 
 	services := max(s.agents/10, 4)
 	for i := range services {
-		j := w.addJob(half/services, service(fmt.Sprintf("shop-%d", i), "shop:3"))
+		j := w.addJob(half/services, serviceSpec(fmt.Sprintf("shop-%d", i), "shop:3"))
 		w.addTasks(state.StageKey{Job: j.Key}, 0, half/services, 1, state.Running)
 	}
 }

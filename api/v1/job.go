@@ -103,16 +103,25 @@ type JobResult struct {
 	Changed    bool        `json:"changed"`
 	Created    bool        `json:"created"`
 	StartedRun int         `json:"started_run,omitempty" doc:"The run that this request started or continued."`
+	Note       string      `json:"note,omitempty" doc:"A sentence that whoever asked should read, such as the way on from a paused deploy."`
 	Preview    *JobPreview `json:"preview,omitempty" doc:"Present for a dry run."`
 }
 
-// JobPreview is what storing a spec would do.
+// JobPreview is what storing a spec, or an action on a job, would do.
 type JobPreview struct {
-	Diff  []Change  `json:"diff"`
-	Start int       `json:"start" doc:"Tasks that would start."`
-	Stop  int       `json:"stop" doc:"Tasks that would stop."`
-	Fits  bool      `json:"fits"`
-	Unfit []Waiting `json:"unfit"`
+	Diff           []Change        `json:"diff"`
+	Start          int             `json:"start" doc:"Tasks that would start."`
+	Stop           int             `json:"stop" doc:"Tasks that would stop."`
+	Fits           bool            `json:"fits" doc:"Every task would have room, and no secret is missing."`
+	Unfit          []Waiting       `json:"unfit"`
+	MissingSecrets []MissingSecret `json:"missing_secrets,omitempty" doc:"Those that the replica which answered cannot read."`
+	Moves          []Move          `json:"moves,omitempty" doc:"For a rebalance."`
+}
+
+// MissingSecret is a secret without which a job's tasks cannot start.
+type MissingSecret struct {
+	Name   string `json:"name"`
+	Detail string `json:"detail" doc:"A sentence that names the secret and the cause."`
 }
 
 // Change is one field that differs between two specs. A side that lacks the field is empty.
@@ -137,6 +146,11 @@ const (
 	Retry     JobVerb = "retry"
 )
 
+// HasDryRun reports whether the verb's route takes dry_run.
+func (v JobVerb) HasDryRun() bool {
+	return v == Scale || v == Restart || v == Rebalance || v == Rollback
+}
+
 // ScaleRequest is the body of scale.
 type ScaleRequest struct {
 	Note
@@ -152,7 +166,8 @@ type RollbackRequest struct {
 // RetryRequest is the body of retry.
 type RetryRequest struct {
 	Note
-	Run int `json:"run,omitempty" minimum:"0" maximum:"2147483647" doc:"Default: the current run."`
+	Run    int  `json:"run,omitempty" minimum:"0" maximum:"2147483647" doc:"Default: the current run."`
+	Latest bool `json:"latest,omitempty" doc:"Go on with the job's current version, and not with the one that the run began with."`
 }
 
 // Version is one spec in a job's history.

@@ -151,6 +151,7 @@ type MachineRequest struct {
 // MachineOutcome is what an action on agents or racks did.
 type MachineOutcome struct {
 	Changed bool          `json:"changed"`
+	Note    string        `json:"note,omitempty" doc:"A sentence that whoever asked should read."`
 	Preview *DrainPreview `json:"preview,omitempty" doc:"Present for a dry run."`
 }
 
@@ -182,7 +183,7 @@ type DrainPreview struct {
 	Moves     []Move `json:"moves"`
 }
 
-// Move is what a drain would do with one task.
+// Move is what a drain or a rebalance would do with one task.
 type Move struct {
 	Task     string   `json:"task"`
 	Job      string   `json:"job"`

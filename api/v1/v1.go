@@ -69,7 +69,8 @@ type Note struct {
 
 // Result answers a write that has nothing else to show.
 type Result struct {
-	Changed bool `json:"changed"`
+	Changed bool   `json:"changed"`
+	Note    string `json:"note,omitempty" doc:"A sentence that whoever asked should read."`
 }
 
 // Resources are amounts of the scalar resources.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -27,7 +28,7 @@ func (v View) Version(name string, number int32) (v1.Version, error) {
 	}
 	version := v.State.Version(j.Key, number)
 	if version == nil {
-		return v1.Version{}, notFound("the job %q keeps no version %d; it is at version %d", name, number, j.Version)
+		return v1.Version{}, failure.NotFound.Errorf("the job %q keeps no version %d; it is at version %d", name, number, j.Version)
 	}
 	item := v.version(j, version)
 	item.Spec = v.shown(version.Spec)
@@ -83,7 +84,7 @@ func (v View) Run(name string, number int32) (v1.Run, error) {
 	}
 	run := v.State.Run(j.Key, number)
 	if run == nil {
-		return v1.Run{}, notFound("the job %q keeps no run %d", name, number)
+		return v1.Run{}, failure.NotFound.Errorf("the job %q keeps no run %d", name, number)
 	}
 	return v.run(run), nil
 }

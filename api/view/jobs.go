@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -48,7 +49,7 @@ func (v View) FindJob(name string) (*state.Job, error) {
 	if j := v.State.Job(name); j != nil {
 		return j, nil
 	}
-	return nil, notFound("there is no job named %q", name)
+	return nil, failure.NotFound.Errorf("there is no job named %q", name)
 }
 
 // jobsAfter yields the token's jobs that have the prefix and follow a name.
@@ -216,12 +217,15 @@ func specWeight(version *state.Version) int {
 	return weight
 }
 
-// Preview describes what storing a spec would do, given the leader's answer.
+// Preview describes a write that would leave a job with this spec, given the leader's answer.
 func (v View) Preview(spec *job.Spec, answer *scheduler.PutPreview) v1.JobResult {
 	result := v1.JobResult{
 		Job:     v1.Job{Name: spec.Name, Kind: spec.Kind, State: v1.JobPending, Spec: spec, Waiting: []v1.Waiting{}},
-		Changed: answer.Changed, Created: answer.Created,
-		Preview: &v1.JobPreview{Diff: []v1.Change{}, Start: answer.Start, Stop: answer.Stop, Fits: len(answer.Unfit) == 0, Unfit: convert(answer.Unfit, waiting)},
+		Changed: answer.Changed, Created: answer.Created, Note: answer.Note,
+		Preview: &v1.JobPreview{
+			Diff: []v1.Change{}, Start: answer.Start, Stop: answer.Stop,
+			Fits: len(answer.Unfit) == 0, Unfit: convert(answer.Unfit, waiting), Moves: DrainPreview(answer.Moves).Moves,
+		},
 	}
 	if j := v.State.Job(spec.Name); j != nil {
 		result.Job = v.job(j, false)

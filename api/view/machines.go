@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -54,7 +55,7 @@ func rackTarget(name string) state.Target { return state.Target{Scope: state.Rac
 func (v View) Agent(ctx context.Context, name string) (v1.Agent, error) {
 	a := v.findAgent(name)
 	if a == nil {
-		return v1.Agent{}, notFound("there is no agent or host named %q", name)
+		return v1.Agent{}, failure.NotFound.Errorf("there is no agent or host named %q", name)
 	}
 	item := v.agent(a)
 	var drains drainSet
@@ -96,7 +97,7 @@ func (v View) Racks(ctx context.Context, q v1.RackQuery) v1.List[v1.Rack] {
 func (v View) Rack(ctx context.Context, id string) (v1.Rack, error) {
 	r := v.State.Rack(id)
 	if r == nil {
-		return v1.Rack{}, notFound("there is no rack named %q", id)
+		return v1.Rack{}, failure.NotFound.Errorf("there is no rack named %q", id)
 	}
 	return v.racks(ctx, []*state.Rack{r})[0], nil
 }

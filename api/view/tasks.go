@@ -2,11 +2,11 @@ package view
 
 import (
 	"iter"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -39,7 +39,7 @@ func (v View) selectTasks(q v1.TaskQuery) (iter.Seq[*state.Task], error) {
 		return nil, err
 	}
 	if q.Job == "" && (q.Run != 0 || q.Step != "") {
-		return nil, v1.Problemf(http.StatusBadRequest, "run and step select within one job: give job too")
+		return nil, failure.BadInput.Errorf("run and step select within one job: give job too")
 	}
 	if err := v.requireFilter(q.Job); err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (v View) placedAfter(after state.TaskID, host string) iter.Seq[*state.Task]
 func (v View) TaskID(text string) (state.TaskID, error) {
 	id, err := state.ParseTaskID(text)
 	if err != nil {
-		return id, notFound("%v", err)
+		return id, failure.NotFound.Errorf("%v", err)
 	}
 	return id, v.Token.RequireJob(id.Job.Name)
 }
@@ -170,7 +170,7 @@ func (v View) FindTask(text string) (*state.Task, error) {
 	if t := v.State.Task(id); t != nil {
 		return t, nil
 	}
-	return nil, notFound("there is no task %s", text)
+	return nil, failure.NotFound.Errorf("there is no task %s", text)
 }
 
 // Task returns one task with its timeline.

@@ -1,15 +1,15 @@
 // Package view turns stored records into the API's values, as one token may see them.
-// Its errors are *v1.Problem.
+// Its errors have a failure.Kind.
 package view
 
 import (
 	"cmp"
 	"context"
 	"iter"
-	"net/http"
 	"time"
 
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
@@ -32,6 +32,12 @@ type View struct {
 	HostSuffix string
 	// Leader is asked why work waits. If it is nil, those parts stay empty.
 	Leader Leader
+}
+
+// Quiet returns the same view, but one that asks the leader nothing.
+func (v View) Quiet() View {
+	v.Leader = nil
+	return v
 }
 
 func (v View) ask(ctx context.Context, query scheduler.Query) (answer scheduler.Answer, heard bool) {
@@ -86,11 +92,7 @@ func matches[T comparable](filter, value T) bool {
 }
 
 func badCursor(after string) error {
-	return v1.Problemf(http.StatusBadRequest, "after: %q is not a cursor that this list gave as next", after)
-}
-
-func notFound(format string, args ...any) error {
-	return v1.Problemf(http.StatusNotFound, format, args...)
+	return failure.BadInput.Errorf("after: %q is not a cursor that this list gave as next", after)
 }
 
 // instant leaves out a time that never comes.

@@ -34,6 +34,15 @@ func (b *blueprint) readSecrets() error {
 	return err
 }
 
+// CheckSecret returns why a launch could not use a secret of the directory, or nil.
+func CheckSecret(dir, name string) error {
+	if _, err := readSecretFile(dir, name); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("secret %q is not in this replica's secrets directory", name)
+	}
+	_, err := readSecret(dir, name)
+	return err
+}
+
 // readSecret drops what editors add: a byte order mark, and the last line's ending. Its errors never hold the value.
 func readSecret(dir, name string) (string, error) {
 	data, err := readSecretFile(dir, name)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/backend"
 	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -23,12 +23,12 @@ const (
 	readPatience  = 5 * time.Second
 )
 
-var _ api.Backend = (*Replica)(nil)
+var _ backend.Backend = (*Replica)(nil)
 
-// hold runs an API call within its limits. Any failure but a refusal makes it api.ErrUnavailable.
+// hold runs an API call within its limits. Any failure but a refusal makes it backend.ErrUnavailable.
 func (r *Replica) hold(ctx context.Context, patience time.Duration, call func(context.Context) error) error {
 	if !r.calls.TryAcquire(1) {
-		return fmt.Errorf("%w: %w", api.ErrUnavailable, cmp.Or(r.problems.first(stoppingProblem), fmt.Errorf("%d calls are already waiting", maxCalls)))
+		return fmt.Errorf("%w: %w", backend.ErrUnavailable, cmp.Or(r.problems.first(stoppingProblem), fmt.Errorf("%d calls are already waiting", maxCalls)))
 	}
 	defer r.calls.Release(1)
 	ctx, cancel := r.etcd.WithTimeout(ctx, patience)
@@ -38,7 +38,7 @@ func (r *Replica) hold(ctx context.Context, patience time.Duration, call func(co
 	if err == nil || errors.As(err, new(*scheduler.Refusal)) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", api.ErrUnavailable, cmp.Or(r.problems.first(stoppingProblem, etcdProblem), err))
+	return fmt.Errorf("%w: %w", backend.ErrUnavailable, cmp.Or(r.problems.first(stoppingProblem, etcdProblem), err))
 }
 
 // barrier returns the store's position, and a snapshot that is at least as new.
@@ -74,7 +74,7 @@ func (r *Replica) Watch() (*state.State, <-chan struct{}) {
 }
 
 // Submit has the leader commit a command, and returns a state that holds it.
-// After api.ErrUnavailable it may have taken effect; sending it again with the same ID is safe.
+// After backend.ErrUnavailable it may have taken effect; sending it again with the same ID is safe.
 func (r *Replica) Submit(ctx context.Context, command *scheduler.Command) (outcome state.Outcome, after *state.State, err error) {
 	identified := *command
 	if identified.ID == "" {
@@ -140,7 +140,7 @@ func (r *Replica) dismiss(ctx context.Context, o order) error {
 // Backup writes the store as it is at one revision.
 func (r *Replica) Backup(ctx context.Context, to io.Writer) error {
 	if _, err := r.store.Backup(ctx, to); err != nil {
-		return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
+		return fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
 	}
 	return nil
 }

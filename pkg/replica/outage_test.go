@@ -12,7 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/backend"
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -60,7 +60,7 @@ func TestWhileEtcdIsDownNothingLeavesAndTheStatusSaysWhy(t *testing.T) {
 	c.await("the leader is not ready", func() bool { return leader.Ready() != nil })
 	ctx, cancel := context.WithTimeout(t.Context(), 4*retryPause)
 	defer cancel()
-	if _, err := leader.Read(ctx); !errors.Is(err, api.ErrUnavailable) {
+	if _, err := leader.Read(ctx); !errors.Is(err, backend.ErrUnavailable) {
 		t.Fatalf("a read without etcd gave %v", err)
 	}
 	c.wantNothingDoneSince(acknowledged, 2)

@@ -59,7 +59,7 @@ type Config struct {
 	Now func() time.Time
 }
 
-// Replica implements api.Backend. It is safe for concurrent use.
+// Replica implements backend.Backend. It is safe for concurrent use.
 type Replica struct {
 	config   Config
 	log      hclog.Logger

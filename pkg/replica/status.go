@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/backend"
 	"github.com/berth-scheduler/berth/election"
 )
 
@@ -28,13 +28,13 @@ type standingRequest struct {
 }
 
 type standing struct {
-	Instance     string          `json:"instance"`
-	Leading      bool            `json:"leading"`
-	Commit       uint64          `json:"commit"`
-	CaughtUp     bool            `json:"caught_up"`
-	ReachesMesos bool            `json:"reaches_mesos,omitempty"`
-	Mesos        api.MesosStatus `json:"mesos,omitzero"`
-	Problems     []string        `json:"problems,omitempty"`
+	Instance     string              `json:"instance"`
+	Leading      bool                `json:"leading"`
+	Commit       uint64              `json:"commit"`
+	CaughtUp     bool                `json:"caught_up"`
+	ReachesMesos bool                `json:"reaches_mesos,omitempty"`
+	Mesos        backend.MesosStatus `json:"mesos,omitzero"`
+	Problems     []string            `json:"problems,omitempty"`
 }
 
 func (r *Replica) standing(ctx context.Context, ask standingRequest) (standing, error) {
@@ -48,7 +48,7 @@ func (r *Replica) standing(ctx context.Context, ask standingRequest) (standing, 
 	}
 	if l := r.leading.Load().leader; l != nil {
 		status := l.driver.Status()
-		s.Leading, s.Mesos = true, api.MesosStatus{Connected: status.Connected, Master: status.Master}
+		s.Leading, s.Mesos = true, backend.MesosStatus{Connected: status.Connected, Master: status.Master}
 	}
 	return s, nil
 }
@@ -98,12 +98,12 @@ func (r *Replica) replicas(ctx context.Context) ([]election.Replica, error) {
 }
 
 // Status describes the cluster as this replica sees it. It waits only briefly for etcd and the others.
-func (r *Replica) Status(ctx context.Context) api.Status {
+func (r *Replica) Status(ctx context.Context) backend.Status {
 	space := r.space.Load()
 	known, _ := r.election.Leader()
-	status := api.Status{
+	status := backend.Status{
 		Self: r.config.ID, Leader: known.ID,
-		Etcd: api.EtcdStatus{Members: space.Members, Healthy: space.Answering, SizeBytes: space.Used, QuotaBytes: space.Quota},
+		Etcd: backend.EtcdStatus{Members: space.Members, Healthy: space.Answering, SizeBytes: space.Used, QuotaBytes: space.Quota},
 	}
 	replicas, latest, err := r.survey(ctx)
 	if status.Etcd.Quorum = err == nil; err != nil && r.problems.first(etcdProblem) == nil {
@@ -115,7 +115,7 @@ func (r *Replica) Status(ctx context.Context) api.Status {
 		return strings.Compare(a.replica.ID, b.replica.ID)
 	})
 	for _, a := range answers {
-		status.Replicas = append(status.Replicas, api.Replica{
+		status.Replicas = append(status.Replicas, backend.Replica{
 			ID: a.replica.ID, URL: a.replica.URL, PID: a.replica.PID, Version: a.replica.Version,
 			CaughtUp: a.CaughtUp, Lag: latest - min(a.Commit, latest),
 		})

@@ -23,7 +23,7 @@ async function read(pane, place) {
   const from = place.offset === undefined ? `tail=${firstLines}` : `offset=${place.offset}`;
   const response = await send(`${pane.dataset.source}&${from}`, { patience: 6000 });
   if (!response.ok) {
-    pane.dataset.note = (await response.json()).detail;
+    pane.dataset.note = (await response.text()).trim();
     return true;
   }
   const complete = response.headers.get("Berth-Log-Complete") === "true";

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/service"
 	"github.com/berth-scheduler/berth/api/ui"
+	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/replica"
 )
 
@@ -58,13 +60,13 @@ func Run(ctx context.Context, s *Settings, version string) error {
 func (p *plan) routes(r *replica.Replica, s *Settings) http.Handler {
 	routes := http.NewServeMux()
 	routes.Handle(replica.PeerPath, r.PeerHandler())
-	options := api.Options{
+	svc := service.New(r, service.Config{
 		Tokens: p.tokens, Policy: s.Policy, HostSuffix: s.HostSuffix, Version: p.replica.Version,
-		Logs: r.Mesos(), Logger: p.replica.Log.Named("api"), Metrics: r.Metrics(),
-	}
-	handler := api.New(r, options)
-	routes.Handle("/", handler)
-	ui.Mount(routes, r, handler, options)
+		Logs: r.Mesos(), Logger: p.replica.Log.Named("api"),
+		CheckSecret: func(name string) error { return mesos.CheckSecret(s.SecretsDir, name) },
+	})
+	routes.Handle("/", api.New(svc, r.Metrics()))
+	ui.Mount(routes, svc)
 	return routes
 }
 

@@ -1,4 +1,4 @@
-package api
+package service
 
 import (
 	"bytes"
@@ -6,12 +6,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
-	"strconv"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
-
+	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -24,45 +21,55 @@ type Logs interface {
 	ReadLog(ctx context.Context, request mesos.LogRequest) (mesos.LogChunk, error)
 }
 
-type logInput struct {
-	ID string `path:"id"`
-	v1.LogQuery
+// LogStart describes the part of a task's output that is about to be written.
+type LogStart struct {
+	Offset   int64 // of its first byte in the file
+	Complete bool  // the task had ended before its output was read
 }
 
-func (s *server) logs(ctx context.Context, in *logInput) (*huma.StreamResponse, error) {
-	if in.Tail > 0 && in.Offset > 0 {
-		return nil, badInput("give either tail or offset")
+// CopyLog writes a task's output. It calls begin once, before the first byte.
+func (c Caller) CopyLog(ctx context.Context, to io.Writer, task string, query v1.LogQuery, begin func(LogStart)) error {
+	if err := checkLogQuery(query); err != nil {
+		return err
 	}
-	v, err := s.read(ctx)
+	v, err := c.Read(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	task, err := v.FindTask(in.ID)
-	if err != nil {
-		return nil, err
+	r := &logReader{Caller: c, query: query}
+	if r.task, err = v.FindTask(task); err != nil {
+		return err
 	}
-	if s.Logs == nil {
-		return nil, v1.Problemf(http.StatusNotImplemented, "this replica is not set up to read logs")
+	if c.service.Logs == nil {
+		return failure.Unsupported.Errorf("this replica is not set up to read logs")
 	}
-	reader := &logReader{server: s, query: in.LogQuery, task: task}
-	return s.stream(ctx, "text/plain; charset=utf-8", reader.send), nil
+	return c.stream(func() error {
+		chunk, err := r.first(ctx)
+		if err != nil {
+			return err
+		}
+		begin(LogStart{chunk.Offset, r.task.State.Ended()})
+		return r.copy(ctx, to, chunk)
+	})
+}
+
+func checkLogQuery(q v1.LogQuery) error {
+	switch {
+	case q.Stream != "" && q.Stream != "stdout" && q.Stream != "stderr":
+		return failure.BadInput.Errorf("stream: %.80q is neither stdout nor stderr", q.Stream)
+	case q.Tail < 0 || q.Offset < 0:
+		return failure.BadInput.Errorf("neither tail nor offset may be below zero")
+	case q.Tail > 0 && q.Offset > 0:
+		return failure.BadInput.Errorf("give either tail or offset")
+	}
+	return nil
 }
 
 // logReader serves one request for a task's output.
 type logReader struct {
-	*server
+	Caller
 	query v1.LogQuery
 	task  *state.Task
-}
-
-func (r *logReader) send(ctx context.Context, w http.ResponseWriter) error {
-	chunk, err := r.first(ctx)
-	if err != nil {
-		return err
-	}
-	w.Header().Set(v1.LogOffsetHeader, strconv.FormatInt(chunk.Offset, 10))
-	w.Header().Set(v1.LogCompleteHeader, strconv.FormatBool(r.task.State.Ended()))
-	return r.copy(ctx, w, chunk)
 }
 
 // first returns the part that the query starts with. With follow, it waits for a task that has not started.
@@ -73,7 +80,7 @@ func (r *logReader) first(ctx context.Context) (mesos.LogChunk, error) {
 	}
 	for {
 		chunk, err := r.chunk(ctx, offset)
-		if problem, ok := errors.AsType[*v1.Problem](err); !ok || problem.Status != http.StatusTooEarly || !r.query.Follow {
+		if failure.KindOf(err) != failure.TooEarly || !r.query.Follow {
 			return lastLines(chunk, r.query.Tail), err
 		}
 		if err := sleep(ctx, logPoll); err != nil {
@@ -105,10 +112,10 @@ func (r *logReader) copy(ctx context.Context, w io.Writer, chunk mesos.LogChunk)
 
 // chunk looks at the task before the file, so that the file of a task that is seen to have ended is whole.
 func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, error) {
-	if err := r.recheck(ctx); err != nil {
+	if err := r.recheck(); err != nil {
 		return mesos.LogChunk{}, err
 	}
-	stored, _ := r.backend.Watch()
+	stored := r.service.Mirror()
 	if now := stored.Task(r.task.ID); now != nil {
 		r.task = now
 	} else {
@@ -117,20 +124,20 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 		r.task = &pruned
 	}
 	stage := stored.Stage(r.task)
-	chunk, err := r.Logs.ReadLog(ctx, mesos.LogRequest{
+	chunk, err := r.service.Logs.ReadLog(ctx, mesos.LogRequest{
 		FrameworkID: stored.Control().FrameworkID, Task: r.task, Agent: stored.Agent(r.task.Agent),
 		CustomExecutor: stage != nil && stage.Executor != nil && stage.Executor.Command != "",
 		File:           cmp.Or(r.query.Stream, "stdout"), Offset: offset,
 	})
 	switch {
 	case err == nil || ctx.Err() != nil:
-		return chunk, ctx.Err()
+		return chunk, classify(ctx.Err())
 	case !errors.Is(err, mesos.ErrNoLog):
-		return chunk, v1.Problemf(http.StatusBadGateway, "%v", err)
+		return chunk, failure.AgentFailed.Errorf("%v", err)
 	case r.task.State == state.Pending || r.task.State == state.Launching:
-		return chunk, v1.Problemf(http.StatusTooEarly, "the task is still %s, and has no output yet", r.task.State)
+		return chunk, failure.TooEarly.Errorf("the task is still %s, and has no output yet", r.task.State)
 	}
-	return chunk, v1.Problemf(http.StatusNotFound, "%v", err)
+	return chunk, failure.NotFound.Errorf("%v", err)
 }
 
 // lastLines keeps a chunk's last n lines, or all if n is zero.

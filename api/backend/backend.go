@@ -1,4 +1,5 @@
-package api
+// Package backend is what the service layer needs of a replica. It lets either be built without the other.
+package backend
 
 import (
 	"context"
@@ -12,7 +13,7 @@ import (
 // ErrUnavailable marks an error that another replica, or a later try, may not have.
 var ErrUnavailable = errors.New("unavailable")
 
-// Backend is the replica behind the routes. States that it returns never change.
+// Backend is the replica behind the service. States that it returns never change.
 type Backend interface {
 	// Read returns committed state that holds every write acknowledged before the call.
 	Read(ctx context.Context) (*state.State, error)

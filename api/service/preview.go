@@ -1,0 +1,86 @@
+package service
+
+import (
+	"context"
+
+	"github.com/berth-scheduler/berth/api/failure"
+	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
+)
+
+var errOldLeader = failure.Unavailable.Errorf("the leader runs an older release of Berth, which cannot do this: try again once the upgrade is over")
+
+func (c Caller) previewPut(ctx context.Context, spec *job.Spec, ifMatch string) (v1.JobResult, error) {
+	v, err := c.Read(ctx)
+	if err != nil {
+		return v1.JobResult{}, err
+	}
+	return c.previewJob(ctx, v, scheduler.Query{Put: spec}, spec, ifMatch)
+}
+
+func (c Caller) previewAction(ctx context.Context, action *scheduler.JobAction) (v1.JobResult, error) {
+	v, err := c.Read(ctx)
+	if err != nil {
+		return v1.JobResult{}, err
+	}
+	j, err := v.FindJob(action.Name)
+	if err != nil {
+		return v1.JobResult{}, err
+	}
+	current := v.State.Spec(j)
+	if current == nil {
+		return v1.JobResult{}, failure.Conflict.Errorf("the stored spec of %s cannot be decoded", action.Name)
+	}
+	wanted := *current
+	switch action.Verb {
+	case scheduler.Scale:
+		wanted.Instances = new(int(action.Instances))
+	case scheduler.Rollback:
+		target, err := c.pinRollback(v, action)
+		if err != nil {
+			return v1.JobResult{}, err
+		}
+		// If the count changes too, the leader's note says so.
+		wanted = *target.Spec
+		wanted.Instances = current.Instances
+	}
+	return c.previewJob(ctx, v, scheduler.Query{Job: action}, &wanted, action.IfMatch)
+}
+
+// previewJob describes the leader's answer to a query about a write that would leave the job with the wanted spec.
+func (c Caller) previewJob(ctx context.Context, v view.View, query scheduler.Query, wanted *job.Spec, ifMatch string) (v1.JobResult, error) {
+	answer, err := c.ask(ctx, query)
+	if err != nil {
+		return v1.JobResult{}, err
+	}
+	if answer.Put == nil {
+		return v1.JobResult{}, errOldLeader
+	}
+	result := v.Preview(wanted, answer.Put)
+	if ifMatch != "" && (result.Tag == "" || ifMatch != "*" && ifMatch != result.Tag) {
+		return v1.JobResult{}, failure.Stale.Errorf("the job %q does not have the ETag %s", wanted.Name, ifMatch)
+	}
+	if query.Put != nil || answer.Put.Start > 0 {
+		result.Preview.MissingSecrets = c.missingSecrets(wanted)
+		result.Preview.Fits = result.Preview.Fits && len(result.Preview.MissingSecrets) == 0
+	}
+	return result, nil
+}
+
+// missingSecrets lists the spec's secrets that this replica cannot read. It tells nothing of those outside the token's prefix.
+func (c Caller) missingSecrets(spec *job.Spec) (missing []v1.MissingSecret) {
+	if c.service.CheckSecret == nil {
+		return nil
+	}
+	for _, name := range spec.SecretNames() {
+		if !c.token.Covers(name) {
+			continue
+		}
+		if err := c.service.CheckSecret(name); err != nil {
+			missing = append(missing, v1.MissingSecret{Name: name, Detail: err.Error()})
+		}
+	}
+	return missing
+}
