@@ -46,6 +46,24 @@ func (h *Health) checkProbe(ports Ports) *Error {
 	return nil
 }
 
+// checkProxy refuses an HTTP check that would ask a proxy. Unless the job has an executor, the agent runs curl with
+// the task's variables, of which curl reads these.
+func (t *Template) checkProxy() *Error {
+	if t.Health == nil || t.Health.HTTP == "" || t.Executor != nil || t.Secrets["no_proxy"] != "" || t.Secrets["NO_PROXY"] != "" {
+		return nil
+	}
+	exempt := cmp.Or(t.Env["no_proxy"], t.Env["NO_PROXY"])
+	if exempt == "*" || strings.Contains(exempt, "127.0.0.") {
+		return nil
+	}
+	for _, name := range [...]string{"http_proxy", "all_proxy", "ALL_PROXY"} {
+		if t.Env[name] != "" || t.Secrets[name] != "" {
+			return invalid("health.http", "the agent would send the check to the job's %s; add 127.0.0.1 to env.no_proxy", name)
+		}
+	}
+	return nil
+}
+
 // DescribeFailedCheck says what the agent asked of a task with these host ports, and what came back. The answer is the
 // message of the task's last unhealthy update, and may be empty. The template must have a health check.
 func (t *Template) DescribeFailedCheck(hostPorts []uint16, answer string) string {

@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -124,25 +123,6 @@ func checkSecret(name string) *Error {
 	return nil
 }
 
-func checkFetch(files []Fetch) *Error {
-	for i, f := range files {
-		if f.URI == "" || f.URI != strings.TrimSpace(f.URI) || strings.ContainsFunc(f.URI, unicode.IsControl) {
-			return invalid("uri", "is required, without control characters or spaces around it").at("fetch", i)
-		}
-		if err := insideSandbox("output", f.Output); err != nil {
-			return err.at("fetch", i)
-		}
-	}
-	return nil
-}
-
-func insideSandbox(field, path string) *Error {
-	if path != "" && !filepath.IsLocal(path) {
-		return invalid(field, "%.100q must be a relative path that stays inside the sandbox", path)
-	}
-	return nil
-}
-
 func checkInputs(inputs []Input) *Error {
 	for i := range inputs {
 		if err := checkNames("prefer_hosts", inputs[i].PreferHosts); err != nil {
@@ -235,7 +215,7 @@ func (t *Template) checkComplete() *Error {
 	case r.MaxMem != 0 && r.MaxMem < r.Mem:
 		return invalid("resources.max_mem", "%s is less than mem, %s", r.MaxMem, r.Mem)
 	}
-	return cmp.Or(t.checkContainer(), t.checkSharedPorts(), checkEntries(t.Secrets, func(name, _ string) *Error {
+	return cmp.Or(t.checkContainer(), t.checkProxy(), t.checkSharedPorts(), checkEntries(t.Secrets, func(name, _ string) *Error {
 		if _, both := t.Env[name]; both {
 			return invalid("", "is also set in env")
 		}

@@ -103,7 +103,7 @@ func seconds(d job.Duration) *float64 {
 func uris(files []job.Fetch) []*pb.CommandInfo_URI {
 	var list []*pb.CommandInfo_URI
 	for _, f := range files {
-		list = append(list, &pb.CommandInfo_URI{Value: &f.URI, Executable: &f.Executable, Extract: f.Extract, Cache: &f.Cache, OutputFile: optional(f.Output)})
+		list = append(list, &pb.CommandInfo_URI{Value: &f.URI, Executable: &f.Executable, Extract: f.Extract, Cache: &f.Cache, OutputFile: optional(f.OutputName())})
 	}
 	return list
 }

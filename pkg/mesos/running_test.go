@@ -75,6 +75,17 @@ func TestAFailedCheckSaysWhatCameBack(t *testing.T) {
 	})
 }
 
+func TestAFetchedFileIsNamedWithoutItsQuery(t *testing.T) {
+	files := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "signed") }))
+	defer files.Close()
+	drivertest.OnBoth(t, roomyAgent, func(t *testing.T, config mesos.Config) {
+		f := drivertest.Start(t, config)
+		launch := f.Run(containerJob(`command: cat app.txt, fetch: ["`+files.URL+`/v1/app.txt?key=a/b"]`), 1)
+		f.Await(launch.Tasks[0].Task, protocol.Finished)
+		contains(t, f.Read(f.Stdout(launch, 0)), "signed")
+	})
+}
+
 func TestAnImageOnAnAgentWithoutDockerSaysSo(t *testing.T) {
 	test := func(t *testing.T, config mesos.Config) {
 		f := drivertest.Start(t, config)

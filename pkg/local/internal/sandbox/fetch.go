@@ -75,7 +75,7 @@ func open(ctx context.Context, uri string) (io.ReadCloser, string, error) {
 		response.Body.Close()
 		return nil, "", fmt.Errorf("the server answered %s", response.Status)
 	}
-	return response.Body, path.Base(request.URL.Path), nil
+	return response.Body, path.Base(uri), nil // Mesos too leaves the query in the name
 }
 
 var fetchClient = &http.Client{Transport: &http.Transport{
