@@ -18,7 +18,7 @@ etcd_cert: /etc/berth/tls/etcd-client.pem
 etcd_key: /etc/berth/tls/etcd-client-key.pem
 etcd_quota: 2GiB # etcd's --quota-backend-bytes, which it does not report before 3.6
 
-mesos:
+mesos: # or one line, such as `mesos: file:///etc/mesos/zk`
   - http://mesos-1.example.com:5050
   - http://mesos-2.example.com:5050
   - http://mesos-3.example.com:5050

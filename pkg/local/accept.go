@@ -49,6 +49,8 @@ func (c *Cluster) accept(f *framework, call *pb.SchedulerCall_Accept) {
 				reason:  pb.TaskStatus_REASON_INVALID_OFFERS,
 				message: "Task launched with invalid offers: " + err.Error(),
 			})
+		} else if !c.mayRun(f, l) {
+			c.reject(f, l, byAgent(pb.TaskState_TASK_ERROR, pb.TaskStatus_REASON_TASK_UNAUTHORIZED, "Framework "+f.id+" is not authorized to launch task"))
 		} else if invalid := c.admit(pool, l); invalid != nil {
 			reason := pb.TaskStatus_REASON_TASK_INVALID
 			if l.grouped {

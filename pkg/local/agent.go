@@ -49,6 +49,7 @@ type agent struct {
 	offers        []*offer
 	filters       []*filter
 	inverseOffers []*inverseOffer
+	answers       map[*framework]pb.InverseOfferStatus_Status // the latest, to inverse offers
 	changed       bool
 	turn          int
 
@@ -71,7 +72,7 @@ func (c *Cluster) addAgent(spec Agent, id string) (*agent, error) {
 	a := &agent{
 		id: cmp.Or(id, c.newID("S")), spec: spec, portSlot: len(c.agentsByHost), turn: len(c.agents),
 		registeredAt: timeNow(), window: c.windows[strings.ToLower(spec.Host)],
-		tasks: map[*task]struct{}{}, executors: map[executorKey]*executor{},
+		tasks: map[*task]struct{}{}, executors: map[executorKey]*executor{}, answers: map[*framework]pb.InverseOfferStatus_Status{},
 	}
 	if old := c.agentsByHost[spec.Host]; old != nil {
 		if old.linked() {

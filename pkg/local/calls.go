@@ -17,7 +17,8 @@ func (c *Cluster) serveScheduler(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	seen := Call{Time: time.Now(), Message: call}
-	if err := c.validateCall(call); err != nil {
+	principal, _, _ := r.BasicAuth()
+	if err := validateCall(call, principal); err != nil {
 		seen.Err = wire.Invalid("Failed to validate scheduler::Call: %v", err)
 		return c.observed(seen)
 	}
@@ -39,8 +40,7 @@ func (c *Cluster) serveScheduler(w http.ResponseWriter, r *http.Request) error {
 	return c.observed(seen)
 }
 
-// validateCall needs no lock.
-func (c *Cluster) validateCall(call *pb.SchedulerCall) error {
+func validateCall(call *pb.SchedulerCall, principal string) error {
 	switch {
 	case call.GetType() == pb.SchedulerCall_UNKNOWN:
 		return wire.Invalid("Expecting 'type' to be present")
@@ -57,9 +57,8 @@ func (c *Cluster) validateCall(call *pb.SchedulerCall) error {
 	if info.GetId().GetValue() != call.GetFrameworkId().GetValue() {
 		return wire.Invalid("'framework_id' differs from 'subscribe.framework_info.id'")
 	}
-	if info.Principal != nil && info.GetPrincipal() != c.config.Principal {
-		return wire.Invalid("Authenticated principal '%s' does not match principal '%s' set in `FrameworkInfo`",
-			c.config.Principal, info.GetPrincipal())
+	if info.Principal != nil && info.GetPrincipal() != principal {
+		return wire.Invalid("Authenticated principal '%s' does not match principal '%s' set in `FrameworkInfo`", principal, info.GetPrincipal())
 	}
 	return nil
 }
@@ -128,9 +127,9 @@ func (c *Cluster) handle(f *framework, call *pb.SchedulerCall) error {
 	case pb.SchedulerCall_RECONCILE:
 		c.reconcile(f, call.Reconcile.Tasks)
 	case pb.SchedulerCall_ACCEPT_INVERSE_OFFERS:
-		c.answerInverseOffers(f, call.AcceptInverseOffers.InverseOfferIds, call.AcceptInverseOffers.Filters)
+		c.answerInverseOffers(f, call.AcceptInverseOffers.InverseOfferIds, call.AcceptInverseOffers.Filters, pb.InverseOfferStatus_ACCEPT)
 	case pb.SchedulerCall_DECLINE_INVERSE_OFFERS:
-		c.answerInverseOffers(f, call.DeclineInverseOffers.InverseOfferIds, call.DeclineInverseOffers.Filters)
+		c.answerInverseOffers(f, call.DeclineInverseOffers.InverseOfferIds, call.DeclineInverseOffers.Filters, pb.InverseOfferStatus_DECLINE)
 	case pb.SchedulerCall_SHUTDOWN:
 		if e := c.reachExecutor(f, call.Shutdown.AgentId, call.Shutdown.ExecutorId); e != nil {
 			c.shutDownExecutor(e)

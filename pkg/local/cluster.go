@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -32,7 +31,9 @@ const version = "1.11.0" // the release whose API the cluster speaks
 type Cluster struct {
 	config     Config
 	dir        string
-	address    netip.AddrPort
+	masters    []*master
+	leader     atomic.Pointer[master] // the one elected last, which may have failed since
+	acls       agentACLs
 	supervisor *sandbox.Supervisor // nil when simulating
 	observer   atomic.Pointer[func(Call)]
 	ctx        context.Context // ends at Close
@@ -43,7 +44,7 @@ type Cluster struct {
 	// mu guards the rest, and all that it leads to. Unexported methods expect it to be held, unless they say
 	// otherwise. It is released through unlock.
 	mu      sync.Mutex
-	agenda  agenda
+	agenda  clock
 	servers []*http.Server
 
 	masterID string
@@ -65,6 +66,7 @@ type Cluster struct {
 	schedule      *pb.MaintenanceSchedule
 	windows       map[string]*pb.Unavailability // by lower-case host
 	machinesDown  map[string]bool
+	limits        map[string]map[string]float64 // by role and resource
 
 	offers     map[string]*offer
 	changed    []*agent // those to look at in the next allocation
@@ -76,6 +78,8 @@ type Cluster struct {
 	counts  Counts
 	waiters map[*waiter]struct{}
 	drops   map[pb.SchedulerCall_Type]int
+	// agentListDelay is how long the master takes over GET_AGENTS.
+	agentListDelay time.Duration
 }
 
 // Start starts a cluster. When it returns, the master listens and all agents are registered.
@@ -95,6 +99,7 @@ func Start(config Config) (*Cluster, error) {
 		agentsByHost: map[string]*agent{},
 		retired:      map[string]bool{},
 		schedule:     &pb.MaintenanceSchedule{},
+		limits:       map[string]map[string]float64{},
 		machinesDown: map[string]bool{},
 		offers:       map[string]*offer{},
 		waiters:      map[*waiter]struct{}{},
@@ -114,7 +119,10 @@ func (c *Cluster) open() (err error) {
 	if err := c.makeDir(); err != nil {
 		return err
 	}
-	if c.address, err = c.serve(c.config.Listen, c.masterRoutes()); err != nil {
+	if c.acls, err = parseACLs(c.config.AgentACLs); err != nil {
+		return err
+	}
+	if err := c.startMasters(); err != nil {
 		return err
 	}
 	if c.config.Simulate {
@@ -142,9 +150,6 @@ func (c *Cluster) makeDir() (err error) {
 	}
 	return os.MkdirAll(c.dir, 0o700)
 }
-
-// URL returns the master's address, such as http://127.0.0.1:5050.
-func (c *Cluster) URL() string { return "http://" + c.address.String() }
 
 // Credentials returns what callers must give as HTTP Basic authentication.
 func (c *Cluster) Credentials() (principal, secret string) {
@@ -196,12 +201,13 @@ func (c *Cluster) newID(letter string) string {
 }
 
 func (c *Cluster) masterInfo() *pb.MasterInfo {
-	ip, port := c.address.Addr().String(), c.address.Port()
+	address := c.leader.Load().address
+	ip, port := address.Addr().String(), address.Port()
 	return &pb.MasterInfo{
 		Id:       new(c.masterID),
 		Ip:       new(uint32(0x0100007f)),
 		Port:     new(uint32(port)),
-		Pid:      new("master@" + c.address.String()),
+		Pid:      new("master@" + address.String()),
 		Hostname: &ip,
 		Version:  new(version),
 		Address:  &pb.Address{Hostname: &ip, Ip: &ip, Port: new(int32(port))},

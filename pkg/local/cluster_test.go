@@ -242,7 +242,7 @@ func TestAnIdleClusterHasNothingToDoButHeartbeats(t *testing.T) {
 	c, s, _ := serving(t)
 	s.call(pb.SchedulerCall_SUPPRESS, &pb.SchedulerCall{})
 	eventually(t, "one alarm is left", func() (idle bool) {
-		c.locked(func() { idle = len(c.agenda.alarms) == 1 && len(c.changed) == 0 })
+		c.locked(func() { idle = c.agenda.alarms.Len() == 1 && len(c.changed) == 0 })
 		return idle
 	})
 }

@@ -27,6 +27,12 @@ type Config struct {
 	AllowPlaintext bool
 	// Principal and Secret open every route. The defaults are "berth" and a random secret.
 	Principal, Secret string
+	// MorePrincipals are let in with the same secret.
+	MorePrincipals []string
+	// AgentACLs is JSON, as for an agent's --acls. Only run_tasks and, for READ_FILE, access_sandboxes are read.
+	AgentACLs string
+	// Masters is the number of masters, by default one. The first leads and has the address Listen.
+	Masters int
 	// Dir holds sandboxes and agent IDs. Without it, a temporary directory is used until Close.
 	Dir string
 	// Simulate makes agents keep their books without running anything.
@@ -70,7 +76,7 @@ type Agent struct {
 
 // complete fills in the defaults and refuses what cannot work.
 func (c Config) complete() (Config, error) {
-	if min(c.Agents, c.Racks, c.FirstPort, c.PortsPerAgent) < 0 || min(c.Heartbeat, c.AllocationDelay, c.UpdateRetry, c.ExecutorTimeout) < 0 {
+	if min(c.Masters, c.Agents, c.Racks, c.FirstPort, c.PortsPerAgent) < 0 || min(c.Heartbeat, c.AllocationDelay, c.UpdateRetry, c.ExecutorTimeout) < 0 {
 		return c, fmt.Errorf("counts, ports and times must not be negative")
 	}
 	if c.Agents > maxAgents {

@@ -6,29 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
-
-// StopMaster breaks all subscriptions, and has every call answered 503 until RestartMaster. Tasks live on.
-func (c *Cluster) StopMaster() { c.locked(c.stopMaster) }
-
-// RestartMaster fails the master over. Streams break, and offers and filters are lost; tasks live on. Agents are listed
-// as recovered until they re-register, which they do after the given time, or earlier with Reconnect.
-func (c *Cluster) RestartMaster(agentsReturnAfter time.Duration) {
-	c.locked(func() {
-		c.stopMaster()
-		c.masterID, c.elected, c.down = uuid.NewString(), time.Now(), c.ctx.Err() != nil
-		c.homecoming = c.agenda.after(agentsReturnAfter, func() {
-			for _, a := range c.agents {
-				if a.standing == recovered && !a.muted {
-					c.reregister(a)
-				}
-			}
-		})
-	})
-}
 
 // DropCalls loses the next n scheduler calls of a type, after answering 202 (503 for SUBSCRIBE). Zero stops that.
 func (c *Cluster) DropCalls(kind pb.SchedulerCall_Type, n int) {
@@ -44,14 +23,19 @@ func (c *Cluster) drop(call *pb.SchedulerCall) bool {
 }
 
 // SilenceStreams keeps the current subscriptions open, but lets no event through them again. Calls still work.
-func (c *Cluster) SilenceStreams() {
-	c.locked(func() {
-		for _, f := range c.frameworks {
-			if f.stream != nil {
-				f.stream.Silence()
-			}
+func (c *Cluster) SilenceStreams() { c.locked(c.silenceStreams) }
+
+func (c *Cluster) silenceStreams() {
+	for _, f := range c.frameworks {
+		if f.stream != nil {
+			f.stream.Silence()
 		}
-	})
+	}
+}
+
+// DelayAgentList makes each answer to GET_AGENTS take this long, and so be this old. Zero stops that.
+func (c *Cluster) DelayAgentList(delay time.Duration) {
+	c.locked(func() { c.agentListDelay = delay })
 }
 
 // withAgent takes the lock and finds an agent by host name or ID.
@@ -106,7 +90,17 @@ func (c *Cluster) KillAgent(name string) error {
 	})
 }
 
-// Reconnect brings an agent back under the same ID, after Disconnect, Partition, KillAgent or RestartMaster.
+// PowerOff is the death of a machine before the master has timed it out. A master that is elected meanwhile lists the
+// agent only as recovered. With Reconnect after it, it is a reboot.
+func (c *Cluster) PowerOff(name string) error {
+	return c.withAgent(name, func(a *agent) error {
+		c.disconnectAgent(a)
+		c.crash(a)
+		return nil
+	})
+}
+
+// Reconnect brings an agent back under the same ID, after Disconnect, Partition, KillAgent, PowerOff or a master's failover.
 func (c *Cluster) Reconnect(name string) error {
 	return c.withAgent(name, func(a *agent) error {
 		if c.down {

@@ -16,13 +16,16 @@ import (
 
 const maxRead = 64 << 10 // a Mesos agent gives 16 pages at a time
 
-func (a *agent) serveOperator(w http.ResponseWriter, r *http.Request) error {
+func (c *Cluster) serveAgentOperator(a *agent, w http.ResponseWriter, r *http.Request) error {
 	var call pb.AgentCall
 	if err := wire.ReadCall(w, r, &call); err != nil {
 		return err
 	}
 	if call.GetType() != pb.AgentCall_READ_FILE || call.ReadFile == nil {
 		return wire.Invalid("Agents of the local cluster answer only READ_FILE, with 'read_file' present")
+	}
+	if !c.mayReadSandbox(a, r) {
+		return wire.Refuse(http.StatusForbidden, "403 Forbidden.")
 	}
 	length := uint64(maxRead)
 	if call.ReadFile.Length != nil {

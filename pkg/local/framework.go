@@ -15,6 +15,7 @@ import (
 
 type framework struct {
 	id         string
+	principal  string
 	info       *pb.FrameworkInfo // replaced, never changed
 	suppressed map[string]bool
 	recovered  bool // it has not subscribed since the master restarted
@@ -69,10 +70,11 @@ func (c *Cluster) serveSubscription(w http.ResponseWriter, r *http.Request, seen
 	}
 	var f *framework
 	streamID := uuid.NewString()
+	principal, _, _ := r.BasicAuth()
 	c.locked(func() {
 		if seen.Dropped = !c.down && c.drop(seen.Message); c.down || seen.Dropped {
 			seen.Err = errNoLeader
-		} else if f, err = c.subscribe(seen.Message.Subscribe, stream, streamID); err != nil {
+		} else if f, err = c.subscribe(seen.Message.Subscribe, principal, stream, streamID); err != nil {
 			endWithError(stream, err.Error())
 		}
 	})
@@ -90,7 +92,7 @@ func (c *Cluster) serveSubscription(w http.ResponseWriter, r *http.Request, seen
 	return nil
 }
 
-func (c *Cluster) subscribe(call *pb.SchedulerCall_Subscribe, stream *wire.Stream, streamID string) (*framework, error) {
+func (c *Cluster) subscribe(call *pb.SchedulerCall_Subscribe, principal string, stream *wire.Stream, streamID string) (*framework, error) {
 	if err := validateFramework(call.FrameworkInfo, call.SuppressedRoles); err != nil {
 		return nil, err
 	}
@@ -101,7 +103,10 @@ func (c *Cluster) subscribe(call *pb.SchedulerCall_Subscribe, stream *wire.Strea
 	f := c.frameworks[id]
 	if f == nil {
 		f = c.addFramework(id, call.FrameworkInfo)
+	} else if principal != f.principal && !f.forgotten() {
+		return nil, wire.Invalid("Changing framework's principal is not allowed.")
 	}
+	f.principal = principal
 	if f.stream != nil {
 		endWithError(f.stream, "Framework failed over")
 		f.stream = nil
@@ -141,7 +146,7 @@ func (c *Cluster) addFramework(id string, info *pb.FrameworkInfo) *framework {
 // describeFramework takes on new information, except for the fields that Mesos never lets change.
 func (c *Cluster) describeFramework(f *framework, info *pb.FrameworkInfo, suppressed []string) {
 	info = proto.CloneOf(info)
-	info.Id, info.Principal = &pb.FrameworkID{Value: &f.id}, &c.config.Principal
+	info.Id, info.Principal = &pb.FrameworkID{Value: &f.id}, new(f.principal)
 	info.User, info.Checkpoint = f.info.User, f.info.Checkpoint
 	f.info, f.suppressed = info, map[string]bool{}
 	for _, role := range suppressed {

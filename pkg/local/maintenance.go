@@ -41,6 +41,7 @@ func (c *Cluster) setSchedule(schedule *pb.MaintenanceSchedule) error {
 	for _, a := range c.agents {
 		c.rescindAll(a)
 		c.dropFilters(a, func(*filter) bool { return true })
+		clear(a.answers)
 		a.window = windows[strings.ToLower(a.spec.Host)]
 	}
 	c.allocateAll()
@@ -93,7 +94,23 @@ func (c *Cluster) scheduleWithout(hosts map[string]bool) *pb.MaintenanceSchedule
 	return rest
 }
 
-// makeInverseOffers asks every framework that has tasks or offers on an agent with a window.
+func (c *Cluster) maintenanceStatus() *pb.MaintenanceStatus {
+	status := &pb.MaintenanceStatus{}
+	for _, a := range c.agents {
+		if a.window == nil || a.standing != registered {
+			continue
+		}
+		machine := &pb.MaintenanceStatus_DrainingMachine{Id: &pb.MachineID{Hostname: a.info.Hostname, Ip: new(c.agentIP())}}
+		for f, answer := range a.answers {
+			machine.Statuses = append(machine.Statuses, &pb.InverseOfferStatus{Status: &answer, FrameworkId: f.info.Id})
+		}
+		status.DrainingMachines = append(status.DrainingMachines, machine)
+	}
+	return status
+}
+
+// makeInverseOffers asks every framework that holds resources, in tasks or offers, of an agent with a window. One that
+// has left the agent and suppresses offers is never asked again, so its last answer stands.
 func (c *Cluster) makeInverseOffers(agents []*agent) {
 	for _, a := range agents {
 		if a.window == nil || !a.active() {
@@ -103,7 +120,9 @@ func (c *Cluster) makeInverseOffers(agents []*agent) {
 			c.makeInverseOffer(a, o.framework)
 		}
 		for t := range a.tasks {
-			c.makeInverseOffer(a, t.framework)
+			if !t.freed {
+				c.makeInverseOffer(a, t.framework)
+			}
 		}
 	}
 }
@@ -121,9 +140,10 @@ func (c *Cluster) makeInverseOffer(a *agent, f *framework) {
 	}})
 }
 
-func (c *Cluster) answerInverseOffers(f *framework, ids []*pb.OfferID, filters *pb.Filters) {
+func (c *Cluster) answerInverseOffers(f *framework, ids []*pb.OfferID, filters *pb.Filters, answer pb.InverseOfferStatus_Status) {
 	for _, id := range ids {
 		if o := f.inverseOffers[id.GetValue()]; o != nil && o.filter == nil {
+			o.agent.answers[f] = answer
 			o.filter = c.agenda.after(refusalTime(filters), func() { c.forgetInverseOffer(o) })
 		}
 	}

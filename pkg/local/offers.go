@@ -111,7 +111,7 @@ func (c *Cluster) makeOffer(a *agent, b bidder) *offer {
 		return nil
 	}
 	open := a.free.OpenTo(b.role, can(info, pb.FrameworkInfo_Capability_REVOCABLE_RESOURCES))
-	if open.Milli("cpus") < minMilliCPUs && open.Milli("mem") < minMilliMem {
+	if open = c.withinLimits(b.role, open); open.Milli("cpus") < minMilliCPUs && open.Milli("mem") < minMilliMem {
 		return nil
 	}
 	if slices.ContainsFunc(a.filters, func(f *filter) bool { return f.bidder == b && f.refused.Contains(open) }) {
@@ -156,6 +156,11 @@ func (c *Cluster) consume(o *offer) {
 func (c *Cluster) release(a *agent, resources ledger.Bag) {
 	a.free.Add(resources)
 	c.touch(a)
+	if len(c.limits) > 0 { // the room under a limit is good on any agent
+		for _, other := range c.agents {
+			c.touch(other)
+		}
+	}
 }
 
 func (c *Cluster) withdraw(o *offer) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/base/pause"
 	"github.com/berth-scheduler/berth/pkg/local/internal/ledger"
 	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
@@ -20,8 +21,9 @@ func (c *Cluster) serveOperator(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var response *pb.MasterResponse
+	var delay time.Duration
 	c.locked(func() {
-		if c.down {
+		if delay = c.agentListDelay; c.down {
 			err = errNoLeader
 		} else if response = c.query(call.GetType()); response == nil {
 			err = c.command(&call)
@@ -29,6 +31,9 @@ func (c *Cluster) serveOperator(w http.ResponseWriter, r *http.Request) error {
 	})
 	if response == nil {
 		return err
+	}
+	if response.GetAgents != nil && delay > 0 && pause.For(r.Context(), delay) != nil {
+		return errNoLeader
 	}
 	return wire.Reply(w, r, response)
 }
@@ -50,6 +55,8 @@ func (c *Cluster) query(kind pb.MasterCall_Type) *pb.MasterResponse {
 		r.GetFrameworks = &pb.MasterResponse_GetFrameworks{Frameworks: listFrameworks(c.frameworks), CompletedFrameworks: listFrameworks(c.removed)}
 	case pb.MasterCall_GET_TASKS:
 		r.GetTasks = c.getTasks()
+	case pb.MasterCall_GET_MAINTENANCE_STATUS:
+		r.GetMaintenanceStatus = &pb.MasterResponse_GetMaintenanceStatus{Status: c.maintenanceStatus()}
 	case pb.MasterCall_GET_MAINTENANCE_SCHEDULE:
 		r.GetMaintenanceSchedule = &pb.MasterResponse_GetMaintenanceSchedule{Schedule: c.schedule}
 	default:

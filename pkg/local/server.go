@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -28,8 +29,8 @@ func (handle route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // agentIP is where every agent listens.
 func (c *Cluster) agentIP() string {
-	if c.address.Addr().Is4() {
-		return c.address.Addr().String()
+	if ip := c.masters[0].address.Addr(); ip.Is4() {
+		return ip.String()
 	}
 	return "127.0.0.1"
 }
@@ -49,21 +50,24 @@ func (c *Cluster) serve(address string, handler http.Handler) (netip.AddrPort, e
 	return listener.Addr().(*net.TCPAddr).AddrPort(), nil
 }
 
-func (c *Cluster) masterRoutes() http.Handler {
+func (c *Cluster) masterRoutes(m *master) http.Handler {
 	mux := http.NewServeMux()
 	for _, prefix := range []string{"", "/master"} {
-		mux.Handle("POST "+prefix+"/api/v1/scheduler", route(c.serveScheduler))
-		mux.Handle("POST "+prefix+"/api/v1", route(c.serveOperator))
+		mux.Handle("POST "+prefix+"/api/v1/scheduler", c.onLeader(m, c.serveScheduler))
+		mux.Handle("POST "+prefix+"/api/v1", c.onLeader(m, c.serveOperator))
+		mux.Handle("GET "+prefix+"/roles", c.onLeader(m, c.serveRoles))
 		mux.HandleFunc("GET "+prefix+"/health", func(http.ResponseWriter, *http.Request) {})
 	}
-	return c.authenticated(mux)
+	return c.whileUp(m, c.authenticated(mux))
 }
 
 func (c *Cluster) agentRoutes(a *agent) http.Handler {
 	guarded, mux := http.NewServeMux(), http.NewServeMux()
 	guarded.Handle("GET /files/read", route(a.serveFilesRead))
 	for _, prefix := range []string{"", agentPath} {
-		guarded.Handle("POST "+prefix+"/api/v1", route(a.serveOperator))
+		guarded.Handle("POST "+prefix+"/api/v1", route(func(w http.ResponseWriter, r *http.Request) error {
+			return c.serveAgentOperator(a, w, r)
+		}))
 		mux.Handle("POST "+prefix+"/api/v1/executor", route(func(w http.ResponseWriter, r *http.Request) error {
 			return c.serveExecutor(a, w, r)
 		}))
@@ -75,7 +79,8 @@ func (c *Cluster) agentRoutes(a *agent) http.Handler {
 func (c *Cluster) authenticated(next http.Handler) route {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		principal, secret, _ := r.BasicAuth()
-		if principal != c.config.Principal || subtle.ConstantTimeCompare([]byte(secret), []byte(c.config.Secret)) != 1 {
+		known := principal == c.config.Principal || slices.Contains(c.config.MorePrincipals, principal)
+		if !known || subtle.ConstantTimeCompare([]byte(secret), []byte(c.config.Secret)) != 1 {
 			w.Header().Set("WWW-Authenticate", `Basic realm="mesos"`)
 			return errUnauthorized
 		}

@@ -6,11 +6,29 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
+
+const (
+	probeTimeout = 2 * time.Second
+	// principalAdvice follows a statement that the principals differ.
+	principalAdvice = "Mesos refuses to change it, so go back to the earlier --mesos-principal, or follow \"Changing the principal\" in docs/mesos.md"
+)
+
+// checkVersion refuses a Mesos before 1.5, whose agents do not serve a task's output under its ID, and whose master
+// answers too vaguely about a lost launch for it to be replaced. A version that cannot be read passes.
+func checkVersion(version string) error {
+	var major, minor int
+	if read, _ := fmt.Sscanf(version, "%d.%d", &major, &minor); read == 2 && slices.Compare([]int{major, minor}, []int{1, 5}) < 0 {
+		return fmt.Errorf("it runs Mesos %s, and Berth needs 1.5 or later", version)
+	}
+	return nil
+}
 
 // Report is what Check found.
 type Report struct {
@@ -20,6 +38,29 @@ type Report struct {
 	Frameworks []string
 	// Warnings are sentences on what does not stop Berth but is probably not meant.
 	Warnings []string
+
+	principal  string
+	frameworks map[string]*pb.FrameworkInfo
+}
+
+// CheckPrincipal returns an error if Mesos would refuse the configured principal for each of these frameworks that it has.
+func (r *Report) CheckPrincipal(ids []string) (err error) {
+	describe := func(principal string) string {
+		if principal == "" {
+			return "no principal"
+		}
+		return fmt.Sprintf("the principal %q", principal)
+	}
+	for _, id := range ids {
+		switch info := r.frameworks[id]; {
+		case info == nil:
+		case info.GetPrincipal() == r.principal:
+			return nil
+		default:
+			err = fmt.Errorf("framework %s has %s, and these settings give %s; %s", id, describe(info.GetPrincipal()), describe(r.principal), principalAdvice)
+		}
+	}
+	return err
 }
 
 func (r *Report) warn(when bool, format string, args ...any) {
@@ -34,22 +75,48 @@ func (c *Client) Check(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	report := Report{Master: leader.String(), Version: info.GetVersion()}
+	report := Report{Master: leader.String(), Version: info.GetVersion(), principal: c.config.Principal}
 	c.checkFollowers(ctx, leader, &report)
-	if report.Frameworks, err = c.config.namesakes(c.asker(ctx, leader)); err != nil {
+	if err := c.checkLeader(ctx, leader, &report); err != nil {
 		return report, fmt.Errorf("%s: %w", report.Master, err)
 	}
-	surveyed, err := c.config.survey(c.asker(ctx, leader), leader.Scheme)
-	if err != nil {
-		return report, fmt.Errorf("%s: %w", report.Master, err)
-	}
-	c.checkAgents(ctx, surveyed.Agents, &report)
 	return report, nil
 }
 
-// checkFollowers names the configured masters that would be of no use after a failover.
+func (c *Client) checkLeader(ctx context.Context, leader url.URL, report *Report) (err error) {
+	if err := checkVersion(report.Version); err != nil {
+		return err
+	}
+	if report.frameworks, err = frameworks(c.asker(ctx, leader)); err != nil {
+		return err
+	}
+	report.Frameworks = c.config.namesakes(report.frameworks)
+	list, err := listAgents(c.asker(ctx, leader))
+	if err != nil {
+		return err
+	}
+	surveyed, err := c.config.readAgents(list, leader.Scheme)
+	if err != nil {
+		return err
+	}
+	remote, old := 0, 0
+	for _, agent := range list.GetAgents() {
+		if list.remote(agent) {
+			remote++
+		}
+		if checkVersion(agent.GetVersion()) != nil {
+			old++
+		}
+	}
+	report.warn(remote > 0, "%d of %d agents are outside the master's region %q: Berth does not use them, or count them as room", remote, len(surveyed.Agents), list.region)
+	report.warn(old > 0, "%d of %d agents run a Mesos before 1.5, so their tasks' output cannot be read", old, len(surveyed.Agents))
+	c.checkAgents(ctx, surveyed.Agents, report)
+	return nil
+}
+
+// checkFollowers names the known masters that would be of no use after a failover.
 func (c *Client) checkFollowers(ctx context.Context, leader url.URL, report *Report) {
-	for _, master := range c.masters {
+	for _, master := range c.masters.known() {
 		if master != leader {
 			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 			_, err := c.askMaster(ctx, master, pb.MasterCall_GET_MASTER)

@@ -29,10 +29,10 @@ const (
 // Client reaches the masters and their agents. It is safe for concurrent use.
 type Client struct {
 	config        Config
-	masters       []url.URL
+	masters       *masterList
 	authorization string // empty without a secret
 	http          *http.Client
-	leader        atomic.Pointer[url.URL] // the master to try first
+	leader        atomic.Pointer[url.URL] // the master to ask first; nil until one has been found
 }
 
 // NewClient checks the settings. It does not connect.
@@ -41,28 +41,30 @@ func NewClient(config Config) (*Client, error) {
 	if err := c.config.validate(); err != nil {
 		return nil, err
 	}
-	for _, text := range config.Masters {
-		master, err := parseMaster(text, config.TLS != nil)
-		if err != nil {
-			return nil, err
-		}
-		c.masters = append(c.masters, master)
+	var err error
+	if c.masters, err = newMasterList(config.Masters, config.TLS != nil); err != nil {
+		return nil, err
 	}
-	c.leader.Store(&c.masters[0])
 	if config.Secret != "" {
 		c.authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(config.Principal+":"+config.Secret))
 	}
-	c.http = &http.Client{
+	c.http = c.newHTTPClient(dialer.DialContext)
+	return c, nil
+}
+
+var dialer = &net.Dialer{Timeout: dialTimeout}
+
+func (c *Client) newHTTPClient(dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Client {
+	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
-			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-			TLSClientConfig:     config.clientTLS(),
+			DialContext:         dial,
+			TLSClientConfig:     c.config.clientTLS(),
 			TLSHandshakeTimeout: dialTimeout,
 			IdleConnTimeout:     maxIdle,
 			DisableCompression:  true, // a master compresses on its one busy thread
 		},
 	}
-	return c, nil
 }
 
 // Name returns the framework's name.
@@ -85,7 +87,6 @@ func (c *Client) header() http.Header {
 	return header
 }
 
-// post returns a response with status 200, or an error. Any other status is a *refusal.
 func (c *Client) post(ctx context.Context, to string, call message) (*http.Response, error) {
 	body, err := call.MarshalVT()
 	if err != nil {
@@ -96,7 +97,12 @@ func (c *Client) post(ctx context.Context, to string, call message) (*http.Respo
 		return nil, err
 	}
 	request.Header = c.header()
-	response, err := c.http.Do(request)
+	return roundTrip(c.http, request)
+}
+
+// roundTrip returns a response with status 200, or an error. Any other status is a *refusal.
+func roundTrip(client *http.Client, request *http.Request) (*http.Response, error) {
+	response, err := client.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return nil, wrapped.Err // callers name the peer themselves
 	} else if err != nil {

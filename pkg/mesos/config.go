@@ -7,8 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -28,17 +26,18 @@ const (
 )
 
 const (
-	anyRole    = "*"
-	masterPort = "5050"
+	anyRole = "*"
 	// Mesos refuses a timeout that overflows its clock.
 	maxFailoverTimeout = 100 * 365 * 24 * time.Hour
 )
 
 // Config holds the operator's settings. The zero value of each field but Masters means its default.
 type Config struct {
-	// Masters are URLs, or HOST[:PORT].
+	// Masters are URLs or HOST[:PORT], and an item may hold several between commas. In their place may stand one
+	// zk://[USER:PASSWORD@]SERVERS/PATH, or file://PATH of a file that holds such a URL. Never show them.
 	Masters []string
 	// TLS is used for https masters and their agents. Nil trusts the system's authorities.
+	// With it, masters that are named without a scheme, as ZooKeeper names them, are reached by https.
 	TLS               *tls.Config
 	Principal, Secret string
 
@@ -81,8 +80,6 @@ func (c Config) withDefaults() Config {
 
 func (c Config) validate() error {
 	switch {
-	case len(c.Masters) == 0:
-		return errors.New("no Mesos master is given")
 	case c.Secret != "" && c.Principal == "":
 		return errors.New("a Mesos secret is given without a principal")
 	case strings.Contains(c.Principal, ":"):
@@ -100,29 +97,4 @@ func (c Config) validate() error {
 
 func invalidRolePart(part string) bool {
 	return part == "" || part == "." || part == ".." || part == anyRole || part[0] == '-' || strings.ContainsFunc(part, unicode.IsSpace)
-}
-
-// parseMaster returns a base URL without a trailing slash.
-func parseMaster(text string, secure bool) (url.URL, error) {
-	text = strings.TrimSpace(text)
-	if strings.Contains(text, "@") {
-		return url.URL{}, errors.New("a Mesos master's URL holds credentials: give them as the principal and the secret")
-	}
-	bare := !strings.Contains(text, "://")
-	full := text
-	if bare && secure {
-		full = "https://" + text
-	} else if bare {
-		full = "http://" + text
-	}
-	u, err := url.Parse(full)
-	switch {
-	case strings.HasPrefix(text, "zk://"):
-		return url.URL{}, fmt.Errorf("%q names ZooKeeper, which Berth does not read: list the masters themselves, such as http://master-1:5050", text)
-	case err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https"):
-		return url.URL{}, fmt.Errorf("%q is not a Mesos master's URL, such as http://master-1:5050", text)
-	case bare && u.Port() == "":
-		u.Host = net.JoinHostPort(u.Hostname(), masterPort)
-	}
-	return url.URL{Scheme: u.Scheme, Host: strings.ToLower(u.Host), Path: strings.TrimRight(u.Path, "/")}, nil
 }

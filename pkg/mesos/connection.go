@@ -1,7 +1,6 @@
 package mesos
 
 import (
-	"errors"
 	"sync"
 	"time"
 
@@ -16,6 +15,7 @@ type connection struct {
 	emit      func(protocol.Event)
 	diagnoser *diagnoser
 	ready     [Queues]chan struct{}
+	quotas    quotaReading // of the worker that surveys
 }
 
 func newConnection(client *Client, sub *subscription, emit func(protocol.Event)) *connection {
@@ -29,6 +29,8 @@ func newConnection(client *Client, sub *subscription, emit func(protocol.Event))
 func (c *connection) Emit(event protocol.Event) {
 	if surveyed, ok := event.(protocol.Surveyed); ok {
 		c.diagnoser.surveyed(&surveyed)
+		surveyed.Quotas = c.quotas.quotas
+		event = surveyed
 	}
 	c.emit(event)
 }
@@ -57,9 +59,6 @@ func (c *connection) serve(stream *Stream) error {
 	cause := c.close(c.listen(stream))
 	workers.Wait()
 	c.diagnoser.wait()
-	if errors.Is(cause, errSilent) {
-		c.client.distrust(c.master)
-	}
 	return cause
 }
 
@@ -118,6 +117,9 @@ func (c *connection) deliver(p *pipe, batch *Batch) {
 }
 
 func (c *connection) survey(batch *Batch) {
+	if time.Now().After(c.quotas.until) {
+		c.quotas = c.client.readQuotas(c.ctx, c.master)
+	}
 	if err := batch.Survey(c.client.asker(c.ctx, c.master)); err != nil && c.ctx.Err() == nil {
 		c.client.config.Logger.Warn("cannot list the Mesos agents", "master", c.master.String(), "cause", err)
 	}

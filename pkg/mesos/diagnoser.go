@@ -18,6 +18,8 @@ const (
 	maxHeld = 32
 	// maxHold bounds how much later the core hears of a failed check for it.
 	maxHold = time.Second
+	// shortestReboot tells an agent without Docker, which says so at once, from one that rebooted during a pull.
+	shortestReboot = 15 * time.Second
 	// stderrTail is how far back the line about a check is looked for.
 	stderrTail = 16 << 10
 )
@@ -32,15 +34,15 @@ type diagnoser struct {
 	reading   sync.WaitGroup
 
 	mu      sync.Mutex
-	urls    map[string]string   // of agents, by ID
-	unheard map[string]struct{} // the Docker tasks that were launched on this stream and have had no update
-	held    map[string]func()   // by task; each returns once the update that is held has been emitted
+	urls    map[string]string    // of agents, by ID
+	unheard map[string]time.Time // when each Docker task of this stream that has had no update was launched
+	held    map[string]func()    // by task; each returns once the update that is held has been emitted
 }
 
 func newDiagnoser(ctx context.Context, client *Client, framework string, emit func(protocol.Event)) *diagnoser {
 	return &diagnoser{
 		ctx: ctx, client: client, framework: framework, emit: emit,
-		urls: map[string]string{}, unheard: map[string]struct{}{}, held: map[string]func(){},
+		urls: map[string]string{}, unheard: map[string]time.Time{}, held: map[string]func(){},
 	}
 }
 
@@ -50,7 +52,7 @@ func (d *diagnoser) launched(launch *protocol.Launch) {
 	d.urls[launch.Agent.ID] = launch.Agent.URL
 	for _, a := range launch.Tasks {
 		if a.Stage.Containerizer() == job.DockerContainerizer {
-			d.unheard[a.Task.ID.String()] = struct{}{}
+			d.unheard[a.Task.ID.String()] = time.Now()
 		}
 	}
 }
@@ -68,14 +70,14 @@ func (d *diagnoser) surveyed(survey *protocol.Surveyed) {
 // update emits u, now or within maxHold. The status that it was read from is nil for an update of Berth's own.
 func (d *diagnoser) update(u *protocol.Update, status *pb.TaskStatus) {
 	d.mu.Lock()
-	_, first := d.unheard[u.Task]
+	launched, first := d.unheard[u.Task]
 	delete(d.unheard, u.Task)
 	release := d.held[u.Task]
 	d.mu.Unlock()
 	if release != nil {
 		release()
 	}
-	if first {
+	if first && time.Since(launched) < shortestReboot {
 		explainNoDocker(u, status.GetMessage())
 	}
 	failedCheck := u.Phase == protocol.Running && u.Health == state.Unhealthy && u.UUID != nil && u.Message == ""

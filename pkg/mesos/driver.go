@@ -3,6 +3,7 @@ package mesos
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/pause"
@@ -21,6 +22,7 @@ type Driver struct {
 	closing sync.Mutex // keeps Send from starting what Close would not wait for
 	running sync.WaitGroup
 	failed  chan struct{}
+	serving atomic.Pointer[subscription]
 }
 
 // NewDriver returns a Driver that waits for a Connect call.
@@ -46,6 +48,9 @@ func (d *Driver) Send(id protocol.Stream, calls []protocol.Call) {
 func (d *Driver) Status() Status {
 	status := d.session.Status()
 	status.Connected = status.Connected && d.ctx.Err() == nil
+	if status.Connected {
+		return d.serving.Load().qualify(status)
+	}
 	return status
 }
 
@@ -95,6 +100,7 @@ func (d *Driver) subscribeAndServe(attempt Attempt) error {
 	if err != nil {
 		return err
 	}
+	d.serving.Store(sub)
 	conn := newConnection(d.client, sub, d.emit)
 	return conn.serve(d.session.Opened(time.Now(), sub.master, conn))
 }

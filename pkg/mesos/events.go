@@ -27,8 +27,11 @@ func decodeEvent(record []byte, framework string) (*pb.SchedulerEvent, error) {
 	}
 	text := event.GetError().GetMessage()
 	if strings.Contains(text, "Framework has been removed") || strings.HasSuffix(text, "Framework removed") {
-		return nil, finalError{fmt.Errorf("%w (%s), by a teardown or after its failover timeout, and has killed its tasks. "+
-			"Mesos never takes the ID back: start Berth on an empty etcd prefix and submit the jobs again", ErrRemoved, framework)}
+		return nil, fmt.Errorf("%w (%s), by a teardown or after its failover timeout, and has killed its tasks. "+
+			"Mesos never takes the ID back: start Berth on an empty etcd prefix and submit the jobs again", ErrRemoved, framework)
+	}
+	if strings.Contains(text, "Changing framework's principal") {
+		return nil, errors.New("the master knows this framework under another principal; " + principalAdvice)
 	}
 	return nil, fmt.Errorf("the master says %q", clip(text))
 }
@@ -175,8 +178,20 @@ func readUpdate(status *pb.TaskStatus) (*protocol.Update, error) {
 	if len(status.Uuid) > 0 {
 		update.UUID = status.Uuid
 	}
+	if lostInReboot(status) {
+		update.Because = protocol.AgentFault
+		update.Message = "its agent came back without it, as after a reboot (" + update.Message + ")"
+	}
 	explainFailure(update)
 	return update, nil
+}
+
+// lostInReboot recognizes an agent that has recovered a task from its checkpoints and found no trace of its container.
+// No reason marks that. A plain "Executor terminated" does not count: the task may have ended its executor itself.
+func lostInReboot(status *pb.TaskStatus) bool {
+	return status.GetState() == pb.TaskState_TASK_FAILED && status.GetSource() == pb.TaskStatus_SOURCE_AGENT &&
+		status.GetReason() == pb.TaskStatus_REASON_EXECUTOR_TERMINATED &&
+		status.GetMessage() == "Abnormal executor termination: unknown container"
 }
 
 // clip keeps both ends of a long text, since a cause stands at either.

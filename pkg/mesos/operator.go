@@ -3,6 +3,7 @@ package mesos
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"time"
@@ -10,10 +11,7 @@ import (
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
-const (
-	probeTimeout    = 2 * time.Second
-	operatorTimeout = time.Minute
-)
+const operatorTimeout = time.Minute
 
 // Ask makes one call of the leading master's operator API.
 type Ask func(pb.MasterCall_Type) (*pb.MasterResponse, error)
@@ -39,38 +37,25 @@ func (c *Client) askMaster(ctx context.Context, master url.URL, question pb.Mast
 	return answer, nil
 }
 
-// findLeader asks a cheap question, so that a frozen master costs little time.
-func (c *Client) findLeader(ctx context.Context) (leader url.URL, info *pb.MasterInfo, err error) {
-	err = c.onLeader(ctx, func(master url.URL) error {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		answer, err := c.askMaster(ctx, master, pb.MasterCall_GET_MASTER)
-		leader, info = master, answer.GetGetMaster().GetMasterInfo()
-		return err
-	})
-	return leader, info, err
-}
-
 // Probe returns nil if this process can reach the leading master.
 func (c *Client) Probe(ctx context.Context) error {
 	_, _, err := c.findLeader(ctx)
 	return err
 }
 
-// frameworks returns the name of each framework by its ID.
-func frameworks(ask Ask) (map[string]string, error) {
+// frameworks returns each framework by its ID.
+func frameworks(ask Ask) (map[string]*pb.FrameworkInfo, error) {
 	answer, err := ask(pb.MasterCall_GET_FRAMEWORKS)
-	names := map[string]string{}
+	byID := map[string]*pb.FrameworkInfo{}
 	for _, framework := range answer.GetGetFrameworks().GetFrameworks() {
-		names[framework.GetFrameworkInfo().GetId().GetValue()] = framework.GetFrameworkInfo().GetName()
+		byID[framework.GetFrameworkInfo().GetId().GetValue()] = framework.GetFrameworkInfo()
 	}
-	return names, err
+	return byID, err
 }
 
 // namesakes returns the IDs of the frameworks that bear this one's name.
-func (c *Config) namesakes(ask Ask) ([]string, error) {
-	names, err := frameworks(ask)
-	return slices.DeleteFunc(sortedKeys(names), func(id string) bool { return names[id] != c.Name }), err
+func (c *Config) namesakes(byID map[string]*pb.FrameworkInfo) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(byID)), func(id string) bool { return byID[id].GetName() != c.Name })
 }
 
 // Task is the master's own record of a task.

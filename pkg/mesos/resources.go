@@ -33,8 +33,12 @@ func readPart(r *pb.Resource) (part resource.Part, usable bool, err error) {
 	if math.IsNaN(value) || value < 0 {
 		return part, false, fmt.Errorf("the amount of %s is %v", part.Kind, value)
 	}
-	part.Amount = resource.Milli(math.Round(min(value, maxScalar) * float64(resource.Unit)))
+	part.Amount = toMilli(value)
 	return part, part.Amount > 0, nil
+}
+
+func toMilli(value float64) resource.Milli {
+	return resource.Milli(math.Round(min(value, maxScalar) * float64(resource.Unit)))
 }
 
 // readPorts leaves out the numbers that are no ports, which an agent may be told to offer.

@@ -150,7 +150,8 @@ type Attempt struct {
 
 // CheckName keeps an empty store from starting a second copy of every job beside the first.
 func (a Attempt) CheckName(ask Ask) error {
-	ids, err := a.config.namesakes(ask)
+	listed, err := frameworks(ask)
+	ids := a.config.namesakes(listed)
 	if err != nil || len(ids) == 0 || slices.Contains(ids, a.FrameworkID) {
 		return err
 	}
@@ -164,7 +165,7 @@ func (a Attempt) CheckName(ask Ask) error {
 // A master lets the last subscriber win, so a deposed leader must not send one.
 func (a Attempt) Subscribe(fence error) (*pb.SchedulerCall, error) {
 	if fence != nil {
-		return nil, finalError{fmt.Errorf("this replica cannot confirm that it leads: %w", fence)}
+		return nil, fmt.Errorf("this replica cannot confirm that it leads: %w", fence)
 	}
 	return a.config.subscribeCall(a.FrameworkID), nil
 }

@@ -1,6 +1,7 @@
 package mesos
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -30,7 +31,8 @@ const (
 
 // limits gives each queue the most batches that may be under way at once, and the most calls in one.
 var limits = [Queues]struct{ batches, calls int }{
-	TaskQueue: {3, 32}, OfferQueue: {1, 1}, AckQueue: {1, 256}, SurveyQueue: {1, 1024},
+	TaskQueue: {3, 32}, OfferQueue: {1, 1}, AckQueue: {1, 256},
+	SurveyQueue: {1, math.MaxInt}, // one survey answers all that have waited for a slow master
 }
 
 // queueOf returns false for a call that no stream carries.

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http/httptrace"
 	"net/url"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
@@ -30,6 +32,7 @@ var errSilent = errors.New("the master has gone silent")
 type subscription struct {
 	framework string
 	master    url.URL
+	masterID  string // differs for each run of each master
 	// address is the one behind the stream. A name may cover several masters, and only this one takes the stream's calls.
 	address  string
 	streamID string
@@ -41,27 +44,41 @@ type subscription struct {
 	records  *recordio.Reader
 	patience time.Duration
 	watchdog *time.Timer
+
+	heard    atomic.Pointer[time.Time] // when the master last gave a sign of life
+	watching sync.WaitGroup
 }
 
-func (c *Client) subscribe(ctx context.Context, attempt Attempt, checkFence func(context.Context) error) (s *subscription, err error) {
-	err = c.onLeader(ctx, func(master url.URL) error {
-		call, err := attempt.Subscribe(checkFence(ctx))
-		if err != nil {
-			return err
-		}
-		s = &subscription{framework: attempt.FrameworkID, master: master, patience: subscribeTimeout}
-		s.ctx, s.end = context.WithCancelCause(ctx)
-		s.watchdog = time.AfterFunc(subscribeTimeout, func() { s.end(errSilent) })
-		if err := s.open(c, attempt, call); err != nil {
-			return s.close(err)
-		}
-		return nil
-	})
-	return s, err
+func (c *Client) subscribe(ctx context.Context, attempt Attempt, checkFence func(context.Context) error) (*subscription, error) {
+	master, info, err := c.findLeader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkVersion(info.GetVersion()); err != nil {
+		return nil, fmt.Errorf("%s: %w", master.String(), err)
+	}
+	call, err := attempt.Subscribe(checkFence(ctx))
+	if err != nil {
+		return nil, err
+	}
+	s := &subscription{framework: attempt.FrameworkID, master: master, masterID: info.GetId(), patience: subscribeTimeout}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	s.watchdog = time.AfterFunc(subscribeTimeout, func() { s.end(errSilent) })
+	if err := s.open(c, attempt, call); err != nil {
+		return nil, fmt.Errorf("%s: %w", master.String(), s.close(err))
+	}
+	return s, nil
 }
 
 func (s *subscription) open(c *Client, attempt Attempt, call *pb.SchedulerCall) error {
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { s.address = info.Conn.RemoteAddr().String() }}
+	// The master is watched from the start, since it may freeze before it answers.
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		address := info.Conn.RemoteAddr().String()
+		if s.address == "" {
+			s.watching.Go(func() { c.watchMaster(s, address) })
+		}
+		s.address = address
+	}}
 	response, err := c.post(httptrace.WithClientTrace(s.ctx, trace), s.master.String()+schedulerPath, call)
 	if err != nil {
 		return err
@@ -91,7 +108,11 @@ func (s *subscription) open(c *Client, attempt Attempt, call *pb.SchedulerCall) 
 func (s *subscription) Read(p []byte) (int, error) {
 	s.watchdog.Reset(s.patience)
 	defer s.watchdog.Stop()
-	return s.body.Read(p)
+	n, err := s.body.Read(p)
+	if n > 0 {
+		s.hear()
+	}
+	return n, err
 }
 
 func (s *subscription) next() ([]byte, error) {
@@ -111,6 +132,7 @@ func (s *subscription) close(cause error) error {
 	if s.body != nil {
 		s.body.Close()
 	}
+	s.watching.Wait()
 	return context.Cause(s.ctx)
 }
 

@@ -135,6 +135,10 @@ func TestCredentialsDoNotFollowARedirectToAStranger(t *testing.T) {
 	}
 }
 
+func TestARedirectToNowhereIsNamed(t *testing.T) {
+	awaitProblem(t, connect(t, mesos.Config{Masters: []string{follower(t, "")}}, false), "which names no master")
+}
+
 func TestTLSTrustsOnlyTheGivenAuthority(t *testing.T) {
 	m := drivertest.NewMaster(t, &drivertest.Master{TLS: true})
 	awaitProblem(t, connect(t, mesos.Config{Masters: []string{m.URL()}, TLS: &tls.Config{RootCAs: x509.NewCertPool()}}, false), "unknown authority")
@@ -144,11 +148,10 @@ func TestTLSTrustsOnlyTheGivenAuthority(t *testing.T) {
 	}
 }
 
-func TestASilentMasterIsLeftForAnother(t *testing.T) {
-	silent, other := drivertest.NewMaster(t, &drivertest.Master{Heartbeat: 20 * time.Millisecond}), drivertest.NewMaster(t, &drivertest.Master{})
-	f := drivertest.Start(t, mesos.Config{Masters: []string{silent.URL(), other.URL()}})
+func TestAStreamWithoutHeartbeatsIsOpenedAgain(t *testing.T) {
+	f := drivertest.Start(t, drivertest.NewMaster(t, &drivertest.Master{Heartbeat: 20 * time.Millisecond}).Config())
 	contains(t, drivertest.Next[protocol.Disconnected](f).Cause, "silent")
-	if stream := drivertest.Next[protocol.Subscribed](f).Stream; stream != 2 || f.Status().Master != other.URL() {
+	if stream := drivertest.Next[protocol.Subscribed](f).Stream; stream != 2 {
 		t.Errorf("stream %d, status %+v", stream, f.Status())
 	}
 }
@@ -187,7 +190,7 @@ func TestRefusalsAreRetriedWithTheSameID(t *testing.T) {
 		"principal and secret":    func(w http.ResponseWriter) { w.WriteHeader(401) },
 		"malformed record header": func(w http.ResponseWriter) { http.Error(w, "<html>", 200) },
 		"closed the stream":       func(w http.ResponseWriter) { w.WriteHeader(200) },
-		"which names no master":   func(w http.ResponseWriter) { w.WriteHeader(307) },
+		"307 Temporary Redirect":  func(w http.ResponseWriter) { w.WriteHeader(307) },
 	} {
 		t.Run(problem, func(t *testing.T) {
 			var mended atomic.Bool
@@ -240,7 +243,6 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 	one := []string{"127.0.0.1"}
 	for want, config := range map[string]mesos.Config{
 		"no Mesos master":     {},
-		"ZooKeeper":           {Masters: []string{"zk://a:2181/mesos"}},
 		"not a Mesos master":  {Masters: []string{"ftp://a"}},
 		"holds credentials":   {Masters: []string{"http://u:hunter2@a"}},
 		"without a principal": {Masters: one, Secret: "hunter2"},

@@ -20,24 +20,51 @@ type machine struct{ host, ip string }
 
 // survey lists the master's agents.
 func (c *Config) survey(ask Ask, scheme string) (protocol.Surveyed, error) {
-	var surveyed protocol.Surveyed
-	windows, err := maintenance(ask)
+	list, err := listAgents(ask)
 	if err != nil {
-		return surveyed, err
+		return protocol.Surveyed{}, err
+	}
+	return c.readAgents(list, scheme)
+}
+
+// agentList is what a master says of its agents.
+type agentList struct {
+	*pb.MasterResponse_GetAgents
+	windows map[machine]state.Window
+	region  string // the master's own; asked for only if an agent has one
+}
+
+func listAgents(ask Ask) (list agentList, err error) {
+	if list.windows, err = maintenance(ask); err != nil {
+		return list, err
 	}
 	answer, err := ask(pb.MasterCall_GET_AGENTS)
-	if err != nil {
-		return surveyed, err
+	if list.MasterResponse_GetAgents = answer.GetGetAgents(); slices.ContainsFunc(list.GetAgents(), list.remote) {
+		answer, err = ask(pb.MasterCall_GET_MASTER)
+		list.region = region(answer.GetGetMaster().GetMasterInfo().GetDomain())
 	}
-	for _, listed := range answer.GetGetAgents().GetAgents() {
-		agent, err := c.surveyedAgent(listed, scheme)
+	return list, err
+}
+
+func region(domain *pb.DomainInfo) string { return domain.GetFaultDomain().GetRegion().GetName() }
+
+// remote reports whether the agent is in another region than the master. Mesos offers such an agent only to frameworks
+// that are REGION_AWARE. Berth is not, since any task could then land far from its data.
+func (l agentList) remote(agent *pb.MasterResponse_GetAgents_Agent) bool {
+	own := region(agent.GetAgentInfo().GetDomain())
+	return own != "" && own != l.region
+}
+
+func (c *Config) readAgents(list agentList, scheme string) (surveyed protocol.Surveyed, err error) {
+	for _, listed := range list.GetAgents() {
+		agent, err := c.surveyedAgent(listed, scheme, list.remote(listed))
 		if err != nil {
 			return protocol.Surveyed{}, fmt.Errorf("agent %q: %w", listed.GetAgentInfo().GetHostname(), err)
 		}
-		agent.Maintenance = windows[machine{strings.ToLower(agent.Host), agent.IP}]
+		agent.Maintenance = list.windows[machine{strings.ToLower(agent.Host), agent.IP}]
 		surveyed.Agents = append(surveyed.Agents, agent)
 	}
-	for _, info := range answer.GetGetAgents().GetRecoveredAgents() {
+	for _, info := range list.GetRecoveredAgents() {
 		surveyed.Recovered = append(surveyed.Recovered, info.GetId().GetValue())
 	}
 	return surveyed, nil
@@ -54,7 +81,8 @@ func maintenance(ask Ask) (map[machine]state.Window, error) {
 	return windows, err
 }
 
-func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme string) (protocol.SurveyedAgent, error) {
+// surveyedAgent counts only the resources that Berth can be offered, which on a remote agent are none.
+func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme string, remote bool) (protocol.SurveyedAgent, error) {
 	info := listed.GetAgentInfo()
 	_, address, _ := strings.Cut(listed.GetPid(), "@")
 	ip, port, _ := net.SplitHostPort(address) // without an address the agent still runs tasks
@@ -64,6 +92,9 @@ func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme
 	}
 	agent := protocol.SurveyedAgent{Agent: described}
 	agent.Deactivated = listed.GetDeactivated() || listed.GetDrainInfo() != nil
+	if remote {
+		return agent, nil
+	}
 	total, err := c.usable(listed.GetTotalResources())
 	if err != nil {
 		return agent, err
@@ -97,13 +128,13 @@ func (c *Config) mayUse(owner string) bool {
 
 // surveyTasks adds what was asked for of the master's task list. Self is this framework's ID.
 func surveyTasks(ask Ask, self string, asked protocol.Survey, surveyed *protocol.Surveyed) error {
-	others := map[string]string{}
+	var others map[string]*pb.FrameworkInfo
 	if asked.WithTasks {
-		names, err := frameworks(ask)
+		all, err := frameworks(ask)
 		if err != nil {
 			return err
 		}
-		others = names
+		others = all
 		delete(others, self)
 	}
 	if len(others) == 0 && !asked.WithPorts {
@@ -118,7 +149,7 @@ func surveyTasks(ask Ask, self string, asked protocol.Survey, surveyed *protocol
 		switch {
 		case t.Ended:
 		case t.Framework != self && asked.WithTasks:
-			foreign[t.Agent] = append(foreign[t.Agent], clip(others[t.Framework]+"/"+t.Name))
+			foreign[t.Agent] = append(foreign[t.Agent], clip(others[t.Framework].GetName()+"/"+t.Name))
 		case t.Framework == self && asked.WithPorts && len(t.Ports) > 0:
 			surveyed.Ports[t.ID] = t.Ports
 		}

@@ -106,7 +106,7 @@ func surveyedInTranscript(t *testing.T, roles ...string) map[string]protocol.Sur
 	config := Config{Roles: roles}.withDefaults()
 	agents := map[string]protocol.SurveyedAgent{}
 	for _, listed := range recorded[pb.MasterResponse](t, "testdata/10-operator.jsonl", "reply", "GET_AGENTS")[0].GetAgents.Agents {
-		agent, err := config.surveyedAgent(listed, "http")
+		agent, err := config.surveyedAgent(listed, "http", false)
 		if err != nil {
 			t.Fatal(err)
 		}

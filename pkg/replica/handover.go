@@ -118,8 +118,8 @@ func (l *leader) superviseMesos(ctx context.Context) {
 		if time.Since(lastFine) < l.etcd.Scaled(mesosPatience) || l.reachesMesos(ctx) {
 			continue
 		}
-		// Mesos may just have come back for everybody, so this replica gets the last try.
-		if successor := l.findSuccessor(ctx, true); successor != nil && !l.reachesMesos(ctx) {
+		// Mesos may just have come back for everybody, or be only busy, so this replica gets the last try.
+		if successor := l.findSuccessor(ctx, true); successor != nil && !l.reachesMesos(ctx) && !l.driver.Status().Connected {
 			l.log.Warn("a standby reaches Mesos and this replica does not", "standby", successor.ID)
 			_ = l.leave(ctx, successor) // ctx ends only with the term
 		}

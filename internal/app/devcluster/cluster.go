@@ -127,7 +127,7 @@ func (c *Cluster) startLocal() (err error) {
 		return err
 	}
 	c.onClose(c.Local.Close)
-	c.Mesos.URLs = []string{c.Local.URL()}
+	c.Mesos.URLs = c.Local.URLs()
 	c.Mesos.Principal, c.Mesos.Secret = c.Local.Credentials()
 	return nil
 }

@@ -62,10 +62,10 @@ func Check(ctx context.Context, s *Settings) (findings []Finding) {
 	var empty bool
 	var checked sync.WaitGroup
 	checked.Go(func() { ofEtcd, empty = p.checkEtcd(ctx) })
-	ofMesos, namesakes := p.checkMesos(ctx)
+	ofMesos, report := p.checkMesos(ctx)
 	checked.Wait()
 	return slices.Concat(found(OK, "settings", "all are valid, and their files are read"),
-		checkListener(s.Listen), p.checkCertificate(), ofEtcd, ofMesos, checkFramework(s.Mesos, empty, namesakes))
+		checkListener(s.Listen), p.checkCertificate(), ofEtcd, ofMesos, checkFramework(s.Mesos, empty, report))
 }
 
 func checkListener(addr string) []Finding {
@@ -172,28 +172,34 @@ func (p *plan) checkSpace(ctx context.Context, stored *store.Store) []Finding {
 	return found(OK, "space", "etcd uses %s", space.Use())
 }
 
-// checkMesos also returns the IDs of the frameworks that have this one's name.
-func (p *plan) checkMesos(ctx context.Context) (findings []Finding, namesakes []string) {
+func (p *plan) checkMesos(ctx context.Context) (findings []Finding, report mesos.Report) {
 	client, err := mesos.NewClient(p.replica.Mesos)
 	if err != nil {
-		return found(Failed, "Mesos", "%v", err), nil
+		return found(Failed, "Mesos", "%v", err), report
 	}
 	defer client.Close()
-	report, err := client.Check(ctx)
+	report, err = client.Check(ctx)
 	if err != nil {
-		return found(Failed, "Mesos", "%v; see that a master leads, and mend --mesos, --mesos-ca, --mesos-principal or --mesos-secret-file", err), nil
+		return found(Failed, "Mesos", "%v; see that a master leads, and mend --mesos, --mesos-ca, --mesos-principal or --mesos-secret-file", err), report
 	}
 	findings = found(OK, "Mesos", "%s leads, with version %s and %d agents in %d racks", report.Master, report.Version, report.Agents, report.Racks)
 	for _, warning := range report.Warnings {
 		findings = append(findings, found(Warning, "Mesos", "%s", warning)...)
 	}
-	return findings, report.Frameworks
+	return findings, report
 }
 
-func checkFramework(m MesosSettings, emptyStore bool, namesakes []string) []Finding {
-	if !emptyStore || len(namesakes) == 0 || slices.Contains(namesakes, m.FrameworkID) {
-		return nil
+func checkFramework(m MesosSettings, emptyStore bool, report mesos.Report) []Finding {
+	candidates := report.Frameworks
+	if emptyStore {
+		if len(candidates) > 0 && !slices.Contains(candidates, m.FrameworkID) {
+			return found(Failed, "framework", "the store is empty, but Mesos has a framework named %q: mend --etcd-prefix, restore a backup, "+
+				"take it over with --framework-id %s, or choose another --framework-name", m.FrameworkName, candidates[0])
+		}
+		candidates = []string{m.FrameworkID}
 	}
-	return found(Failed, "framework", "the store is empty, but Mesos has a framework named %q: mend --etcd-prefix, restore a backup, "+
-		"take it over with --framework-id %s, or choose another --framework-name", m.FrameworkName, namesakes[0])
+	if err := report.CheckPrincipal(candidates); err != nil {
+		return found(Failed, "framework", "%v", err)
+	}
+	return nil
 }

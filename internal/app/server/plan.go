@@ -143,7 +143,7 @@ func (s *Settings) planEtcd(p *plan) (err error) {
 func (s *Settings) planMesos(p *plan) error {
 	m := s.Mesos
 	if len(m.URLs) == 0 {
-		return errors.New("--mesos is missing: give the masters' URLs, such as http://127.0.0.1:5050")
+		return errors.New("--mesos is missing: give the masters' URLs, such as http://127.0.0.1:5050, or their zk:// URL")
 	}
 	trust, tlsErr := TLSFiles{CA: m.CA}.Config("mesos-")
 	secret, secretErr := ReadSecret("mesos-secret-file", m.SecretFile)

@@ -106,7 +106,8 @@ func (e *EtcdSettings) define(f *pflag.FlagSet) {
 }
 
 func (m *MesosSettings) define(f *pflag.FlagSet) {
-	f.StringSliceVar(&m.URLs, "mesos", nil, "the `URLS` of all Mesos masters")
+	// The value stays whole: a ZooKeeper URL has commas of its own, and a parser's error would quote its password.
+	f.StringArrayVar(&m.URLs, "mesos", nil, "the `URLS` of all Mesos masters, or zk://SERVERS/PATH, or file://FILE that holds it")
 	f.StringVar(&m.CA, "mesos-ca", "", "trust the CA in this `FILE` for Mesos (default: the system's)")
 	f.StringVar(&m.Principal, "mesos-principal", "", "authenticate to Mesos with this `NAME`")
 	f.StringVar(&m.SecretFile, "mesos-secret-file", "", "read that principal's secret from this `FILE`")

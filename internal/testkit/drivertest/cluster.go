@@ -28,7 +28,7 @@ func Local(t testing.TB, config local.Config) (*local.Cluster, mesos.Config) {
 		}
 	})
 	principal, secret := cluster.Credentials()
-	return cluster, mesos.Config{Masters: []string{cluster.URL()}, Principal: principal, Secret: secret}
+	return cluster, mesos.Config{Masters: cluster.URLs(), Principal: principal, Secret: secret}
 }
 
 // acls allows what docs/mesos.md says that Berth needs and, in the last four lines, what agents and the tests' operator need.

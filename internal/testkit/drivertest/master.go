@@ -109,6 +109,9 @@ func (m *Master) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
+	if r.Method == http.MethodGet {
+		return // such as /health
+	}
 	if !strings.HasSuffix(r.URL.Path, "/scheduler") {
 		m.answerOperator(w, body)
 		return

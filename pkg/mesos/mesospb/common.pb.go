@@ -1195,6 +1195,7 @@ type MasterInfo struct {
 	Hostname      *string                `protobuf:"bytes,5,opt,name=hostname" json:"hostname,omitempty"`
 	Version       *string                `protobuf:"bytes,6,opt,name=version" json:"version,omitempty"`
 	Address       *Address               `protobuf:"bytes,7,opt,name=address" json:"address,omitempty"`
+	Domain        *DomainInfo            `protobuf:"bytes,8,opt,name=domain" json:"domain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1283,6 +1284,57 @@ func (x *MasterInfo) GetAddress() *Address {
 	return nil
 }
 
+func (x *MasterInfo) GetDomain() *DomainInfo {
+	if x != nil {
+		return x.Domain
+	}
+	return nil
+}
+
+type DomainInfo struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	FaultDomain   *DomainInfo_FaultDomain `protobuf:"bytes,1,opt,name=fault_domain,json=faultDomain" json:"fault_domain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DomainInfo) Reset() {
+	*x = DomainInfo{}
+	mi := &file_common_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DomainInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DomainInfo) ProtoMessage() {}
+
+func (x *DomainInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_common_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DomainInfo.ProtoReflect.Descriptor instead.
+func (*DomainInfo) Descriptor() ([]byte, []int) {
+	return file_common_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *DomainInfo) GetFaultDomain() *DomainInfo_FaultDomain {
+	if x != nil {
+		return x.FaultDomain
+	}
+	return nil
+}
+
 type Secret_Reference struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          *string                `protobuf:"bytes,1,req,name=name" json:"name,omitempty"`
@@ -1293,7 +1345,7 @@ type Secret_Reference struct {
 
 func (x *Secret_Reference) Reset() {
 	*x = Secret_Reference{}
-	mi := &file_common_proto_msgTypes[20]
+	mi := &file_common_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1357,7 @@ func (x *Secret_Reference) String() string {
 func (*Secret_Reference) ProtoMessage() {}
 
 func (x *Secret_Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_common_proto_msgTypes[20]
+	mi := &file_common_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1396,7 @@ type Secret_Value struct {
 
 func (x *Secret_Value) Reset() {
 	*x = Secret_Value{}
-	mi := &file_common_proto_msgTypes[21]
+	mi := &file_common_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1408,7 @@ func (x *Secret_Value) String() string {
 func (*Secret_Value) ProtoMessage() {}
 
 func (x *Secret_Value) ProtoReflect() protoreflect.Message {
-	mi := &file_common_proto_msgTypes[21]
+	mi := &file_common_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1440,7 @@ type FrameworkInfo_Capability struct {
 
 func (x *FrameworkInfo_Capability) Reset() {
 	*x = FrameworkInfo_Capability{}
-	mi := &file_common_proto_msgTypes[22]
+	mi := &file_common_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1452,7 @@ func (x *FrameworkInfo_Capability) String() string {
 func (*FrameworkInfo_Capability) ProtoMessage() {}
 
 func (x *FrameworkInfo_Capability) ProtoReflect() protoreflect.Message {
-	mi := &file_common_proto_msgTypes[22]
+	mi := &file_common_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,6 +1473,94 @@ func (x *FrameworkInfo_Capability) GetType() FrameworkInfo_Capability_Type {
 		return *x.Type
 	}
 	return FrameworkInfo_Capability_UNKNOWN
+}
+
+type DomainInfo_FaultDomain struct {
+	state         protoimpl.MessageState             `protogen:"open.v1"`
+	Region        *DomainInfo_FaultDomain_RegionInfo `protobuf:"bytes,1,opt,name=region" json:"region,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DomainInfo_FaultDomain) Reset() {
+	*x = DomainInfo_FaultDomain{}
+	mi := &file_common_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DomainInfo_FaultDomain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DomainInfo_FaultDomain) ProtoMessage() {}
+
+func (x *DomainInfo_FaultDomain) ProtoReflect() protoreflect.Message {
+	mi := &file_common_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DomainInfo_FaultDomain.ProtoReflect.Descriptor instead.
+func (*DomainInfo_FaultDomain) Descriptor() ([]byte, []int) {
+	return file_common_proto_rawDescGZIP(), []int{20, 0}
+}
+
+func (x *DomainInfo_FaultDomain) GetRegion() *DomainInfo_FaultDomain_RegionInfo {
+	if x != nil {
+		return x.Region
+	}
+	return nil
+}
+
+type DomainInfo_FaultDomain_RegionInfo struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          *string                `protobuf:"bytes,1,req,name=name" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DomainInfo_FaultDomain_RegionInfo) Reset() {
+	*x = DomainInfo_FaultDomain_RegionInfo{}
+	mi := &file_common_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DomainInfo_FaultDomain_RegionInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DomainInfo_FaultDomain_RegionInfo) ProtoMessage() {}
+
+func (x *DomainInfo_FaultDomain_RegionInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_common_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DomainInfo_FaultDomain_RegionInfo.ProtoReflect.Descriptor instead.
+func (*DomainInfo_FaultDomain_RegionInfo) Descriptor() ([]byte, []int) {
+	return file_common_proto_rawDescGZIP(), []int{20, 0, 0}
+}
+
+func (x *DomainInfo_FaultDomain_RegionInfo) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
 }
 
 var File_common_proto protoreflect.FileDescriptor
@@ -1517,7 +1657,7 @@ const file_common_proto_rawDesc = "" +
 	"\n" +
 	"MULTI_ROLE\x10\x06\x12\x1a\n" +
 	"\x16RESERVATION_REFINEMENT\x10\a\x12\x10\n" +
-	"\fREGION_AWARE\x10\b\"\xbe\x01\n" +
+	"\fREGION_AWARE\x10\b\"\xef\x01\n" +
 	"\n" +
 	"MasterInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x02(\tR\x02id\x12\x0e\n" +
@@ -1526,7 +1666,16 @@ const file_common_proto_rawDesc = "" +
 	"\x03pid\x18\x04 \x01(\tR\x03pid\x12\x1a\n" +
 	"\bhostname\x18\x05 \x01(\tR\bhostname\x12\x18\n" +
 	"\aversion\x18\x06 \x01(\tR\aversion\x12.\n" +
-	"\aaddress\x18\a \x01(\v2\x14.berth.mesos.AddressR\aaddressB4Z2github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"\aaddress\x18\a \x01(\v2\x14.berth.mesos.AddressR\aaddress\x12/\n" +
+	"\x06domain\x18\b \x01(\v2\x17.berth.mesos.DomainInfoR\x06domain\"\xcd\x01\n" +
+	"\n" +
+	"DomainInfo\x12F\n" +
+	"\ffault_domain\x18\x01 \x01(\v2#.berth.mesos.DomainInfo.FaultDomainR\vfaultDomain\x1aw\n" +
+	"\vFaultDomain\x12F\n" +
+	"\x06region\x18\x01 \x01(\v2..berth.mesos.DomainInfo.FaultDomain.RegionInfoR\x06region\x1a \n" +
+	"\n" +
+	"RegionInfo\x12\x12\n" +
+	"\x04name\x18\x01 \x02(\tR\x04nameB4Z2github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 
 var (
 	file_common_proto_rawDescOnce sync.Once
@@ -1541,33 +1690,36 @@ func file_common_proto_rawDescGZIP() []byte {
 }
 
 var file_common_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_common_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_common_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_common_proto_goTypes = []any{
-	(Secret_Type)(0),                   // 0: berth.mesos.Secret.Type
-	(FrameworkInfo_Capability_Type)(0), // 1: berth.mesos.FrameworkInfo.Capability.Type
-	(*FrameworkID)(nil),                // 2: berth.mesos.FrameworkID
-	(*OfferID)(nil),                    // 3: berth.mesos.OfferID
-	(*AgentID)(nil),                    // 4: berth.mesos.AgentID
-	(*TaskID)(nil),                     // 5: berth.mesos.TaskID
-	(*ExecutorID)(nil),                 // 6: berth.mesos.ExecutorID
-	(*ContainerID)(nil),                // 7: berth.mesos.ContainerID
-	(*TimeInfo)(nil),                   // 8: berth.mesos.TimeInfo
-	(*DurationInfo)(nil),               // 9: berth.mesos.DurationInfo
-	(*Address)(nil),                    // 10: berth.mesos.Address
-	(*URL)(nil),                        // 11: berth.mesos.URL
-	(*Unavailability)(nil),             // 12: berth.mesos.Unavailability
-	(*MachineID)(nil),                  // 13: berth.mesos.MachineID
-	(*Label)(nil),                      // 14: berth.mesos.Label
-	(*Labels)(nil),                     // 15: berth.mesos.Labels
-	(*Parameter)(nil),                  // 16: berth.mesos.Parameter
-	(*Parameters)(nil),                 // 17: berth.mesos.Parameters
-	(*Credential)(nil),                 // 18: berth.mesos.Credential
-	(*Secret)(nil),                     // 19: berth.mesos.Secret
-	(*FrameworkInfo)(nil),              // 20: berth.mesos.FrameworkInfo
-	(*MasterInfo)(nil),                 // 21: berth.mesos.MasterInfo
-	(*Secret_Reference)(nil),           // 22: berth.mesos.Secret.Reference
-	(*Secret_Value)(nil),               // 23: berth.mesos.Secret.Value
-	(*FrameworkInfo_Capability)(nil),   // 24: berth.mesos.FrameworkInfo.Capability
+	(Secret_Type)(0),                          // 0: berth.mesos.Secret.Type
+	(FrameworkInfo_Capability_Type)(0),        // 1: berth.mesos.FrameworkInfo.Capability.Type
+	(*FrameworkID)(nil),                       // 2: berth.mesos.FrameworkID
+	(*OfferID)(nil),                           // 3: berth.mesos.OfferID
+	(*AgentID)(nil),                           // 4: berth.mesos.AgentID
+	(*TaskID)(nil),                            // 5: berth.mesos.TaskID
+	(*ExecutorID)(nil),                        // 6: berth.mesos.ExecutorID
+	(*ContainerID)(nil),                       // 7: berth.mesos.ContainerID
+	(*TimeInfo)(nil),                          // 8: berth.mesos.TimeInfo
+	(*DurationInfo)(nil),                      // 9: berth.mesos.DurationInfo
+	(*Address)(nil),                           // 10: berth.mesos.Address
+	(*URL)(nil),                               // 11: berth.mesos.URL
+	(*Unavailability)(nil),                    // 12: berth.mesos.Unavailability
+	(*MachineID)(nil),                         // 13: berth.mesos.MachineID
+	(*Label)(nil),                             // 14: berth.mesos.Label
+	(*Labels)(nil),                            // 15: berth.mesos.Labels
+	(*Parameter)(nil),                         // 16: berth.mesos.Parameter
+	(*Parameters)(nil),                        // 17: berth.mesos.Parameters
+	(*Credential)(nil),                        // 18: berth.mesos.Credential
+	(*Secret)(nil),                            // 19: berth.mesos.Secret
+	(*FrameworkInfo)(nil),                     // 20: berth.mesos.FrameworkInfo
+	(*MasterInfo)(nil),                        // 21: berth.mesos.MasterInfo
+	(*DomainInfo)(nil),                        // 22: berth.mesos.DomainInfo
+	(*Secret_Reference)(nil),                  // 23: berth.mesos.Secret.Reference
+	(*Secret_Value)(nil),                      // 24: berth.mesos.Secret.Value
+	(*FrameworkInfo_Capability)(nil),          // 25: berth.mesos.FrameworkInfo.Capability
+	(*DomainInfo_FaultDomain)(nil),            // 26: berth.mesos.DomainInfo.FaultDomain
+	(*DomainInfo_FaultDomain_RegionInfo)(nil), // 27: berth.mesos.DomainInfo.FaultDomain.RegionInfo
 }
 var file_common_proto_depIdxs = []int32{
 	7,  // 0: berth.mesos.ContainerID.parent:type_name -> berth.mesos.ContainerID
@@ -1577,18 +1729,21 @@ var file_common_proto_depIdxs = []int32{
 	14, // 4: berth.mesos.Labels.labels:type_name -> berth.mesos.Label
 	16, // 5: berth.mesos.Parameters.parameter:type_name -> berth.mesos.Parameter
 	0,  // 6: berth.mesos.Secret.type:type_name -> berth.mesos.Secret.Type
-	22, // 7: berth.mesos.Secret.reference:type_name -> berth.mesos.Secret.Reference
-	23, // 8: berth.mesos.Secret.value:type_name -> berth.mesos.Secret.Value
+	23, // 7: berth.mesos.Secret.reference:type_name -> berth.mesos.Secret.Reference
+	24, // 8: berth.mesos.Secret.value:type_name -> berth.mesos.Secret.Value
 	2,  // 9: berth.mesos.FrameworkInfo.id:type_name -> berth.mesos.FrameworkID
-	24, // 10: berth.mesos.FrameworkInfo.capabilities:type_name -> berth.mesos.FrameworkInfo.Capability
+	25, // 10: berth.mesos.FrameworkInfo.capabilities:type_name -> berth.mesos.FrameworkInfo.Capability
 	15, // 11: berth.mesos.FrameworkInfo.labels:type_name -> berth.mesos.Labels
 	10, // 12: berth.mesos.MasterInfo.address:type_name -> berth.mesos.Address
-	1,  // 13: berth.mesos.FrameworkInfo.Capability.type:type_name -> berth.mesos.FrameworkInfo.Capability.Type
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	22, // 13: berth.mesos.MasterInfo.domain:type_name -> berth.mesos.DomainInfo
+	26, // 14: berth.mesos.DomainInfo.fault_domain:type_name -> berth.mesos.DomainInfo.FaultDomain
+	1,  // 15: berth.mesos.FrameworkInfo.Capability.type:type_name -> berth.mesos.FrameworkInfo.Capability.Type
+	27, // 16: berth.mesos.DomainInfo.FaultDomain.region:type_name -> berth.mesos.DomainInfo.FaultDomain.RegionInfo
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_common_proto_init() }
@@ -1602,7 +1757,7 @@ func file_common_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_common_proto_rawDesc), len(file_common_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -82,6 +82,65 @@ func (DrainState) EnumDescriptor() ([]byte, []int) {
 	return file_operator_proto_rawDescGZIP(), []int{0}
 }
 
+type InverseOfferStatus_Status int32
+
+const (
+	InverseOfferStatus_UNKNOWN InverseOfferStatus_Status = 1
+	InverseOfferStatus_ACCEPT  InverseOfferStatus_Status = 2
+	InverseOfferStatus_DECLINE InverseOfferStatus_Status = 3
+)
+
+// Enum value maps for InverseOfferStatus_Status.
+var (
+	InverseOfferStatus_Status_name = map[int32]string{
+		1: "UNKNOWN",
+		2: "ACCEPT",
+		3: "DECLINE",
+	}
+	InverseOfferStatus_Status_value = map[string]int32{
+		"UNKNOWN": 1,
+		"ACCEPT":  2,
+		"DECLINE": 3,
+	}
+)
+
+func (x InverseOfferStatus_Status) Enum() *InverseOfferStatus_Status {
+	p := new(InverseOfferStatus_Status)
+	*p = x
+	return p
+}
+
+func (x InverseOfferStatus_Status) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (InverseOfferStatus_Status) Descriptor() protoreflect.EnumDescriptor {
+	return file_operator_proto_enumTypes[1].Descriptor()
+}
+
+func (InverseOfferStatus_Status) Type() protoreflect.EnumType {
+	return &file_operator_proto_enumTypes[1]
+}
+
+func (x InverseOfferStatus_Status) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *InverseOfferStatus_Status) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = InverseOfferStatus_Status(num)
+	return nil
+}
+
+// Deprecated: Use InverseOfferStatus_Status.Descriptor instead.
+func (InverseOfferStatus_Status) EnumDescriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{2, 0}
+}
+
 type MasterCall_Type int32
 
 const (
@@ -92,6 +151,7 @@ const (
 	MasterCall_GET_FRAMEWORKS              MasterCall_Type = 11
 	MasterCall_GET_TASKS                   MasterCall_Type = 13
 	MasterCall_GET_MASTER                  MasterCall_Type = 17
+	MasterCall_GET_MAINTENANCE_STATUS      MasterCall_Type = 23
 	MasterCall_GET_MAINTENANCE_SCHEDULE    MasterCall_Type = 24
 	MasterCall_UPDATE_MAINTENANCE_SCHEDULE MasterCall_Type = 25
 	MasterCall_START_MAINTENANCE           MasterCall_Type = 26
@@ -113,6 +173,7 @@ var (
 		11: "GET_FRAMEWORKS",
 		13: "GET_TASKS",
 		17: "GET_MASTER",
+		23: "GET_MAINTENANCE_STATUS",
 		24: "GET_MAINTENANCE_SCHEDULE",
 		25: "UPDATE_MAINTENANCE_SCHEDULE",
 		26: "START_MAINTENANCE",
@@ -131,6 +192,7 @@ var (
 		"GET_FRAMEWORKS":              11,
 		"GET_TASKS":                   13,
 		"GET_MASTER":                  17,
+		"GET_MAINTENANCE_STATUS":      23,
 		"GET_MAINTENANCE_SCHEDULE":    24,
 		"UPDATE_MAINTENANCE_SCHEDULE": 25,
 		"START_MAINTENANCE":           26,
@@ -154,11 +216,11 @@ func (x MasterCall_Type) String() string {
 }
 
 func (MasterCall_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_operator_proto_enumTypes[1].Descriptor()
+	return file_operator_proto_enumTypes[2].Descriptor()
 }
 
 func (MasterCall_Type) Type() protoreflect.EnumType {
-	return &file_operator_proto_enumTypes[1]
+	return &file_operator_proto_enumTypes[2]
 }
 
 func (x MasterCall_Type) Number() protoreflect.EnumNumber {
@@ -177,7 +239,7 @@ func (x *MasterCall_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use MasterCall_Type.Descriptor instead.
 func (MasterCall_Type) EnumDescriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 0}
+	return file_operator_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type MasterResponse_Type int32
@@ -190,6 +252,7 @@ const (
 	MasterResponse_GET_FRAMEWORKS           MasterResponse_Type = 10
 	MasterResponse_GET_TASKS                MasterResponse_Type = 12
 	MasterResponse_GET_MASTER               MasterResponse_Type = 15
+	MasterResponse_GET_MAINTENANCE_STATUS   MasterResponse_Type = 16
 	MasterResponse_GET_MAINTENANCE_SCHEDULE MasterResponse_Type = 17
 )
 
@@ -203,6 +266,7 @@ var (
 		10: "GET_FRAMEWORKS",
 		12: "GET_TASKS",
 		15: "GET_MASTER",
+		16: "GET_MAINTENANCE_STATUS",
 		17: "GET_MAINTENANCE_SCHEDULE",
 	}
 	MasterResponse_Type_value = map[string]int32{
@@ -213,6 +277,7 @@ var (
 		"GET_FRAMEWORKS":           10,
 		"GET_TASKS":                12,
 		"GET_MASTER":               15,
+		"GET_MAINTENANCE_STATUS":   16,
 		"GET_MAINTENANCE_SCHEDULE": 17,
 	}
 )
@@ -228,11 +293,11 @@ func (x MasterResponse_Type) String() string {
 }
 
 func (MasterResponse_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_operator_proto_enumTypes[2].Descriptor()
+	return file_operator_proto_enumTypes[3].Descriptor()
 }
 
 func (MasterResponse_Type) Type() protoreflect.EnumType {
-	return &file_operator_proto_enumTypes[2]
+	return &file_operator_proto_enumTypes[3]
 }
 
 func (x MasterResponse_Type) Number() protoreflect.EnumNumber {
@@ -251,7 +316,7 @@ func (x *MasterResponse_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use MasterResponse_Type.Descriptor instead.
 func (MasterResponse_Type) EnumDescriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 0}
+	return file_operator_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type AgentCall_Type int32
@@ -284,11 +349,11 @@ func (x AgentCall_Type) String() string {
 }
 
 func (AgentCall_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_operator_proto_enumTypes[3].Descriptor()
+	return file_operator_proto_enumTypes[4].Descriptor()
 }
 
 func (AgentCall_Type) Type() protoreflect.EnumType {
-	return &file_operator_proto_enumTypes[3]
+	return &file_operator_proto_enumTypes[4]
 }
 
 func (x AgentCall_Type) Number() protoreflect.EnumNumber {
@@ -307,7 +372,7 @@ func (x *AgentCall_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use AgentCall_Type.Descriptor instead.
 func (AgentCall_Type) EnumDescriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{8, 0}
+	return file_operator_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type AgentResponse_Type int32
@@ -340,11 +405,11 @@ func (x AgentResponse_Type) String() string {
 }
 
 func (AgentResponse_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_operator_proto_enumTypes[4].Descriptor()
+	return file_operator_proto_enumTypes[5].Descriptor()
 }
 
 func (AgentResponse_Type) Type() protoreflect.EnumType {
-	return &file_operator_proto_enumTypes[4]
+	return &file_operator_proto_enumTypes[5]
 }
 
 func (x AgentResponse_Type) Number() protoreflect.EnumNumber {
@@ -363,7 +428,7 @@ func (x *AgentResponse_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use AgentResponse_Type.Descriptor instead.
 func (AgentResponse_Type) EnumDescriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{9, 0}
+	return file_operator_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type MaintenanceWindow struct {
@@ -462,6 +527,103 @@ func (x *MaintenanceSchedule) GetWindows() []*MaintenanceWindow {
 	return nil
 }
 
+// A framework's latest answer to the inverse offers for a machine.
+type InverseOfferStatus struct {
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Status        *InverseOfferStatus_Status `protobuf:"varint,1,req,name=status,enum=berth.mesos.InverseOfferStatus_Status" json:"status,omitempty"`
+	FrameworkId   *FrameworkID               `protobuf:"bytes,2,req,name=framework_id,json=frameworkId" json:"framework_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InverseOfferStatus) Reset() {
+	*x = InverseOfferStatus{}
+	mi := &file_operator_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InverseOfferStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InverseOfferStatus) ProtoMessage() {}
+
+func (x *InverseOfferStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InverseOfferStatus.ProtoReflect.Descriptor instead.
+func (*InverseOfferStatus) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *InverseOfferStatus) GetStatus() InverseOfferStatus_Status {
+	if x != nil && x.Status != nil {
+		return *x.Status
+	}
+	return InverseOfferStatus_UNKNOWN
+}
+
+func (x *InverseOfferStatus) GetFrameworkId() *FrameworkID {
+	if x != nil {
+		return x.FrameworkId
+	}
+	return nil
+}
+
+type MaintenanceStatus struct {
+	state            protoimpl.MessageState               `protogen:"open.v1"`
+	DrainingMachines []*MaintenanceStatus_DrainingMachine `protobuf:"bytes,1,rep,name=draining_machines,json=drainingMachines" json:"draining_machines,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *MaintenanceStatus) Reset() {
+	*x = MaintenanceStatus{}
+	mi := &file_operator_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintenanceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintenanceStatus) ProtoMessage() {}
+
+func (x *MaintenanceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintenanceStatus.ProtoReflect.Descriptor instead.
+func (*MaintenanceStatus) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *MaintenanceStatus) GetDrainingMachines() []*MaintenanceStatus_DrainingMachine {
+	if x != nil {
+		return x.DrainingMachines
+	}
+	return nil
+}
+
 type DrainConfig struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	MaxGracePeriod *DurationInfo          `protobuf:"bytes,1,opt,name=max_grace_period,json=maxGracePeriod" json:"max_grace_period,omitempty"`
@@ -472,7 +634,7 @@ type DrainConfig struct {
 
 func (x *DrainConfig) Reset() {
 	*x = DrainConfig{}
-	mi := &file_operator_proto_msgTypes[2]
+	mi := &file_operator_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +646,7 @@ func (x *DrainConfig) String() string {
 func (*DrainConfig) ProtoMessage() {}
 
 func (x *DrainConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[2]
+	mi := &file_operator_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +659,7 @@ func (x *DrainConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainConfig.ProtoReflect.Descriptor instead.
 func (*DrainConfig) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{2}
+	return file_operator_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DrainConfig) GetMaxGracePeriod() *DurationInfo {
@@ -524,7 +686,7 @@ type DrainInfo struct {
 
 func (x *DrainInfo) Reset() {
 	*x = DrainInfo{}
-	mi := &file_operator_proto_msgTypes[3]
+	mi := &file_operator_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +698,7 @@ func (x *DrainInfo) String() string {
 func (*DrainInfo) ProtoMessage() {}
 
 func (x *DrainInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[3]
+	mi := &file_operator_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +711,7 @@ func (x *DrainInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainInfo.ProtoReflect.Descriptor instead.
 func (*DrainInfo) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{3}
+	return file_operator_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DrainInfo) GetState() DrainState {
@@ -577,7 +739,7 @@ type Duration struct {
 
 func (x *Duration) Reset() {
 	*x = Duration{}
-	mi := &file_operator_proto_msgTypes[4]
+	mi := &file_operator_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +751,7 @@ func (x *Duration) String() string {
 func (*Duration) ProtoMessage() {}
 
 func (x *Duration) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[4]
+	mi := &file_operator_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +764,7 @@ func (x *Duration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Duration.ProtoReflect.Descriptor instead.
 func (*Duration) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{4}
+	return file_operator_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Duration) GetSeconds() int64 {
@@ -636,7 +798,7 @@ type MasterCall struct {
 
 func (x *MasterCall) Reset() {
 	*x = MasterCall{}
-	mi := &file_operator_proto_msgTypes[5]
+	mi := &file_operator_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +810,7 @@ func (x *MasterCall) String() string {
 func (*MasterCall) ProtoMessage() {}
 
 func (x *MasterCall) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[5]
+	mi := &file_operator_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +823,7 @@ func (x *MasterCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall.ProtoReflect.Descriptor instead.
 func (*MasterCall) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5}
+	return file_operator_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MasterCall) GetType() MasterCall_Type {
@@ -736,7 +898,7 @@ type VersionInfo struct {
 
 func (x *VersionInfo) Reset() {
 	*x = VersionInfo{}
-	mi := &file_operator_proto_msgTypes[6]
+	mi := &file_operator_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +910,7 @@ func (x *VersionInfo) String() string {
 func (*VersionInfo) ProtoMessage() {}
 
 func (x *VersionInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[6]
+	mi := &file_operator_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +923,7 @@ func (x *VersionInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionInfo.ProtoReflect.Descriptor instead.
 func (*VersionInfo) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{6}
+	return file_operator_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *VersionInfo) GetVersion() string {
@@ -780,6 +942,7 @@ type MasterResponse struct {
 	GetFrameworks          *MasterResponse_GetFrameworks          `protobuf:"bytes,11,opt,name=get_frameworks,json=getFrameworks" json:"get_frameworks,omitempty"`
 	GetTasks               *MasterResponse_GetTasks               `protobuf:"bytes,13,opt,name=get_tasks,json=getTasks" json:"get_tasks,omitempty"`
 	GetMaster              *MasterResponse_GetMaster              `protobuf:"bytes,16,opt,name=get_master,json=getMaster" json:"get_master,omitempty"`
+	GetMaintenanceStatus   *MasterResponse_GetMaintenanceStatus   `protobuf:"bytes,17,opt,name=get_maintenance_status,json=getMaintenanceStatus" json:"get_maintenance_status,omitempty"`
 	GetMaintenanceSchedule *MasterResponse_GetMaintenanceSchedule `protobuf:"bytes,18,opt,name=get_maintenance_schedule,json=getMaintenanceSchedule" json:"get_maintenance_schedule,omitempty"`
 	unknownFields          protoimpl.UnknownFields
 	sizeCache              protoimpl.SizeCache
@@ -787,7 +950,7 @@ type MasterResponse struct {
 
 func (x *MasterResponse) Reset() {
 	*x = MasterResponse{}
-	mi := &file_operator_proto_msgTypes[7]
+	mi := &file_operator_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +962,7 @@ func (x *MasterResponse) String() string {
 func (*MasterResponse) ProtoMessage() {}
 
 func (x *MasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[7]
+	mi := &file_operator_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +975,7 @@ func (x *MasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse.ProtoReflect.Descriptor instead.
 func (*MasterResponse) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7}
+	return file_operator_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *MasterResponse) GetType() MasterResponse_Type {
@@ -864,6 +1027,13 @@ func (x *MasterResponse) GetGetMaster() *MasterResponse_GetMaster {
 	return nil
 }
 
+func (x *MasterResponse) GetGetMaintenanceStatus() *MasterResponse_GetMaintenanceStatus {
+	if x != nil {
+		return x.GetMaintenanceStatus
+	}
+	return nil
+}
+
 func (x *MasterResponse) GetGetMaintenanceSchedule() *MasterResponse_GetMaintenanceSchedule {
 	if x != nil {
 		return x.GetMaintenanceSchedule
@@ -881,7 +1051,7 @@ type AgentCall struct {
 
 func (x *AgentCall) Reset() {
 	*x = AgentCall{}
-	mi := &file_operator_proto_msgTypes[8]
+	mi := &file_operator_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +1063,7 @@ func (x *AgentCall) String() string {
 func (*AgentCall) ProtoMessage() {}
 
 func (x *AgentCall) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[8]
+	mi := &file_operator_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +1076,7 @@ func (x *AgentCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentCall.ProtoReflect.Descriptor instead.
 func (*AgentCall) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{8}
+	return file_operator_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AgentCall) GetType() AgentCall_Type {
@@ -933,7 +1103,7 @@ type AgentResponse struct {
 
 func (x *AgentResponse) Reset() {
 	*x = AgentResponse{}
-	mi := &file_operator_proto_msgTypes[9]
+	mi := &file_operator_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1115,7 @@ func (x *AgentResponse) String() string {
 func (*AgentResponse) ProtoMessage() {}
 
 func (x *AgentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[9]
+	mi := &file_operator_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1128,7 @@ func (x *AgentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentResponse.ProtoReflect.Descriptor instead.
 func (*AgentResponse) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{9}
+	return file_operator_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AgentResponse) GetType() AgentResponse_Type {
@@ -975,6 +1145,58 @@ func (x *AgentResponse) GetReadFile() *AgentResponse_ReadFile {
 	return nil
 }
 
+type MaintenanceStatus_DrainingMachine struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            *MachineID             `protobuf:"bytes,1,req,name=id" json:"id,omitempty"`
+	Statuses      []*InverseOfferStatus  `protobuf:"bytes,2,rep,name=statuses" json:"statuses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MaintenanceStatus_DrainingMachine) Reset() {
+	*x = MaintenanceStatus_DrainingMachine{}
+	mi := &file_operator_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintenanceStatus_DrainingMachine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintenanceStatus_DrainingMachine) ProtoMessage() {}
+
+func (x *MaintenanceStatus_DrainingMachine) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintenanceStatus_DrainingMachine.ProtoReflect.Descriptor instead.
+func (*MaintenanceStatus_DrainingMachine) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{3, 0}
+}
+
+func (x *MaintenanceStatus_DrainingMachine) GetId() *MachineID {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *MaintenanceStatus_DrainingMachine) GetStatuses() []*InverseOfferStatus {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
 type MasterCall_UpdateMaintenanceSchedule struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Schedule      *MaintenanceSchedule   `protobuf:"bytes,1,req,name=schedule" json:"schedule,omitempty"`
@@ -984,7 +1206,7 @@ type MasterCall_UpdateMaintenanceSchedule struct {
 
 func (x *MasterCall_UpdateMaintenanceSchedule) Reset() {
 	*x = MasterCall_UpdateMaintenanceSchedule{}
-	mi := &file_operator_proto_msgTypes[10]
+	mi := &file_operator_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1218,7 @@ func (x *MasterCall_UpdateMaintenanceSchedule) String() string {
 func (*MasterCall_UpdateMaintenanceSchedule) ProtoMessage() {}
 
 func (x *MasterCall_UpdateMaintenanceSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[10]
+	mi := &file_operator_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1231,7 @@ func (x *MasterCall_UpdateMaintenanceSchedule) ProtoReflect() protoreflect.Messa
 
 // Deprecated: Use MasterCall_UpdateMaintenanceSchedule.ProtoReflect.Descriptor instead.
 func (*MasterCall_UpdateMaintenanceSchedule) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 0}
+	return file_operator_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *MasterCall_UpdateMaintenanceSchedule) GetSchedule() *MaintenanceSchedule {
@@ -1028,7 +1250,7 @@ type MasterCall_StartMaintenance struct {
 
 func (x *MasterCall_StartMaintenance) Reset() {
 	*x = MasterCall_StartMaintenance{}
-	mi := &file_operator_proto_msgTypes[11]
+	mi := &file_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1040,7 +1262,7 @@ func (x *MasterCall_StartMaintenance) String() string {
 func (*MasterCall_StartMaintenance) ProtoMessage() {}
 
 func (x *MasterCall_StartMaintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[11]
+	mi := &file_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1053,7 +1275,7 @@ func (x *MasterCall_StartMaintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall_StartMaintenance.ProtoReflect.Descriptor instead.
 func (*MasterCall_StartMaintenance) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 1}
+	return file_operator_proto_rawDescGZIP(), []int{7, 1}
 }
 
 func (x *MasterCall_StartMaintenance) GetMachines() []*MachineID {
@@ -1072,7 +1294,7 @@ type MasterCall_StopMaintenance struct {
 
 func (x *MasterCall_StopMaintenance) Reset() {
 	*x = MasterCall_StopMaintenance{}
-	mi := &file_operator_proto_msgTypes[12]
+	mi := &file_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1306,7 @@ func (x *MasterCall_StopMaintenance) String() string {
 func (*MasterCall_StopMaintenance) ProtoMessage() {}
 
 func (x *MasterCall_StopMaintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[12]
+	mi := &file_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1319,7 @@ func (x *MasterCall_StopMaintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall_StopMaintenance.ProtoReflect.Descriptor instead.
 func (*MasterCall_StopMaintenance) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 2}
+	return file_operator_proto_rawDescGZIP(), []int{7, 2}
 }
 
 func (x *MasterCall_StopMaintenance) GetMachines() []*MachineID {
@@ -1116,7 +1338,7 @@ type MasterCall_Teardown struct {
 
 func (x *MasterCall_Teardown) Reset() {
 	*x = MasterCall_Teardown{}
-	mi := &file_operator_proto_msgTypes[13]
+	mi := &file_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1350,7 @@ func (x *MasterCall_Teardown) String() string {
 func (*MasterCall_Teardown) ProtoMessage() {}
 
 func (x *MasterCall_Teardown) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[13]
+	mi := &file_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1363,7 @@ func (x *MasterCall_Teardown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall_Teardown.ProtoReflect.Descriptor instead.
 func (*MasterCall_Teardown) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 3}
+	return file_operator_proto_rawDescGZIP(), []int{7, 3}
 }
 
 func (x *MasterCall_Teardown) GetFrameworkId() *FrameworkID {
@@ -1160,7 +1382,7 @@ type MasterCall_MarkAgentGone struct {
 
 func (x *MasterCall_MarkAgentGone) Reset() {
 	*x = MasterCall_MarkAgentGone{}
-	mi := &file_operator_proto_msgTypes[14]
+	mi := &file_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1394,7 @@ func (x *MasterCall_MarkAgentGone) String() string {
 func (*MasterCall_MarkAgentGone) ProtoMessage() {}
 
 func (x *MasterCall_MarkAgentGone) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[14]
+	mi := &file_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1407,7 @@ func (x *MasterCall_MarkAgentGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall_MarkAgentGone.ProtoReflect.Descriptor instead.
 func (*MasterCall_MarkAgentGone) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 4}
+	return file_operator_proto_rawDescGZIP(), []int{7, 4}
 }
 
 func (x *MasterCall_MarkAgentGone) GetAgentId() *AgentID {
@@ -1206,7 +1428,7 @@ type MasterCall_DrainAgent struct {
 
 func (x *MasterCall_DrainAgent) Reset() {
 	*x = MasterCall_DrainAgent{}
-	mi := &file_operator_proto_msgTypes[15]
+	mi := &file_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1440,7 @@ func (x *MasterCall_DrainAgent) String() string {
 func (*MasterCall_DrainAgent) ProtoMessage() {}
 
 func (x *MasterCall_DrainAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[15]
+	mi := &file_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1453,7 @@ func (x *MasterCall_DrainAgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall_DrainAgent.ProtoReflect.Descriptor instead.
 func (*MasterCall_DrainAgent) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 5}
+	return file_operator_proto_rawDescGZIP(), []int{7, 5}
 }
 
 func (x *MasterCall_DrainAgent) GetAgentId() *AgentID {
@@ -1264,7 +1486,7 @@ type MasterCall_DeactivateAgent struct {
 
 func (x *MasterCall_DeactivateAgent) Reset() {
 	*x = MasterCall_DeactivateAgent{}
-	mi := &file_operator_proto_msgTypes[16]
+	mi := &file_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1276,7 +1498,7 @@ func (x *MasterCall_DeactivateAgent) String() string {
 func (*MasterCall_DeactivateAgent) ProtoMessage() {}
 
 func (x *MasterCall_DeactivateAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[16]
+	mi := &file_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,7 +1511,7 @@ func (x *MasterCall_DeactivateAgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall_DeactivateAgent.ProtoReflect.Descriptor instead.
 func (*MasterCall_DeactivateAgent) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 6}
+	return file_operator_proto_rawDescGZIP(), []int{7, 6}
 }
 
 func (x *MasterCall_DeactivateAgent) GetAgentId() *AgentID {
@@ -1308,7 +1530,7 @@ type MasterCall_ReactivateAgent struct {
 
 func (x *MasterCall_ReactivateAgent) Reset() {
 	*x = MasterCall_ReactivateAgent{}
-	mi := &file_operator_proto_msgTypes[17]
+	mi := &file_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1542,7 @@ func (x *MasterCall_ReactivateAgent) String() string {
 func (*MasterCall_ReactivateAgent) ProtoMessage() {}
 
 func (x *MasterCall_ReactivateAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[17]
+	mi := &file_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1555,7 @@ func (x *MasterCall_ReactivateAgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterCall_ReactivateAgent.ProtoReflect.Descriptor instead.
 func (*MasterCall_ReactivateAgent) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{5, 7}
+	return file_operator_proto_rawDescGZIP(), []int{7, 7}
 }
 
 func (x *MasterCall_ReactivateAgent) GetAgentId() *AgentID {
@@ -1352,7 +1574,7 @@ type MasterResponse_GetHealth struct {
 
 func (x *MasterResponse_GetHealth) Reset() {
 	*x = MasterResponse_GetHealth{}
-	mi := &file_operator_proto_msgTypes[18]
+	mi := &file_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1586,7 @@ func (x *MasterResponse_GetHealth) String() string {
 func (*MasterResponse_GetHealth) ProtoMessage() {}
 
 func (x *MasterResponse_GetHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[18]
+	mi := &file_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1599,7 @@ func (x *MasterResponse_GetHealth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse_GetHealth.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetHealth) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 0}
+	return file_operator_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *MasterResponse_GetHealth) GetHealthy() bool {
@@ -1396,7 +1618,7 @@ type MasterResponse_GetVersion struct {
 
 func (x *MasterResponse_GetVersion) Reset() {
 	*x = MasterResponse_GetVersion{}
-	mi := &file_operator_proto_msgTypes[19]
+	mi := &file_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1408,7 +1630,7 @@ func (x *MasterResponse_GetVersion) String() string {
 func (*MasterResponse_GetVersion) ProtoMessage() {}
 
 func (x *MasterResponse_GetVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[19]
+	mi := &file_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,7 +1643,7 @@ func (x *MasterResponse_GetVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse_GetVersion.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetVersion) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 1}
+	return file_operator_proto_rawDescGZIP(), []int{9, 1}
 }
 
 func (x *MasterResponse_GetVersion) GetVersionInfo() *VersionInfo {
@@ -1442,7 +1664,7 @@ type MasterResponse_GetAgents struct {
 
 func (x *MasterResponse_GetAgents) Reset() {
 	*x = MasterResponse_GetAgents{}
-	mi := &file_operator_proto_msgTypes[20]
+	mi := &file_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1676,7 @@ func (x *MasterResponse_GetAgents) String() string {
 func (*MasterResponse_GetAgents) ProtoMessage() {}
 
 func (x *MasterResponse_GetAgents) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[20]
+	mi := &file_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1689,7 @@ func (x *MasterResponse_GetAgents) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse_GetAgents.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetAgents) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 2}
+	return file_operator_proto_rawDescGZIP(), []int{9, 2}
 }
 
 func (x *MasterResponse_GetAgents) GetAgents() []*MasterResponse_GetAgents_Agent {
@@ -1494,7 +1716,7 @@ type MasterResponse_GetFrameworks struct {
 
 func (x *MasterResponse_GetFrameworks) Reset() {
 	*x = MasterResponse_GetFrameworks{}
-	mi := &file_operator_proto_msgTypes[21]
+	mi := &file_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1728,7 @@ func (x *MasterResponse_GetFrameworks) String() string {
 func (*MasterResponse_GetFrameworks) ProtoMessage() {}
 
 func (x *MasterResponse_GetFrameworks) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[21]
+	mi := &file_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1741,7 @@ func (x *MasterResponse_GetFrameworks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse_GetFrameworks.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetFrameworks) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 3}
+	return file_operator_proto_rawDescGZIP(), []int{9, 3}
 }
 
 func (x *MasterResponse_GetFrameworks) GetFrameworks() []*MasterResponse_GetFrameworks_Framework {
@@ -1548,7 +1770,7 @@ type MasterResponse_GetTasks struct {
 
 func (x *MasterResponse_GetTasks) Reset() {
 	*x = MasterResponse_GetTasks{}
-	mi := &file_operator_proto_msgTypes[22]
+	mi := &file_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1782,7 @@ func (x *MasterResponse_GetTasks) String() string {
 func (*MasterResponse_GetTasks) ProtoMessage() {}
 
 func (x *MasterResponse_GetTasks) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[22]
+	mi := &file_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1795,7 @@ func (x *MasterResponse_GetTasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse_GetTasks.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetTasks) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 4}
+	return file_operator_proto_rawDescGZIP(), []int{9, 4}
 }
 
 func (x *MasterResponse_GetTasks) GetPendingTasks() []*Task {
@@ -1615,7 +1837,7 @@ type MasterResponse_GetMaster struct {
 
 func (x *MasterResponse_GetMaster) Reset() {
 	*x = MasterResponse_GetMaster{}
-	mi := &file_operator_proto_msgTypes[23]
+	mi := &file_operator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +1849,7 @@ func (x *MasterResponse_GetMaster) String() string {
 func (*MasterResponse_GetMaster) ProtoMessage() {}
 
 func (x *MasterResponse_GetMaster) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[23]
+	mi := &file_operator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +1862,7 @@ func (x *MasterResponse_GetMaster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse_GetMaster.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetMaster) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 5}
+	return file_operator_proto_rawDescGZIP(), []int{9, 5}
 }
 
 func (x *MasterResponse_GetMaster) GetMasterInfo() *MasterInfo {
@@ -1664,6 +1886,50 @@ func (x *MasterResponse_GetMaster) GetElectedTime() float64 {
 	return 0
 }
 
+type MasterResponse_GetMaintenanceStatus struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        *MaintenanceStatus     `protobuf:"bytes,1,req,name=status" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MasterResponse_GetMaintenanceStatus) Reset() {
+	*x = MasterResponse_GetMaintenanceStatus{}
+	mi := &file_operator_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MasterResponse_GetMaintenanceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MasterResponse_GetMaintenanceStatus) ProtoMessage() {}
+
+func (x *MasterResponse_GetMaintenanceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MasterResponse_GetMaintenanceStatus.ProtoReflect.Descriptor instead.
+func (*MasterResponse_GetMaintenanceStatus) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{9, 6}
+}
+
+func (x *MasterResponse_GetMaintenanceStatus) GetStatus() *MaintenanceStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 type MasterResponse_GetMaintenanceSchedule struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Schedule      *MaintenanceSchedule   `protobuf:"bytes,1,req,name=schedule" json:"schedule,omitempty"`
@@ -1673,7 +1939,7 @@ type MasterResponse_GetMaintenanceSchedule struct {
 
 func (x *MasterResponse_GetMaintenanceSchedule) Reset() {
 	*x = MasterResponse_GetMaintenanceSchedule{}
-	mi := &file_operator_proto_msgTypes[24]
+	mi := &file_operator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1951,7 @@ func (x *MasterResponse_GetMaintenanceSchedule) String() string {
 func (*MasterResponse_GetMaintenanceSchedule) ProtoMessage() {}
 
 func (x *MasterResponse_GetMaintenanceSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[24]
+	mi := &file_operator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1964,7 @@ func (x *MasterResponse_GetMaintenanceSchedule) ProtoReflect() protoreflect.Mess
 
 // Deprecated: Use MasterResponse_GetMaintenanceSchedule.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetMaintenanceSchedule) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 6}
+	return file_operator_proto_rawDescGZIP(), []int{9, 7}
 }
 
 func (x *MasterResponse_GetMaintenanceSchedule) GetSchedule() *MaintenanceSchedule {
@@ -1728,7 +1994,7 @@ type MasterResponse_GetAgents_Agent struct {
 
 func (x *MasterResponse_GetAgents_Agent) Reset() {
 	*x = MasterResponse_GetAgents_Agent{}
-	mi := &file_operator_proto_msgTypes[25]
+	mi := &file_operator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +2006,7 @@ func (x *MasterResponse_GetAgents_Agent) String() string {
 func (*MasterResponse_GetAgents_Agent) ProtoMessage() {}
 
 func (x *MasterResponse_GetAgents_Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[25]
+	mi := &file_operator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +2019,7 @@ func (x *MasterResponse_GetAgents_Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterResponse_GetAgents_Agent.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetAgents_Agent) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 2, 0}
+	return file_operator_proto_rawDescGZIP(), []int{9, 2, 0}
 }
 
 func (x *MasterResponse_GetAgents_Agent) GetAgentInfo() *AgentInfo {
@@ -1859,7 +2125,7 @@ type MasterResponse_GetFrameworks_Framework struct {
 
 func (x *MasterResponse_GetFrameworks_Framework) Reset() {
 	*x = MasterResponse_GetFrameworks_Framework{}
-	mi := &file_operator_proto_msgTypes[26]
+	mi := &file_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +2137,7 @@ func (x *MasterResponse_GetFrameworks_Framework) String() string {
 func (*MasterResponse_GetFrameworks_Framework) ProtoMessage() {}
 
 func (x *MasterResponse_GetFrameworks_Framework) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[26]
+	mi := &file_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +2150,7 @@ func (x *MasterResponse_GetFrameworks_Framework) ProtoReflect() protoreflect.Mes
 
 // Deprecated: Use MasterResponse_GetFrameworks_Framework.ProtoReflect.Descriptor instead.
 func (*MasterResponse_GetFrameworks_Framework) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{7, 3, 0}
+	return file_operator_proto_rawDescGZIP(), []int{9, 3, 0}
 }
 
 func (x *MasterResponse_GetFrameworks_Framework) GetFrameworkInfo() *FrameworkInfo {
@@ -1975,7 +2241,7 @@ type AgentCall_ReadFile struct {
 
 func (x *AgentCall_ReadFile) Reset() {
 	*x = AgentCall_ReadFile{}
-	mi := &file_operator_proto_msgTypes[27]
+	mi := &file_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2253,7 @@ func (x *AgentCall_ReadFile) String() string {
 func (*AgentCall_ReadFile) ProtoMessage() {}
 
 func (x *AgentCall_ReadFile) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[27]
+	mi := &file_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2000,7 +2266,7 @@ func (x *AgentCall_ReadFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentCall_ReadFile.ProtoReflect.Descriptor instead.
 func (*AgentCall_ReadFile) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{8, 0}
+	return file_operator_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *AgentCall_ReadFile) GetPath() string {
@@ -2035,7 +2301,7 @@ type AgentResponse_ReadFile struct {
 
 func (x *AgentResponse_ReadFile) Reset() {
 	*x = AgentResponse_ReadFile{}
-	mi := &file_operator_proto_msgTypes[28]
+	mi := &file_operator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2313,7 @@ func (x *AgentResponse_ReadFile) String() string {
 func (*AgentResponse_ReadFile) ProtoMessage() {}
 
 func (x *AgentResponse_ReadFile) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[28]
+	mi := &file_operator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2326,7 @@ func (x *AgentResponse_ReadFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentResponse_ReadFile.ProtoReflect.Descriptor instead.
 func (*AgentResponse_ReadFile) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{9, 0}
+	return file_operator_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *AgentResponse_ReadFile) GetSize() uint64 {
@@ -2087,7 +2353,20 @@ const file_operator_proto_rawDesc = "" +
 	"machineIds\x12C\n" +
 	"\x0eunavailability\x18\x02 \x02(\v2\x1b.berth.mesos.UnavailabilityR\x0eunavailability\"O\n" +
 	"\x13MaintenanceSchedule\x128\n" +
-	"\awindows\x18\x01 \x03(\v2\x1e.berth.mesos.MaintenanceWindowR\awindows\"o\n" +
+	"\awindows\x18\x01 \x03(\v2\x1e.berth.mesos.MaintenanceWindowR\awindows\"\xc1\x01\n" +
+	"\x12InverseOfferStatus\x12>\n" +
+	"\x06status\x18\x01 \x02(\x0e2&.berth.mesos.InverseOfferStatus.StatusR\x06status\x12;\n" +
+	"\fframework_id\x18\x02 \x02(\v2\x18.berth.mesos.FrameworkIDR\vframeworkId\".\n" +
+	"\x06Status\x12\v\n" +
+	"\aUNKNOWN\x10\x01\x12\n" +
+	"\n" +
+	"\x06ACCEPT\x10\x02\x12\v\n" +
+	"\aDECLINE\x10\x03\"\xe8\x01\n" +
+	"\x11MaintenanceStatus\x12[\n" +
+	"\x11draining_machines\x18\x01 \x03(\v2..berth.mesos.MaintenanceStatus.DrainingMachineR\x10drainingMachines\x1av\n" +
+	"\x0fDrainingMachine\x12&\n" +
+	"\x02id\x18\x01 \x02(\v2\x16.berth.mesos.MachineIDR\x02id\x12;\n" +
+	"\bstatuses\x18\x02 \x03(\v2\x1f.berth.mesos.InverseOfferStatusR\bstatuses\"o\n" +
 	"\vDrainConfig\x12C\n" +
 	"\x10max_grace_period\x18\x01 \x01(\v2\x19.berth.mesos.DurationInfoR\x0emaxGracePeriod\x12\x1b\n" +
 	"\tmark_gone\x18\x02 \x01(\bR\bmarkGone\"l\n" +
@@ -2096,7 +2375,7 @@ const file_operator_proto_rawDesc = "" +
 	"\x06config\x18\x02 \x02(\v2\x18.berth.mesos.DrainConfigR\x06config\":\n" +
 	"\bDuration\x12\x18\n" +
 	"\aseconds\x18\x01 \x01(\x03R\aseconds\x12\x14\n" +
-	"\x05nanos\x18\x02 \x01(\x05R\x05nanos\"\xb7\r\n" +
+	"\x05nanos\x18\x02 \x01(\x05R\x05nanos\"\xd3\r\n" +
 	"\n" +
 	"MasterCall\x120\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1c.berth.mesos.MasterCall.TypeR\x04type\x12q\n" +
@@ -2127,7 +2406,7 @@ const file_operator_proto_rawDesc = "" +
 	"\x0fDeactivateAgent\x12/\n" +
 	"\bagent_id\x18\x01 \x02(\v2\x14.berth.mesos.AgentIDR\aagentId\x1aB\n" +
 	"\x0fReactivateAgent\x12/\n" +
-	"\bagent_id\x18\x01 \x02(\v2\x14.berth.mesos.AgentIDR\aagentId\"\xc3\x02\n" +
+	"\bagent_id\x18\x01 \x02(\v2\x14.berth.mesos.AgentIDR\aagentId\"\xdf\x02\n" +
 	"\x04Type\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2139,7 +2418,8 @@ const file_operator_proto_rawDesc = "" +
 	"\x0eGET_FRAMEWORKS\x10\v\x12\r\n" +
 	"\tGET_TASKS\x10\r\x12\x0e\n" +
 	"\n" +
-	"GET_MASTER\x10\x11\x12\x1c\n" +
+	"GET_MASTER\x10\x11\x12\x1a\n" +
+	"\x16GET_MAINTENANCE_STATUS\x10\x17\x12\x1c\n" +
 	"\x18GET_MAINTENANCE_SCHEDULE\x10\x18\x12\x1f\n" +
 	"\x1bUPDATE_MAINTENANCE_SCHEDULE\x10\x19\x12\x15\n" +
 	"\x11START_MAINTENANCE\x10\x1a\x12\x14\n" +
@@ -2150,7 +2430,7 @@ const file_operator_proto_rawDesc = "" +
 	"\x10DEACTIVATE_AGENT\x10&\x12\x14\n" +
 	"\x10REACTIVATE_AGENT\x10'\"'\n" +
 	"\vVersionInfo\x12\x18\n" +
-	"\aversion\x18\x01 \x02(\tR\aversion\"\x88\x17\n" +
+	"\aversion\x18\x01 \x02(\tR\aversion\"\xdc\x18\n" +
 	"\x0eMasterResponse\x124\n" +
 	"\x04type\x18\x01 \x01(\x0e2 .berth.mesos.MasterResponse.TypeR\x04type\x12D\n" +
 	"\n" +
@@ -2163,7 +2443,8 @@ const file_operator_proto_rawDesc = "" +
 	"\x0eget_frameworks\x18\v \x01(\v2).berth.mesos.MasterResponse.GetFrameworksR\rgetFrameworks\x12A\n" +
 	"\tget_tasks\x18\r \x01(\v2$.berth.mesos.MasterResponse.GetTasksR\bgetTasks\x12D\n" +
 	"\n" +
-	"get_master\x18\x10 \x01(\v2%.berth.mesos.MasterResponse.GetMasterR\tgetMaster\x12l\n" +
+	"get_master\x18\x10 \x01(\v2%.berth.mesos.MasterResponse.GetMasterR\tgetMaster\x12f\n" +
+	"\x16get_maintenance_status\x18\x11 \x01(\v20.berth.mesos.MasterResponse.GetMaintenanceStatusR\x14getMaintenanceStatus\x12l\n" +
 	"\x18get_maintenance_schedule\x18\x12 \x01(\v22.berth.mesos.MasterResponse.GetMaintenanceScheduleR\x16getMaintenanceSchedule\x1a%\n" +
 	"\tGetHealth\x12\x18\n" +
 	"\ahealthy\x18\x01 \x02(\bR\ahealthy\x1aI\n" +
@@ -2216,9 +2497,11 @@ const file_operator_proto_rawDesc = "" +
 	"masterInfo\x12\x1d\n" +
 	"\n" +
 	"start_time\x18\x02 \x01(\x01R\tstartTime\x12!\n" +
-	"\felected_time\x18\x03 \x01(\x01R\velectedTime\x1aV\n" +
+	"\felected_time\x18\x03 \x01(\x01R\velectedTime\x1aN\n" +
+	"\x14GetMaintenanceStatus\x126\n" +
+	"\x06status\x18\x01 \x02(\v2\x1e.berth.mesos.MaintenanceStatusR\x06status\x1aV\n" +
 	"\x16GetMaintenanceSchedule\x12<\n" +
-	"\bschedule\x18\x01 \x02(\v2 .berth.mesos.MaintenanceScheduleR\bschedule\"\x95\x01\n" +
+	"\bschedule\x18\x01 \x02(\v2 .berth.mesos.MaintenanceScheduleR\bschedule\"\xb1\x01\n" +
 	"\x04Type\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2230,7 +2513,8 @@ const file_operator_proto_rawDesc = "" +
 	"\x12\r\n" +
 	"\tGET_TASKS\x10\f\x12\x0e\n" +
 	"\n" +
-	"GET_MASTER\x10\x0f\x12\x1c\n" +
+	"GET_MASTER\x10\x0f\x12\x1a\n" +
+	"\x16GET_MAINTENANCE_STATUS\x10\x10\x12\x1c\n" +
 	"\x18GET_MAINTENANCE_SCHEDULE\x10\x11\"\xee\x01\n" +
 	"\tAgentCall\x12/\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1b.berth.mesos.AgentCall.TypeR\x04type\x12<\n" +
@@ -2269,126 +2553,138 @@ func file_operator_proto_rawDescGZIP() []byte {
 	return file_operator_proto_rawDescData
 }
 
-var file_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_operator_proto_goTypes = []any{
 	(DrainState)(0),                                // 0: berth.mesos.DrainState
-	(MasterCall_Type)(0),                           // 1: berth.mesos.MasterCall.Type
-	(MasterResponse_Type)(0),                       // 2: berth.mesos.MasterResponse.Type
-	(AgentCall_Type)(0),                            // 3: berth.mesos.AgentCall.Type
-	(AgentResponse_Type)(0),                        // 4: berth.mesos.AgentResponse.Type
-	(*MaintenanceWindow)(nil),                      // 5: berth.mesos.MaintenanceWindow
-	(*MaintenanceSchedule)(nil),                    // 6: berth.mesos.MaintenanceSchedule
-	(*DrainConfig)(nil),                            // 7: berth.mesos.DrainConfig
-	(*DrainInfo)(nil),                              // 8: berth.mesos.DrainInfo
-	(*Duration)(nil),                               // 9: berth.mesos.Duration
-	(*MasterCall)(nil),                             // 10: berth.mesos.MasterCall
-	(*VersionInfo)(nil),                            // 11: berth.mesos.VersionInfo
-	(*MasterResponse)(nil),                         // 12: berth.mesos.MasterResponse
-	(*AgentCall)(nil),                              // 13: berth.mesos.AgentCall
-	(*AgentResponse)(nil),                          // 14: berth.mesos.AgentResponse
-	(*MasterCall_UpdateMaintenanceSchedule)(nil),   // 15: berth.mesos.MasterCall.UpdateMaintenanceSchedule
-	(*MasterCall_StartMaintenance)(nil),            // 16: berth.mesos.MasterCall.StartMaintenance
-	(*MasterCall_StopMaintenance)(nil),             // 17: berth.mesos.MasterCall.StopMaintenance
-	(*MasterCall_Teardown)(nil),                    // 18: berth.mesos.MasterCall.Teardown
-	(*MasterCall_MarkAgentGone)(nil),               // 19: berth.mesos.MasterCall.MarkAgentGone
-	(*MasterCall_DrainAgent)(nil),                  // 20: berth.mesos.MasterCall.DrainAgent
-	(*MasterCall_DeactivateAgent)(nil),             // 21: berth.mesos.MasterCall.DeactivateAgent
-	(*MasterCall_ReactivateAgent)(nil),             // 22: berth.mesos.MasterCall.ReactivateAgent
-	(*MasterResponse_GetHealth)(nil),               // 23: berth.mesos.MasterResponse.GetHealth
-	(*MasterResponse_GetVersion)(nil),              // 24: berth.mesos.MasterResponse.GetVersion
-	(*MasterResponse_GetAgents)(nil),               // 25: berth.mesos.MasterResponse.GetAgents
-	(*MasterResponse_GetFrameworks)(nil),           // 26: berth.mesos.MasterResponse.GetFrameworks
-	(*MasterResponse_GetTasks)(nil),                // 27: berth.mesos.MasterResponse.GetTasks
-	(*MasterResponse_GetMaster)(nil),               // 28: berth.mesos.MasterResponse.GetMaster
-	(*MasterResponse_GetMaintenanceSchedule)(nil),  // 29: berth.mesos.MasterResponse.GetMaintenanceSchedule
-	(*MasterResponse_GetAgents_Agent)(nil),         // 30: berth.mesos.MasterResponse.GetAgents.Agent
-	(*MasterResponse_GetFrameworks_Framework)(nil), // 31: berth.mesos.MasterResponse.GetFrameworks.Framework
-	(*AgentCall_ReadFile)(nil),                     // 32: berth.mesos.AgentCall.ReadFile
-	(*AgentResponse_ReadFile)(nil),                 // 33: berth.mesos.AgentResponse.ReadFile
-	(*MachineID)(nil),                              // 34: berth.mesos.MachineID
-	(*Unavailability)(nil),                         // 35: berth.mesos.Unavailability
-	(*DurationInfo)(nil),                           // 36: berth.mesos.DurationInfo
-	(*FrameworkID)(nil),                            // 37: berth.mesos.FrameworkID
-	(*AgentID)(nil),                                // 38: berth.mesos.AgentID
-	(*AgentInfo)(nil),                              // 39: berth.mesos.AgentInfo
-	(*Task)(nil),                                   // 40: berth.mesos.Task
-	(*MasterInfo)(nil),                             // 41: berth.mesos.MasterInfo
-	(*TimeInfo)(nil),                               // 42: berth.mesos.TimeInfo
-	(*Resource)(nil),                               // 43: berth.mesos.Resource
-	(*FrameworkInfo)(nil),                          // 44: berth.mesos.FrameworkInfo
-	(*Offer)(nil),                                  // 45: berth.mesos.Offer
-	(*InverseOffer)(nil),                           // 46: berth.mesos.InverseOffer
+	(InverseOfferStatus_Status)(0),                 // 1: berth.mesos.InverseOfferStatus.Status
+	(MasterCall_Type)(0),                           // 2: berth.mesos.MasterCall.Type
+	(MasterResponse_Type)(0),                       // 3: berth.mesos.MasterResponse.Type
+	(AgentCall_Type)(0),                            // 4: berth.mesos.AgentCall.Type
+	(AgentResponse_Type)(0),                        // 5: berth.mesos.AgentResponse.Type
+	(*MaintenanceWindow)(nil),                      // 6: berth.mesos.MaintenanceWindow
+	(*MaintenanceSchedule)(nil),                    // 7: berth.mesos.MaintenanceSchedule
+	(*InverseOfferStatus)(nil),                     // 8: berth.mesos.InverseOfferStatus
+	(*MaintenanceStatus)(nil),                      // 9: berth.mesos.MaintenanceStatus
+	(*DrainConfig)(nil),                            // 10: berth.mesos.DrainConfig
+	(*DrainInfo)(nil),                              // 11: berth.mesos.DrainInfo
+	(*Duration)(nil),                               // 12: berth.mesos.Duration
+	(*MasterCall)(nil),                             // 13: berth.mesos.MasterCall
+	(*VersionInfo)(nil),                            // 14: berth.mesos.VersionInfo
+	(*MasterResponse)(nil),                         // 15: berth.mesos.MasterResponse
+	(*AgentCall)(nil),                              // 16: berth.mesos.AgentCall
+	(*AgentResponse)(nil),                          // 17: berth.mesos.AgentResponse
+	(*MaintenanceStatus_DrainingMachine)(nil),      // 18: berth.mesos.MaintenanceStatus.DrainingMachine
+	(*MasterCall_UpdateMaintenanceSchedule)(nil),   // 19: berth.mesos.MasterCall.UpdateMaintenanceSchedule
+	(*MasterCall_StartMaintenance)(nil),            // 20: berth.mesos.MasterCall.StartMaintenance
+	(*MasterCall_StopMaintenance)(nil),             // 21: berth.mesos.MasterCall.StopMaintenance
+	(*MasterCall_Teardown)(nil),                    // 22: berth.mesos.MasterCall.Teardown
+	(*MasterCall_MarkAgentGone)(nil),               // 23: berth.mesos.MasterCall.MarkAgentGone
+	(*MasterCall_DrainAgent)(nil),                  // 24: berth.mesos.MasterCall.DrainAgent
+	(*MasterCall_DeactivateAgent)(nil),             // 25: berth.mesos.MasterCall.DeactivateAgent
+	(*MasterCall_ReactivateAgent)(nil),             // 26: berth.mesos.MasterCall.ReactivateAgent
+	(*MasterResponse_GetHealth)(nil),               // 27: berth.mesos.MasterResponse.GetHealth
+	(*MasterResponse_GetVersion)(nil),              // 28: berth.mesos.MasterResponse.GetVersion
+	(*MasterResponse_GetAgents)(nil),               // 29: berth.mesos.MasterResponse.GetAgents
+	(*MasterResponse_GetFrameworks)(nil),           // 30: berth.mesos.MasterResponse.GetFrameworks
+	(*MasterResponse_GetTasks)(nil),                // 31: berth.mesos.MasterResponse.GetTasks
+	(*MasterResponse_GetMaster)(nil),               // 32: berth.mesos.MasterResponse.GetMaster
+	(*MasterResponse_GetMaintenanceStatus)(nil),    // 33: berth.mesos.MasterResponse.GetMaintenanceStatus
+	(*MasterResponse_GetMaintenanceSchedule)(nil),  // 34: berth.mesos.MasterResponse.GetMaintenanceSchedule
+	(*MasterResponse_GetAgents_Agent)(nil),         // 35: berth.mesos.MasterResponse.GetAgents.Agent
+	(*MasterResponse_GetFrameworks_Framework)(nil), // 36: berth.mesos.MasterResponse.GetFrameworks.Framework
+	(*AgentCall_ReadFile)(nil),                     // 37: berth.mesos.AgentCall.ReadFile
+	(*AgentResponse_ReadFile)(nil),                 // 38: berth.mesos.AgentResponse.ReadFile
+	(*MachineID)(nil),                              // 39: berth.mesos.MachineID
+	(*Unavailability)(nil),                         // 40: berth.mesos.Unavailability
+	(*FrameworkID)(nil),                            // 41: berth.mesos.FrameworkID
+	(*DurationInfo)(nil),                           // 42: berth.mesos.DurationInfo
+	(*AgentID)(nil),                                // 43: berth.mesos.AgentID
+	(*AgentInfo)(nil),                              // 44: berth.mesos.AgentInfo
+	(*Task)(nil),                                   // 45: berth.mesos.Task
+	(*MasterInfo)(nil),                             // 46: berth.mesos.MasterInfo
+	(*TimeInfo)(nil),                               // 47: berth.mesos.TimeInfo
+	(*Resource)(nil),                               // 48: berth.mesos.Resource
+	(*FrameworkInfo)(nil),                          // 49: berth.mesos.FrameworkInfo
+	(*Offer)(nil),                                  // 50: berth.mesos.Offer
+	(*InverseOffer)(nil),                           // 51: berth.mesos.InverseOffer
 }
 var file_operator_proto_depIdxs = []int32{
-	34, // 0: berth.mesos.MaintenanceWindow.machine_ids:type_name -> berth.mesos.MachineID
-	35, // 1: berth.mesos.MaintenanceWindow.unavailability:type_name -> berth.mesos.Unavailability
-	5,  // 2: berth.mesos.MaintenanceSchedule.windows:type_name -> berth.mesos.MaintenanceWindow
-	36, // 3: berth.mesos.DrainConfig.max_grace_period:type_name -> berth.mesos.DurationInfo
-	0,  // 4: berth.mesos.DrainInfo.state:type_name -> berth.mesos.DrainState
-	7,  // 5: berth.mesos.DrainInfo.config:type_name -> berth.mesos.DrainConfig
-	1,  // 6: berth.mesos.MasterCall.type:type_name -> berth.mesos.MasterCall.Type
-	15, // 7: berth.mesos.MasterCall.update_maintenance_schedule:type_name -> berth.mesos.MasterCall.UpdateMaintenanceSchedule
-	16, // 8: berth.mesos.MasterCall.start_maintenance:type_name -> berth.mesos.MasterCall.StartMaintenance
-	17, // 9: berth.mesos.MasterCall.stop_maintenance:type_name -> berth.mesos.MasterCall.StopMaintenance
-	18, // 10: berth.mesos.MasterCall.teardown:type_name -> berth.mesos.MasterCall.Teardown
-	19, // 11: berth.mesos.MasterCall.mark_agent_gone:type_name -> berth.mesos.MasterCall.MarkAgentGone
-	20, // 12: berth.mesos.MasterCall.drain_agent:type_name -> berth.mesos.MasterCall.DrainAgent
-	21, // 13: berth.mesos.MasterCall.deactivate_agent:type_name -> berth.mesos.MasterCall.DeactivateAgent
-	22, // 14: berth.mesos.MasterCall.reactivate_agent:type_name -> berth.mesos.MasterCall.ReactivateAgent
-	2,  // 15: berth.mesos.MasterResponse.type:type_name -> berth.mesos.MasterResponse.Type
-	23, // 16: berth.mesos.MasterResponse.get_health:type_name -> berth.mesos.MasterResponse.GetHealth
-	24, // 17: berth.mesos.MasterResponse.get_version:type_name -> berth.mesos.MasterResponse.GetVersion
-	25, // 18: berth.mesos.MasterResponse.get_agents:type_name -> berth.mesos.MasterResponse.GetAgents
-	26, // 19: berth.mesos.MasterResponse.get_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks
-	27, // 20: berth.mesos.MasterResponse.get_tasks:type_name -> berth.mesos.MasterResponse.GetTasks
-	28, // 21: berth.mesos.MasterResponse.get_master:type_name -> berth.mesos.MasterResponse.GetMaster
-	29, // 22: berth.mesos.MasterResponse.get_maintenance_schedule:type_name -> berth.mesos.MasterResponse.GetMaintenanceSchedule
-	3,  // 23: berth.mesos.AgentCall.type:type_name -> berth.mesos.AgentCall.Type
-	32, // 24: berth.mesos.AgentCall.read_file:type_name -> berth.mesos.AgentCall.ReadFile
-	4,  // 25: berth.mesos.AgentResponse.type:type_name -> berth.mesos.AgentResponse.Type
-	33, // 26: berth.mesos.AgentResponse.read_file:type_name -> berth.mesos.AgentResponse.ReadFile
-	6,  // 27: berth.mesos.MasterCall.UpdateMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
-	34, // 28: berth.mesos.MasterCall.StartMaintenance.machines:type_name -> berth.mesos.MachineID
-	34, // 29: berth.mesos.MasterCall.StopMaintenance.machines:type_name -> berth.mesos.MachineID
-	37, // 30: berth.mesos.MasterCall.Teardown.framework_id:type_name -> berth.mesos.FrameworkID
-	38, // 31: berth.mesos.MasterCall.MarkAgentGone.agent_id:type_name -> berth.mesos.AgentID
-	38, // 32: berth.mesos.MasterCall.DrainAgent.agent_id:type_name -> berth.mesos.AgentID
-	9,  // 33: berth.mesos.MasterCall.DrainAgent.max_grace_period:type_name -> berth.mesos.Duration
-	38, // 34: berth.mesos.MasterCall.DeactivateAgent.agent_id:type_name -> berth.mesos.AgentID
-	38, // 35: berth.mesos.MasterCall.ReactivateAgent.agent_id:type_name -> berth.mesos.AgentID
-	11, // 36: berth.mesos.MasterResponse.GetVersion.version_info:type_name -> berth.mesos.VersionInfo
-	30, // 37: berth.mesos.MasterResponse.GetAgents.agents:type_name -> berth.mesos.MasterResponse.GetAgents.Agent
-	39, // 38: berth.mesos.MasterResponse.GetAgents.recovered_agents:type_name -> berth.mesos.AgentInfo
-	31, // 39: berth.mesos.MasterResponse.GetFrameworks.frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
-	31, // 40: berth.mesos.MasterResponse.GetFrameworks.completed_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
-	40, // 41: berth.mesos.MasterResponse.GetTasks.pending_tasks:type_name -> berth.mesos.Task
-	40, // 42: berth.mesos.MasterResponse.GetTasks.tasks:type_name -> berth.mesos.Task
-	40, // 43: berth.mesos.MasterResponse.GetTasks.completed_tasks:type_name -> berth.mesos.Task
-	40, // 44: berth.mesos.MasterResponse.GetTasks.unreachable_tasks:type_name -> berth.mesos.Task
-	41, // 45: berth.mesos.MasterResponse.GetMaster.master_info:type_name -> berth.mesos.MasterInfo
-	6,  // 46: berth.mesos.MasterResponse.GetMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
-	39, // 47: berth.mesos.MasterResponse.GetAgents.Agent.agent_info:type_name -> berth.mesos.AgentInfo
-	42, // 48: berth.mesos.MasterResponse.GetAgents.Agent.registered_time:type_name -> berth.mesos.TimeInfo
-	42, // 49: berth.mesos.MasterResponse.GetAgents.Agent.reregistered_time:type_name -> berth.mesos.TimeInfo
-	43, // 50: berth.mesos.MasterResponse.GetAgents.Agent.total_resources:type_name -> berth.mesos.Resource
-	43, // 51: berth.mesos.MasterResponse.GetAgents.Agent.allocated_resources:type_name -> berth.mesos.Resource
-	43, // 52: berth.mesos.MasterResponse.GetAgents.Agent.offered_resources:type_name -> berth.mesos.Resource
-	8,  // 53: berth.mesos.MasterResponse.GetAgents.Agent.drain_info:type_name -> berth.mesos.DrainInfo
-	42, // 54: berth.mesos.MasterResponse.GetAgents.Agent.estimated_drain_start_time:type_name -> berth.mesos.TimeInfo
-	44, // 55: berth.mesos.MasterResponse.GetFrameworks.Framework.framework_info:type_name -> berth.mesos.FrameworkInfo
-	42, // 56: berth.mesos.MasterResponse.GetFrameworks.Framework.registered_time:type_name -> berth.mesos.TimeInfo
-	42, // 57: berth.mesos.MasterResponse.GetFrameworks.Framework.reregistered_time:type_name -> berth.mesos.TimeInfo
-	42, // 58: berth.mesos.MasterResponse.GetFrameworks.Framework.unregistered_time:type_name -> berth.mesos.TimeInfo
-	45, // 59: berth.mesos.MasterResponse.GetFrameworks.Framework.offers:type_name -> berth.mesos.Offer
-	46, // 60: berth.mesos.MasterResponse.GetFrameworks.Framework.inverse_offers:type_name -> berth.mesos.InverseOffer
-	43, // 61: berth.mesos.MasterResponse.GetFrameworks.Framework.allocated_resources:type_name -> berth.mesos.Resource
-	43, // 62: berth.mesos.MasterResponse.GetFrameworks.Framework.offered_resources:type_name -> berth.mesos.Resource
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	39, // 0: berth.mesos.MaintenanceWindow.machine_ids:type_name -> berth.mesos.MachineID
+	40, // 1: berth.mesos.MaintenanceWindow.unavailability:type_name -> berth.mesos.Unavailability
+	6,  // 2: berth.mesos.MaintenanceSchedule.windows:type_name -> berth.mesos.MaintenanceWindow
+	1,  // 3: berth.mesos.InverseOfferStatus.status:type_name -> berth.mesos.InverseOfferStatus.Status
+	41, // 4: berth.mesos.InverseOfferStatus.framework_id:type_name -> berth.mesos.FrameworkID
+	18, // 5: berth.mesos.MaintenanceStatus.draining_machines:type_name -> berth.mesos.MaintenanceStatus.DrainingMachine
+	42, // 6: berth.mesos.DrainConfig.max_grace_period:type_name -> berth.mesos.DurationInfo
+	0,  // 7: berth.mesos.DrainInfo.state:type_name -> berth.mesos.DrainState
+	10, // 8: berth.mesos.DrainInfo.config:type_name -> berth.mesos.DrainConfig
+	2,  // 9: berth.mesos.MasterCall.type:type_name -> berth.mesos.MasterCall.Type
+	19, // 10: berth.mesos.MasterCall.update_maintenance_schedule:type_name -> berth.mesos.MasterCall.UpdateMaintenanceSchedule
+	20, // 11: berth.mesos.MasterCall.start_maintenance:type_name -> berth.mesos.MasterCall.StartMaintenance
+	21, // 12: berth.mesos.MasterCall.stop_maintenance:type_name -> berth.mesos.MasterCall.StopMaintenance
+	22, // 13: berth.mesos.MasterCall.teardown:type_name -> berth.mesos.MasterCall.Teardown
+	23, // 14: berth.mesos.MasterCall.mark_agent_gone:type_name -> berth.mesos.MasterCall.MarkAgentGone
+	24, // 15: berth.mesos.MasterCall.drain_agent:type_name -> berth.mesos.MasterCall.DrainAgent
+	25, // 16: berth.mesos.MasterCall.deactivate_agent:type_name -> berth.mesos.MasterCall.DeactivateAgent
+	26, // 17: berth.mesos.MasterCall.reactivate_agent:type_name -> berth.mesos.MasterCall.ReactivateAgent
+	3,  // 18: berth.mesos.MasterResponse.type:type_name -> berth.mesos.MasterResponse.Type
+	27, // 19: berth.mesos.MasterResponse.get_health:type_name -> berth.mesos.MasterResponse.GetHealth
+	28, // 20: berth.mesos.MasterResponse.get_version:type_name -> berth.mesos.MasterResponse.GetVersion
+	29, // 21: berth.mesos.MasterResponse.get_agents:type_name -> berth.mesos.MasterResponse.GetAgents
+	30, // 22: berth.mesos.MasterResponse.get_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks
+	31, // 23: berth.mesos.MasterResponse.get_tasks:type_name -> berth.mesos.MasterResponse.GetTasks
+	32, // 24: berth.mesos.MasterResponse.get_master:type_name -> berth.mesos.MasterResponse.GetMaster
+	33, // 25: berth.mesos.MasterResponse.get_maintenance_status:type_name -> berth.mesos.MasterResponse.GetMaintenanceStatus
+	34, // 26: berth.mesos.MasterResponse.get_maintenance_schedule:type_name -> berth.mesos.MasterResponse.GetMaintenanceSchedule
+	4,  // 27: berth.mesos.AgentCall.type:type_name -> berth.mesos.AgentCall.Type
+	37, // 28: berth.mesos.AgentCall.read_file:type_name -> berth.mesos.AgentCall.ReadFile
+	5,  // 29: berth.mesos.AgentResponse.type:type_name -> berth.mesos.AgentResponse.Type
+	38, // 30: berth.mesos.AgentResponse.read_file:type_name -> berth.mesos.AgentResponse.ReadFile
+	39, // 31: berth.mesos.MaintenanceStatus.DrainingMachine.id:type_name -> berth.mesos.MachineID
+	8,  // 32: berth.mesos.MaintenanceStatus.DrainingMachine.statuses:type_name -> berth.mesos.InverseOfferStatus
+	7,  // 33: berth.mesos.MasterCall.UpdateMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
+	39, // 34: berth.mesos.MasterCall.StartMaintenance.machines:type_name -> berth.mesos.MachineID
+	39, // 35: berth.mesos.MasterCall.StopMaintenance.machines:type_name -> berth.mesos.MachineID
+	41, // 36: berth.mesos.MasterCall.Teardown.framework_id:type_name -> berth.mesos.FrameworkID
+	43, // 37: berth.mesos.MasterCall.MarkAgentGone.agent_id:type_name -> berth.mesos.AgentID
+	43, // 38: berth.mesos.MasterCall.DrainAgent.agent_id:type_name -> berth.mesos.AgentID
+	12, // 39: berth.mesos.MasterCall.DrainAgent.max_grace_period:type_name -> berth.mesos.Duration
+	43, // 40: berth.mesos.MasterCall.DeactivateAgent.agent_id:type_name -> berth.mesos.AgentID
+	43, // 41: berth.mesos.MasterCall.ReactivateAgent.agent_id:type_name -> berth.mesos.AgentID
+	14, // 42: berth.mesos.MasterResponse.GetVersion.version_info:type_name -> berth.mesos.VersionInfo
+	35, // 43: berth.mesos.MasterResponse.GetAgents.agents:type_name -> berth.mesos.MasterResponse.GetAgents.Agent
+	44, // 44: berth.mesos.MasterResponse.GetAgents.recovered_agents:type_name -> berth.mesos.AgentInfo
+	36, // 45: berth.mesos.MasterResponse.GetFrameworks.frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
+	36, // 46: berth.mesos.MasterResponse.GetFrameworks.completed_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
+	45, // 47: berth.mesos.MasterResponse.GetTasks.pending_tasks:type_name -> berth.mesos.Task
+	45, // 48: berth.mesos.MasterResponse.GetTasks.tasks:type_name -> berth.mesos.Task
+	45, // 49: berth.mesos.MasterResponse.GetTasks.completed_tasks:type_name -> berth.mesos.Task
+	45, // 50: berth.mesos.MasterResponse.GetTasks.unreachable_tasks:type_name -> berth.mesos.Task
+	46, // 51: berth.mesos.MasterResponse.GetMaster.master_info:type_name -> berth.mesos.MasterInfo
+	9,  // 52: berth.mesos.MasterResponse.GetMaintenanceStatus.status:type_name -> berth.mesos.MaintenanceStatus
+	7,  // 53: berth.mesos.MasterResponse.GetMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
+	44, // 54: berth.mesos.MasterResponse.GetAgents.Agent.agent_info:type_name -> berth.mesos.AgentInfo
+	47, // 55: berth.mesos.MasterResponse.GetAgents.Agent.registered_time:type_name -> berth.mesos.TimeInfo
+	47, // 56: berth.mesos.MasterResponse.GetAgents.Agent.reregistered_time:type_name -> berth.mesos.TimeInfo
+	48, // 57: berth.mesos.MasterResponse.GetAgents.Agent.total_resources:type_name -> berth.mesos.Resource
+	48, // 58: berth.mesos.MasterResponse.GetAgents.Agent.allocated_resources:type_name -> berth.mesos.Resource
+	48, // 59: berth.mesos.MasterResponse.GetAgents.Agent.offered_resources:type_name -> berth.mesos.Resource
+	11, // 60: berth.mesos.MasterResponse.GetAgents.Agent.drain_info:type_name -> berth.mesos.DrainInfo
+	47, // 61: berth.mesos.MasterResponse.GetAgents.Agent.estimated_drain_start_time:type_name -> berth.mesos.TimeInfo
+	49, // 62: berth.mesos.MasterResponse.GetFrameworks.Framework.framework_info:type_name -> berth.mesos.FrameworkInfo
+	47, // 63: berth.mesos.MasterResponse.GetFrameworks.Framework.registered_time:type_name -> berth.mesos.TimeInfo
+	47, // 64: berth.mesos.MasterResponse.GetFrameworks.Framework.reregistered_time:type_name -> berth.mesos.TimeInfo
+	47, // 65: berth.mesos.MasterResponse.GetFrameworks.Framework.unregistered_time:type_name -> berth.mesos.TimeInfo
+	50, // 66: berth.mesos.MasterResponse.GetFrameworks.Framework.offers:type_name -> berth.mesos.Offer
+	51, // 67: berth.mesos.MasterResponse.GetFrameworks.Framework.inverse_offers:type_name -> berth.mesos.InverseOffer
+	48, // 68: berth.mesos.MasterResponse.GetFrameworks.Framework.allocated_resources:type_name -> berth.mesos.Resource
+	48, // 69: berth.mesos.MasterResponse.GetFrameworks.Framework.offered_resources:type_name -> berth.mesos.Resource
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_operator_proto_init() }
@@ -2404,8 +2700,8 @@ func file_operator_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_operator_proto_rawDesc), len(file_operator_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   29,
+			NumEnums:      6,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

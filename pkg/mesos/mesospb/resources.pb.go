@@ -778,6 +778,7 @@ type AgentInfo struct {
 	Attributes    []*Attribute           `protobuf:"bytes,5,rep,name=attributes" json:"attributes,omitempty"`
 	Id            *AgentID               `protobuf:"bytes,6,opt,name=id" json:"id,omitempty"`
 	Port          *int32                 `protobuf:"varint,8,opt,name=port,def=5051" json:"port,omitempty"`
+	Domain        *DomainInfo            `protobuf:"bytes,10,opt,name=domain" json:"domain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -850,6 +851,13 @@ func (x *AgentInfo) GetPort() int32 {
 		return *x.Port
 	}
 	return Default_AgentInfo_Port
+}
+
+func (x *AgentInfo) GetDomain() *DomainInfo {
+	if x != nil {
+		return x.Domain
+	}
+	return nil
 }
 
 type Offer struct {
@@ -2145,7 +2153,7 @@ const file_resources_proto_rawDesc = "" +
 	"\x03RAW\x10\x04\x1a\x0f\n" +
 	"\rRevocableInfo\x1a\f\n" +
 	"\n" +
-	"SharedInfo\"\xd4\x01\n" +
+	"SharedInfo\"\x85\x02\n" +
 	"\tAgentInfo\x12\x1a\n" +
 	"\bhostname\x18\x01 \x02(\tR\bhostname\x123\n" +
 	"\tresources\x18\x03 \x03(\v2\x15.berth.mesos.ResourceR\tresources\x126\n" +
@@ -2153,7 +2161,9 @@ const file_resources_proto_rawDesc = "" +
 	"attributes\x18\x05 \x03(\v2\x16.berth.mesos.AttributeR\n" +
 	"attributes\x12$\n" +
 	"\x02id\x18\x06 \x01(\v2\x14.berth.mesos.AgentIDR\x02id\x12\x18\n" +
-	"\x04port\x18\b \x01(\x05:\x045051R\x04port\"\x98\x04\n" +
+	"\x04port\x18\b \x01(\x05:\x045051R\x04port\x12/\n" +
+	"\x06domain\x18\n" +
+	" \x01(\v2\x17.berth.mesos.DomainInfoR\x06domain\"\x98\x04\n" +
 	"\x05Offer\x12$\n" +
 	"\x02id\x18\x01 \x02(\v2\x14.berth.mesos.OfferIDR\x02id\x12;\n" +
 	"\fframework_id\x18\x02 \x02(\v2\x18.berth.mesos.FrameworkIDR\vframeworkId\x12/\n" +
@@ -2227,14 +2237,15 @@ var file_resources_proto_goTypes = []any{
 	(*Resource_DiskInfo_Source_Path)(nil),  // 31: berth.mesos.Resource.DiskInfo.Source.Path
 	(*Resource_DiskInfo_Source_Mount)(nil), // 32: berth.mesos.Resource.DiskInfo.Source.Mount
 	(*AgentID)(nil),                        // 33: berth.mesos.AgentID
-	(*OfferID)(nil),                        // 34: berth.mesos.OfferID
-	(*FrameworkID)(nil),                    // 35: berth.mesos.FrameworkID
-	(*ExecutorID)(nil),                     // 36: berth.mesos.ExecutorID
-	(*URL)(nil),                            // 37: berth.mesos.URL
-	(*Unavailability)(nil),                 // 38: berth.mesos.Unavailability
-	(*Secret)(nil),                         // 39: berth.mesos.Secret
-	(*Parameters)(nil),                     // 40: berth.mesos.Parameters
-	(*Labels)(nil),                         // 41: berth.mesos.Labels
+	(*DomainInfo)(nil),                     // 34: berth.mesos.DomainInfo
+	(*OfferID)(nil),                        // 35: berth.mesos.OfferID
+	(*FrameworkID)(nil),                    // 36: berth.mesos.FrameworkID
+	(*ExecutorID)(nil),                     // 37: berth.mesos.ExecutorID
+	(*URL)(nil),                            // 38: berth.mesos.URL
+	(*Unavailability)(nil),                 // 39: berth.mesos.Unavailability
+	(*Secret)(nil),                         // 40: berth.mesos.Secret
+	(*Parameters)(nil),                     // 41: berth.mesos.Parameters
+	(*Labels)(nil),                         // 42: berth.mesos.Labels
 }
 var file_resources_proto_depIdxs = []int32{
 	0,  // 0: berth.mesos.Attribute.type:type_name -> berth.mesos.Value.Type
@@ -2258,42 +2269,43 @@ var file_resources_proto_depIdxs = []int32{
 	10, // 18: berth.mesos.AgentInfo.resources:type_name -> berth.mesos.Resource
 	7,  // 19: berth.mesos.AgentInfo.attributes:type_name -> berth.mesos.Attribute
 	33, // 20: berth.mesos.AgentInfo.id:type_name -> berth.mesos.AgentID
-	34, // 21: berth.mesos.Offer.id:type_name -> berth.mesos.OfferID
-	35, // 22: berth.mesos.Offer.framework_id:type_name -> berth.mesos.FrameworkID
-	33, // 23: berth.mesos.Offer.agent_id:type_name -> berth.mesos.AgentID
-	10, // 24: berth.mesos.Offer.resources:type_name -> berth.mesos.Resource
-	36, // 25: berth.mesos.Offer.executor_ids:type_name -> berth.mesos.ExecutorID
-	7,  // 26: berth.mesos.Offer.attributes:type_name -> berth.mesos.Attribute
-	37, // 27: berth.mesos.Offer.url:type_name -> berth.mesos.URL
-	38, // 28: berth.mesos.Offer.unavailability:type_name -> berth.mesos.Unavailability
-	24, // 29: berth.mesos.Offer.allocation_info:type_name -> berth.mesos.Resource.AllocationInfo
-	34, // 30: berth.mesos.InverseOffer.id:type_name -> berth.mesos.OfferID
-	37, // 31: berth.mesos.InverseOffer.url:type_name -> berth.mesos.URL
-	35, // 32: berth.mesos.InverseOffer.framework_id:type_name -> berth.mesos.FrameworkID
-	33, // 33: berth.mesos.InverseOffer.agent_id:type_name -> berth.mesos.AgentID
-	38, // 34: berth.mesos.InverseOffer.unavailability:type_name -> berth.mesos.Unavailability
-	10, // 35: berth.mesos.InverseOffer.resources:type_name -> berth.mesos.Resource
-	16, // 36: berth.mesos.Value.Ranges.range:type_name -> berth.mesos.Value.Range
-	2,  // 37: berth.mesos.Volume.Source.type:type_name -> berth.mesos.Volume.Source.Type
-	21, // 38: berth.mesos.Volume.Source.docker_volume:type_name -> berth.mesos.Volume.Source.DockerVolume
-	22, // 39: berth.mesos.Volume.Source.sandbox_path:type_name -> berth.mesos.Volume.Source.SandboxPath
-	39, // 40: berth.mesos.Volume.Source.secret:type_name -> berth.mesos.Secret
-	23, // 41: berth.mesos.Volume.Source.host_path:type_name -> berth.mesos.Volume.Source.HostPath
-	40, // 42: berth.mesos.Volume.Source.DockerVolume.driver_options:type_name -> berth.mesos.Parameters
-	3,  // 43: berth.mesos.Volume.Source.SandboxPath.type:type_name -> berth.mesos.Volume.Source.SandboxPath.Type
-	41, // 44: berth.mesos.Resource.ReservationInfo.labels:type_name -> berth.mesos.Labels
-	4,  // 45: berth.mesos.Resource.ReservationInfo.type:type_name -> berth.mesos.Resource.ReservationInfo.Type
-	29, // 46: berth.mesos.Resource.DiskInfo.persistence:type_name -> berth.mesos.Resource.DiskInfo.Persistence
-	9,  // 47: berth.mesos.Resource.DiskInfo.volume:type_name -> berth.mesos.Volume
-	30, // 48: berth.mesos.Resource.DiskInfo.source:type_name -> berth.mesos.Resource.DiskInfo.Source
-	5,  // 49: berth.mesos.Resource.DiskInfo.Source.type:type_name -> berth.mesos.Resource.DiskInfo.Source.Type
-	31, // 50: berth.mesos.Resource.DiskInfo.Source.path:type_name -> berth.mesos.Resource.DiskInfo.Source.Path
-	32, // 51: berth.mesos.Resource.DiskInfo.Source.mount:type_name -> berth.mesos.Resource.DiskInfo.Source.Mount
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	34, // 21: berth.mesos.AgentInfo.domain:type_name -> berth.mesos.DomainInfo
+	35, // 22: berth.mesos.Offer.id:type_name -> berth.mesos.OfferID
+	36, // 23: berth.mesos.Offer.framework_id:type_name -> berth.mesos.FrameworkID
+	33, // 24: berth.mesos.Offer.agent_id:type_name -> berth.mesos.AgentID
+	10, // 25: berth.mesos.Offer.resources:type_name -> berth.mesos.Resource
+	37, // 26: berth.mesos.Offer.executor_ids:type_name -> berth.mesos.ExecutorID
+	7,  // 27: berth.mesos.Offer.attributes:type_name -> berth.mesos.Attribute
+	38, // 28: berth.mesos.Offer.url:type_name -> berth.mesos.URL
+	39, // 29: berth.mesos.Offer.unavailability:type_name -> berth.mesos.Unavailability
+	24, // 30: berth.mesos.Offer.allocation_info:type_name -> berth.mesos.Resource.AllocationInfo
+	35, // 31: berth.mesos.InverseOffer.id:type_name -> berth.mesos.OfferID
+	38, // 32: berth.mesos.InverseOffer.url:type_name -> berth.mesos.URL
+	36, // 33: berth.mesos.InverseOffer.framework_id:type_name -> berth.mesos.FrameworkID
+	33, // 34: berth.mesos.InverseOffer.agent_id:type_name -> berth.mesos.AgentID
+	39, // 35: berth.mesos.InverseOffer.unavailability:type_name -> berth.mesos.Unavailability
+	10, // 36: berth.mesos.InverseOffer.resources:type_name -> berth.mesos.Resource
+	16, // 37: berth.mesos.Value.Ranges.range:type_name -> berth.mesos.Value.Range
+	2,  // 38: berth.mesos.Volume.Source.type:type_name -> berth.mesos.Volume.Source.Type
+	21, // 39: berth.mesos.Volume.Source.docker_volume:type_name -> berth.mesos.Volume.Source.DockerVolume
+	22, // 40: berth.mesos.Volume.Source.sandbox_path:type_name -> berth.mesos.Volume.Source.SandboxPath
+	40, // 41: berth.mesos.Volume.Source.secret:type_name -> berth.mesos.Secret
+	23, // 42: berth.mesos.Volume.Source.host_path:type_name -> berth.mesos.Volume.Source.HostPath
+	41, // 43: berth.mesos.Volume.Source.DockerVolume.driver_options:type_name -> berth.mesos.Parameters
+	3,  // 44: berth.mesos.Volume.Source.SandboxPath.type:type_name -> berth.mesos.Volume.Source.SandboxPath.Type
+	42, // 45: berth.mesos.Resource.ReservationInfo.labels:type_name -> berth.mesos.Labels
+	4,  // 46: berth.mesos.Resource.ReservationInfo.type:type_name -> berth.mesos.Resource.ReservationInfo.Type
+	29, // 47: berth.mesos.Resource.DiskInfo.persistence:type_name -> berth.mesos.Resource.DiskInfo.Persistence
+	9,  // 48: berth.mesos.Resource.DiskInfo.volume:type_name -> berth.mesos.Volume
+	30, // 49: berth.mesos.Resource.DiskInfo.source:type_name -> berth.mesos.Resource.DiskInfo.Source
+	5,  // 50: berth.mesos.Resource.DiskInfo.Source.type:type_name -> berth.mesos.Resource.DiskInfo.Source.Type
+	31, // 51: berth.mesos.Resource.DiskInfo.Source.path:type_name -> berth.mesos.Resource.DiskInfo.Source.Path
+	32, // 52: berth.mesos.Resource.DiskInfo.Source.mount:type_name -> berth.mesos.Resource.DiskInfo.Source.Mount
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_resources_proto_init() }

@@ -107,6 +107,23 @@ func (b Bag) Milli(name string) int64 {
 	return total
 }
 
+// Capped returns the bag with at most the given amount of a resource that is neither reserved nor revocable.
+// It changes the bag in place.
+func (b Bag) Capped(name string, milli int64) Bag {
+	capped := b[:0]
+	for _, p := range b {
+		if k := p.kind.Value(); k.name == name && k.role == "" && !k.revocable && !k.ranges {
+			if p.milli > milli && (k.whole || milli <= 0) {
+				continue
+			}
+			p.milli = min(p.milli, milli)
+			milli -= p.milli
+		}
+		capped = append(capped, p)
+	}
+	return capped
+}
+
 // Mixed returns the name of a resource that the bag holds both as revocable and as not, or "".
 func (b Bag) Mixed() string {
 	for _, p := range b {
