@@ -62,7 +62,9 @@ func TestAFailedCheckSaysWhatCameBack(t *testing.T) {
 			"health: {grace: 0s, command: sleep 60, timeout: 200ms}":       "no answer within health.timeout",
 			"health: {grace: 0s, command: 'exit 1'}, executor: {slots: 2}": "it did not exit with 0",
 		} {
-			offer := f.Offer(func(o protocol.Offer) bool { return o.Pool.PortSet().Contains(uint16(port(server))) })
+			offer := f.Offer(func(o protocol.Offer) bool {
+				return o.Pool.PortSet().Contains(uint16(port(server))) && o.Pool.Amounts(false).Disk > 0
+			})
 			launch := drivertest.Place(t, offer, containerJob(fmt.Sprintf("command: sleep 600, ports: [{host: %d}], %s", port(server), fields)), 1)
 			f.Call(launch)
 			task := launch.Tasks[0].Task
