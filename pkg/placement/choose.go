@@ -1,162 +1,157 @@
 package placement
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// offerWait is how long a task waits for another offer before it takes an agent that awaits maintenance.
-const offerWait = 5 * time.Second
+const (
+	// window is about how many offers a job's tasks are dealt over: enough that a
+	// service does not land on one host, and few enough to need few ACCEPT calls.
+	window = 32
+	// offerWait is how long a task waits for another offer before it takes a last resort.
+	offerWait = 5 * time.Second
+)
 
-// search is what a queue remembers during one pass.
-type search struct {
+// progress is what a queue remembers during one pass.
+type progress struct {
+	pass     uint64 // its serial number
 	placed   int
-	level    level
-	nextLane int
-	sweeps   []sweep // if it is spread over hosts
+	nextRack int
+	noBetter bool // no agent is to be expected in place of a last resort
 	stops    []stop
 	nextStop int
-	noBetter bool // no agent is to be expected in place of those that await maintenance
 }
 
-func (ps *pass) searchOf(q *queue) *search {
-	if q.search != nil {
-		return q.search
-	}
-	// Jobs start at different racks, or the odd tasks of all would go to the same ones.
-	q.search = &search{level: level{queue: q}, nextLane: int(q.number % 1024)}
-	ps.searched = append(ps.searched, q)
-	if q.wishes != nil {
-		q.search.stops = stopsOf(q)
-	}
-	if q.spreadOverHosts() {
-		lanes := ps.handOf(q.shape).lanes
-		q.search.sweeps = make([]sweep, len(lanes))
-		for i := range lanes {
-			q.search.sweeps[i] = newSweep(&lanes[i])
-		}
-	}
-	return q.search
-}
-
-// spot is a place for a task, with the loads that rank it.
-type spot struct {
-	lot                *lot
-	executor           *sharedExecutor // one that has a free slot there, or nil
-	rackLoad, hostLoad int32
-	crowded            bool // its host is ahead of others in its rack
-}
-
-func (q *queue) spotOn(l *lot, e *sharedExecutor) spot {
-	// Where hosts are compared within racks, the loads of hosts in two racks say nothing of evenness.
-	crowded := q.stage.Placement.RackSensitive && q.optimistic() && !q.search.level.hostEven(l.node)
-	return spot{l, e, q.rackLoad(l.node.rack), q.hostLoad(l.node), crowded}
-}
-
-func (s spot) beats(o spot) bool {
-	return o.lot == nil || cmp.Or(
-		cmp.Compare(s.rackLoad, o.rackLoad), trueFirst(o.crowded, s.crowded),
-		cmp.Compare(s.hostLoad, o.hostLoad), trueFirst(o.lot.lastResort, s.lot.lastResort),
-	) < 0
-}
-
-// choice is a task with its spot. Its lot is nil if nothing can be placed.
+// choice is a place for a task. Its offer is nil if there is none.
 type choice struct {
-	spot
-	task  *state.Task
-	local bool
+	offer    *offer
+	executor *sharedExecutor // one that has a free slot there, or nil
+	score    score
+	task     *state.Task
 }
 
-// choose finds a queue's next placement.
-func (ps *pass) choose(q *queue) choice {
-	if q.wishes != nil {
-		if c := ps.chooseLocal(q); c.lot != nil || q.hostsFirst {
-			return c
-		}
+func (c choice) beats(o choice) bool { return c.offer != nil && (o.offer == nil || c.score < o.score) }
+
+func (ps *pass) scored(q *queue, o *offer, e *sharedExecutor) choice {
+	c := choice{offer: o, executor: e, score: q.spread.score(o.agent)}
+	if q.class.lastResort(o.agent, ps.now) {
+		c.score += onLastResort
 	}
-	t := q.roamer(ps.now)
+	return c
+}
+
+// choose finds a queue's next task and its place.
+func (ps *pass) choose(q *queue) choice {
+	if q.progress.pass != ps.serial {
+		// Jobs start at different racks, or the odd tasks of all would go to the same ones.
+		q.progress = progress{pass: ps.serial, nextRack: int(q.serial % 1024), stops: q.locality.stops()}
+	}
+	if q.nominated != "" { // its own nomination does not count against it
+		ps.count(q.spread, q.head(), -1)
+		defer ps.count(q.spread, q.head(), 1)
+	}
+	if c := ps.chooseLocal(q); c.offer != nil || q.hostsFirst {
+		return c
+	}
+	t := q.firstUnbound(ps.now)
 	if t == nil {
 		return choice{}
 	}
-	s := ps.searchOf(q)
-	best := q.bestExecutor()
-	switch {
-	case q.balanced():
-		best = ps.leastLoaded(q, best)
-		if best.lot != nil && q.patient(t, ps.now) && !s.level.even(best.lot.node) {
-			return choice{}
+	best := ps.bestExecutor(q)
+	for _, a := range ps.ownAgents(q) {
+		if c := ps.chooseOn(q, a); c.beats(best) {
+			best = c
 		}
-	case best.lot == nil:
-		best.lot = ps.deal(q.shape, s.placed)
 	}
-	if best.lot == nil || best.lot.lastResort && ps.expectsBetter(q, t) {
+	best = ps.bestOffer(q, best)
+	if best.offer == nil || !best.score.even() && q.patient(t, ps.now) || best.score&onLastResort != 0 && ps.expectsBetter(q, t) {
 		return choice{}
 	}
-	if best.executor == nil {
-		best.executor = best.lot.executorFor(q)
+	if best.task = t; best.executor == nil {
+		best.executor = best.offer.executorFor(q)
 	}
-	return choice{spot: best, task: t, local: ps.prefers(q, t, best.lot.node)}
+	return best
 }
 
-// expectsBetter reports whether a task should pass over the agents that await maintenance, because another should
-// have room and has yet to be offered. Their offers are the ones left over after each pass, and would get most work.
-func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
-	s, until := q.shape, since(t).Add(offerWait)
-	if q.search.noBetter || ps.now >= until {
-		return false
+// ownAgents returns the agents on which a queue's task has room that others do not see: kept for it, or freed for it.
+func (ps *pass) ownAgents(q *queue) (own []*agent) {
+	if q.nominated != "" && ps.agentByID[q.nominated] != nil {
+		own = append(own, ps.agentByID[q.nominated])
 	}
-	for n := range s.usable(nil) {
-		if len(n.lots) == 0 && !n.awaitsMaintenance(ps.now) && s.couldFit(ps.estimate(n)) && q.search.level.even(n) {
-			q.expectsUntil = until
-			return true
-		}
+	if ps.freed != nil {
+		own = append(own, ps.freed.agent)
 	}
-	q.search.noBetter = true
-	return false
+	return own
 }
 
-func (p *Placer) prefers(q *queue, t *state.Task, n *node) bool {
-	if q.wishes == nil {
-		return false
+// chooseOn finds a place on one agent. A hold does not keep a task out of its own room.
+func (ps *pass) chooseOn(q *queue, a *agent) choice {
+	c, offers, own := q.class, a.offers[ps.source], a.ID == q.nominated
+	if ps.freed != nil && ps.freed.agent == a {
+		offers, own = []*offer{ps.freed}, true
 	}
-	name := p.shortName(n.agent.Host)
-	return slices.ContainsFunc(q.preferred(t), func(host string) bool { return p.shortName(host) == name })
+	for _, o := range offers {
+		e := o.executorFor(q)
+		fits := e != nil || ps.suits(c, o) || own && c.mayUse(a) && c.takesRole(o) && resource.Merge(o.pool, o.kept[q.head().ID]).Fits(c.whole)
+		if fits && !q.spread.taken(a) {
+			return ps.scored(q, o, e)
+		}
+	}
+	return choice{}
 }
 
-func (q *queue) preferred(t *state.Task) []string {
-	if q.ownHosts {
-		return inputHosts(t, q.stage)
+// bestOffer goes round the racks for an offer that beats the best place so far.
+func (ps *pass) bestOffer(q *queue, best choice) choice {
+	if best.offer != nil && best.score == 0 {
+		return best
 	}
-	return q.stage.Placement.PreferHosts
-}
-
-// leastLoaded returns the spot with room in the lightest rack, on the lightest host, unless best is as good.
-func (ps *pass) leastLoaded(q *queue, best spot) spot {
-	s, lanes := q.search, ps.handOf(q.shape).lanes
-	count := len(lanes)
-	if q.spreadOverHosts() {
-		count = len(s.sweeps)
+	racks, s := ps.offeredRacks(q.class), q.spread
+	width := min(max(len(racks), 1), window)
+	depth := (window + width - 1) / width
+	// Without a rule of spread, each job starts at the same offer, so that small jobs share a few.
+	first, nth := q.progress.placed%width, q.progress.placed/width%depth
+	if s != nil {
+		first, nth = q.progress.nextRack, 0
 	}
-	for i, first := 0, s.nextLane; i < count; i++ {
-		if best.lot != nil && !best.lot.lastResort && s.level.surelyEven(best) {
-			break
+	for i := 0; i < len(racks) && (best.offer == nil || best.score > 0); i++ {
+		var o *offer
+		switch r := racks[(first+i)%len(racks)]; {
+		case best.offer != nil && best.score <= s.rackScore(r):
+		case s == nil || s.hosts != nil:
+			o = ps.pick(q.class, s, r, nth)
+		default:
+			o = ps.pick(q.class, nil, r, int(s.racks[r.index].load)%max(depth, 2))
 		}
-		at := (first + i) % count
-		var l *lot
-		if q.spreadOverHosts() {
-			l = ps.lightest(q, &s.sweeps[at])
-		} else if load := q.rackLoad(lanes[at].rack); best.lot == nil || load <= best.rackLoad {
-			l = ps.pick(q.shape, &lanes[at], int(load)%max(depth(count), 2))
-		}
-		if l == nil {
-			continue
-		}
-		if found := q.spotOn(l, nil); found.beats(best) {
-			best, s.nextLane = found, at+1
+		if o != nil {
+			if c := ps.scored(q, o, nil); c.beats(best) {
+				best, q.progress.nextRack = c, first+i+1
+			}
 		}
 	}
 	return best
+}
+
+// expectsBetter reports whether a task should pass over a last resort, because another agent should have room
+// and has yet to be offered. The offers of last resorts are the ones left over after each pass, and would get most work.
+func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
+	c, until := q.class, since(t).Add(offerWait)
+	if ps.source == estimated || q.progress.noBetter || ps.now >= until {
+		return false
+	}
+	q.progress.noBetter = !slices.ContainsFunc(ps.agents, func(a *agent) bool {
+		if len(a.offers[offered]) > 0 || c.lastResort(a, ps.now) || !c.mayUse(a) {
+			return false
+		}
+		ps.relist(estimated)
+		return (ps.suits(c, a.offers[estimated][0]) || a.ID == q.nominated) && !q.spread.taken(a) && q.spread.score(a).even()
+	})
+	if !q.progress.noBetter {
+		q.waitsUntil = until
+		ps.setTimer(q, until, ps.now)
+	}
+	return !q.progress.noBetter
 }

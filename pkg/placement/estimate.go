@@ -1,119 +1,81 @@
 package placement
 
 import (
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// books holds what is needed beside state.Usage to estimate what is free on an agent that sends no offer.
-type books struct {
-	others    resource.Amounts
-	executors map[string]runningExecutor
-	revocable resource.Amounts // what revocable tasks hold
-	grown     bool             // an offer held more than the agent's record
-
-	estimated, portsCounted bool
-	free                    room
-	freePorts               resource.PortSet
+// usage is what Berth's placed tasks hold on one agent.
+type usage struct {
+	total     resource.Amounts // with shared executors
+	revocable resource.Amounts // the share of total that revocable tasks and their executors hold
+	overhead  resource.Amounts // the share of total that the other executors hold
+	executors map[string]int   // how many tasks each has
+	ports     []uint16
 }
 
-type runningExecutor struct {
-	tasks     int
-	need      resource.Amounts
-	revocable bool
+// usageOn sums an agent's tasks but for one, which may be nil.
+func (p *Placer) usageOn(a *state.Agent, without *state.Task) (u usage) {
+	for t := range p.state.AgentTasks(a.ID) {
+		if without != nil && t.ID == without.ID {
+			continue
+		}
+		u.total, u.ports = u.total.Plus(t.Need), append(u.ports, t.Ports...)
+		if t.Executor == "" && a.Revocable == (resource.Amounts{}) {
+			continue // its stage has nothing to add, and costs a look-up
+		}
+		if u.executors == nil {
+			u.executors = map[string]int{}
+		}
+		u.executors[t.Executor]++
+		holds, revocable := p.holding(t, u.executors[t.Executor] == 1)
+		overhead := holds.Minus(t.Need)
+		if u.total = u.total.Plus(overhead); revocable {
+			u.revocable = u.revocable.Plus(holds)
+		} else {
+			u.overhead = u.overhead.Plus(overhead)
+		}
+	}
+	return u
+}
+
+// holding returns what a placed task holds, with its shared executor or without, and whether that is revocable.
+func (p *Placer) holding(t *state.Task, withExecutor bool) (holds resource.Amounts, revocable bool) {
+	stage := p.state.Stage(t)
+	if stage != nil && withExecutor && t.Executor != "" {
+		return t.Need.Plus(overheadOf(stage)), stage.Revocable
+	}
+	return t.Need, stage != nil && stage.Revocable
+}
+
+// freedBy returns what the end of a task gives back. That includes its executor, unless other tasks share it.
+func (p *Placer) freedBy(t *state.Task) (freed resource.Amounts, revocable bool) {
+	a := p.state.Agent(t.Agent)
+	return p.holding(t, t.Executor != "" && a != nil && p.usageOn(a, t).executors[t.Executor] == 0)
 }
 
 // SetOthers reports what is in use on an agent beyond state.Usage: by other frameworks,
 // and by Berth's own shared executors, which the placer follows by itself.
 func (p *Placer) SetOthers(agent string, used resource.Amounts) {
-	n := p.node(agent)
-	for _, e := range n.executors {
-		if !e.revocable {
-			used = used.Minus(e.need)
-		}
+	if a := p.state.Agent(agent); a != nil && used != (resource.Amounts{}) {
+		used = used.Minus(p.usageOn(a, nil).overhead)
 	}
-	if n.others != used {
-		n.others, n.estimated = used, false
-		p.stamp++
+	if before, _ := p.others.Get(agent); before != used {
+		p.others.Set(agent, used)
+		p.touch(agent)
 	}
 }
 
-// account adds a placed task to its agent's books, or with -1 removes it.
-func (p *Placer) account(t *state.Task, stage *job.Stage, sign int) {
-	if p.nodes[t.Agent] == nil && p.state.Agent(t.Agent) == nil {
-		return
-	}
-	p.stamp++
-	n := p.node(t.Agent)
-	n.estimated = false
-	n.book(t, stage, sign)
-}
-
-func (b *books) book(t *state.Task, stage *job.Stage, sign int) {
-	switch {
-	case stage == nil || !stage.Revocable:
-	case sign > 0:
-		b.revocable = b.revocable.Plus(t.Need)
-	default:
-		b.revocable = b.revocable.Minus(t.Need)
-	}
-	if t.Executor == "" {
-		return
-	}
-	e := b.executors[t.Executor]
-	if e.tasks += sign; e.tasks <= 0 {
-		delete(b.executors, t.Executor)
-		return
-	}
-	if stage != nil && stage.Executor != nil {
-		e.need, e.revocable = stage.Executor.Resources.Amounts(), stage.Revocable
-	}
-	if b.executors == nil {
-		b.executors = map[string]runningExecutor{}
-	}
-	b.executors[t.Executor] = e
-}
-
-// unused returns the pool that an agent should have left beside tasks that hold this much.
-func (b *books) unused(a *state.Agent, tasks resource.Amounts, ports resource.PortSet) resource.Pool {
-	used, lent := tasks.Plus(b.others), b.revocable
-	for _, e := range b.executors {
-		if used = used.Plus(e.need); e.revocable {
-			lent = lent.Plus(e.need)
-		}
-	}
+// estimate returns what an agent should be able to offer once a task, which may be nil, has ended.
+func (p *Placer) estimate(a *agent, without *state.Task) *offer {
+	u := p.usageOn(a.Agent, without)
+	others, _ := p.others.Get(a.ID)
 	for _, kind := range resource.Scalars {
+		// Revocable tasks take ordinary resources of the kinds that the agent does not lend.
 		if kind != resource.CPUs && a.Revocable.Of(kind) == 0 {
-			lent = lent.With(kind, 0)
+			u.revocable = u.revocable.With(kind, 0)
 		}
 	}
-	return resource.NewPool(a.Total.Minus(used.Minus(lent)), a.Revocable.Minus(lent), ports)
-}
-
-// estimate returns what should be free on an agent.
-func (p *Placer) estimate(n *node) *room {
-	if !n.estimated {
-		n.free = roomIn(n.unused(n.agent, p.state.Usage(n.agent.ID).Total, nil))
-		n.estimated, n.portsCounted = true, false
-	}
-	return &n.free
-}
-
-// estimatePorts returns the ports of an agent that none of Berth's tasks holds.
-func (p *Placer) estimatePorts(n *node) resource.PortSet {
-	if p.estimate(n); !n.portsCounted {
-		n.freePorts, n.portsCounted = p.unusedPorts(n, nil), true
-	}
-	return n.freePorts
-}
-
-func (p *Placer) unusedPorts(n *node, freed map[state.TaskID]bool) resource.PortSet {
-	var used []uint16
-	for t := range p.state.AgentTasks(n.agent.ID) {
-		if len(t.Ports) > 0 && !freed[t.ID] {
-			used = append(used, t.Ports...)
-		}
-	}
-	return n.ports.Without(used)
+	pool := resource.NewPool(a.Total.Minus(u.total.Plus(others).Minus(u.revocable)), a.Revocable.Minus(u.revocable), a.ports.Without(u.ports))
+	return &offer{agent: a, estimated: true, pool: pool, free: roomIn(pool)}
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,22 +14,19 @@ import (
 // maxNamedSteps is about how many reasons name their step. Those of further steps are summed.
 const maxNamedSteps = 50
 
-// Explain says why a job's pending tasks wait, the most telling reason first. It is empty if there are none.
-func (p *Placer) Explain(key state.JobKey, now state.Time) []Waiting {
-	o := p.jobs[key]
-	if o == nil {
+// Explain says why a job's pending tasks wait, the most telling reason first. It leaves out gated tasks.
+func (p *Placer) Explain(key state.JobKey, now state.Time) (all []Waiting) {
+	if p.jobs[key] == nil {
 		return nil
 	}
-	p.refresh()
-	queues := slices.Clone(o.queues.items)
-	slices.SortFunc(queues, func(a, b *queue) int {
-		return cmp.Or(trueFirst(ready(a.tasks, now) != nil, ready(b.tasks, now) != nil), cmp.Compare(a.group.step, b.group.step), cmp.Compare(a.number, b.number))
-	})
-	var all []Waiting
-	for _, q := range queues {
-		p.prepare(q)
+	p.sync(offered)
+	p.sync(estimated)
+	ps := p.newPass(estimated, now)
+	for _, q := range slices.SortedFunc(maps.Keys(p.jobs[key].queues), func(a, b *queue) int {
+		return cmp.Or(trueFirst(ready(a.tasks, now) != nil, ready(b.tasks, now) != nil), cmp.Compare(a.Step, b.Step), cmp.Compare(a.serial, b.serial))
+	}) {
 		earlier := len(all)
-		for _, w := range p.explainQueue(q, now) {
+		for _, w := range ps.explainQueue(q) {
 			if len(all) >= maxNamedSteps {
 				w.Step = ""
 			}
@@ -43,22 +41,20 @@ func (p *Placer) Explain(key state.JobKey, now state.Time) []Waiting {
 }
 
 // explainQueue gives at least one reason for a queue that has tasks, and none twice.
-func (p *Placer) explainQueue(q *queue, now state.Time) []Waiting {
+func (ps *pass) explainQueue(q *queue) (reasons []Waiting) {
 	backoff := Waiting{Reason: Backoff, Step: q.stage.Name}
-	for t := range q.delayed(now) {
+	for t := range q.delayed(ps.now) {
 		if backoff.Tasks++; backoff.Tasks == 1 {
-			backoff.Detail = "the next attempt starts in " + timeLeft(since(t), now)
-			if t.Message != "" {
+			if backoff.Detail = "the next attempt starts in " + timeLeft(since(t), ps.now); t.Message != "" {
 				backoff.Detail += "; the last one ended with: " + t.Message
 			}
 		}
 	}
-	var reasons []Waiting
 	if waiting := q.tasks.Len() - backoff.Tasks; waiting > 0 {
-		for _, w := range p.obstacles(q, now) {
+		ps.prepare(q)
+		for _, w := range ps.obstacles(q, ps.diagnose(q.class, offered)) {
 			if !slices.ContainsFunc(reasons, func(o Waiting) bool { return o.Reason == w.Reason }) {
-				w.Tasks, w.Step = waiting, q.stage.Name
-				reasons = append(reasons, w)
+				reasons = append(reasons, Waiting{w.Reason, w.Detail, waiting, q.stage.Name})
 			}
 		}
 	}
@@ -72,106 +68,99 @@ func timeLeft(until, now state.Time) string {
 	return (until.Since(now) + time.Second - 1).Truncate(time.Second).String()
 }
 
-// obstacles lists what keeps a queue's first task from being placed.
-func (p *Placer) obstacles(q *queue, now state.Time) []Waiting {
-	f := p.findingFor(q.shape)
-	var own []Waiting
-	switch {
-	case len(q.shape.racks) == 0 && len(f.reasons) == 0:
+// obstacles lists what keeps a queue's first task from being placed. There is always something.
+func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
+	c := q.class
+	if c.racks == nil && d.reasons == nil {
 		return []Waiting{{Reason: NoOffers, Detail: "no agent is registered with Mesos"}}
-	case len(q.shape.racks) == 0:
-	case q.hostsTaken():
-		own = []Waiting{{Reason: AgentSaturated, Detail: "every host that the job may use has one of its tasks, and `agents: separate` allows one a host"}}
-	default:
-		var free bool
-		if own, free = p.ownObstacles(q, f.roomy, now); free {
-			return []Waiting{p.awaitingOffers(q.shape, len(f.roomy))}
-		}
+	} else if c.racks == nil {
+		return d.reasons
 	}
-	return append(own, f.reasons...)
+	if q.nominated != "" { // its own nomination does not count against it
+		ps.count(q.spread, q.head(), -1)
+		defer ps.count(q.spread, q.head(), 1)
+	}
+	found, free := ps.ruleObstacles(q, d)
+	if !free {
+		found = append(found, d.reasons...)
+	}
+	if _, lack := ps.roleFor(q); lack != "" {
+		return slices.Insert(found, 0, Waiting{Reason: RoleQuota, Detail: lack})
+	} else if found != nil {
+		return found
+	}
+	detail := fmt.Sprintf("%s room for %s; waiting for an offer from Mesos", countAgents(max(d.roomy, 1), "should have", "should have"), c.whole.Amounts)
+	if c.role != "" {
+		detail += " to role " + c.role
+	}
+	return []Waiting{{Reason: NoOffers, Detail: detail}}
 }
 
-func (p *Placer) awaitingOffers(s *shape, roomy int) Waiting {
-	detail := fmt.Sprintf("%s room for %s; waiting for an offer from Mesos", agents(roomy, "should have", "should have"), s.whole.Amounts)
-	if s.role != "" {
-		detail += " to role " + s.role
+// ruleObstacles says why a queue's own rules refuse the agents that have room, or reports that one is free to take it.
+func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free bool) {
+	s, unbound := q.spread, q.firstUnbound(ps.now)
+	if q.stage.Placement.Agents == job.Separate && !slices.ContainsFunc(ps.agents, func(a *agent) bool { return q.class.mayUse(a) && !s.taken(a) }) {
+		return []Waiting{{Reason: AgentSaturated, Detail: "every host that the job may use has one of its tasks, and `agents: separate` allows one a host"}}, false
 	}
-	return Waiting{Reason: NoOffers, Detail: detail}
-}
-
-// ownObstacles says why a queue's own rules refuse the agents that have room, or reports that one is free to take it.
-func (p *Placer) ownObstacles(q *queue, roomy []*node, now state.Time) (found []Waiting, free bool) {
-	t := q.roamer(now)
-	if t == nil {
-		t, _ = q.tasks.Min()
-		if roomy = p.preferredAmong(q, t, roomy); len(roomy) == 0 {
-			return []Waiting{{Reason: PreferredHosts, Detail: p.wishDetail(q, t) + q.patienceLeft(t, now)}}, false
-		}
+	t, agents, own := cmp.Or(unbound, q.head()), ps.agents, ps.ownAgents(q)
+	if unbound == nil {
+		agents = ps.preferredAgents(q, t)
+	} else if d.roomy == 0 {
+		agents = own
 	}
-	even, patient := level{queue: q}, q.patient(t, now)
 	var taken, unevenRacks, unevenHosts, held int
-	for _, n := range roomy {
-		switch {
-		case q.taken(n):
+	for _, a := range agents {
+		switch ownRoom := slices.Contains(own, a) && ps.chooseOn(q, a).offer != nil; {
+		case !ownRoom && !d.hasRoom[a.index]:
+		case s.taken(a):
 			taken++
-		case patient && !even.rackEven(n.rack):
+		case s.score(a) >= perRackTask && q.patient(t, ps.now):
 			unevenRacks++
-		case patient && !even.hostEven(n):
+		case !s.score(a).even() && q.patient(t, ps.now):
 			unevenHosts++
-		case p.guard.bars(q.shape, n):
+		case !ownRoom && ps.hold.bars(q.class, a):
 			held++
 		default:
 			return nil, true
 		}
 	}
+	add := func(reason Reason, detail string) { found = append(found, Waiting{Reason: reason, Detail: detail}) }
 	if held > 0 {
-		detail := fmt.Sprintf("%s has room, but is held back for a larger task of %s that has waited long", p.guard.node.agent.Host, p.guard.queue.group.job.Name)
-		found = append(found, Waiting{Reason: HeldBack, Detail: detail})
+		add(HeldBack, ps.agentByID[ps.hold.agent].Host+" has room, but is held back for a larger task that has waited long")
 	}
 	if unevenRacks > 0 {
-		found = append(found, Waiting{Reason: RackSaturated, Detail: q.rackDetail() + q.patienceLeft(t, now)})
+		add(RackSaturated, s.rackDetail()+q.patienceLeft(t, ps.now))
 	}
 	if unevenHosts > 0 {
-		detail := agents(unevenHosts, "has", "have") + " room, but more of the job's tasks than other hosts" + q.patienceLeft(t, now)
-		found = append(found, Waiting{Reason: AgentSaturated, Detail: detail})
+		add(AgentSaturated, countAgents(unevenHosts, "has", "have")+" room, but more of the job's tasks than other hosts"+q.patienceLeft(t, ps.now))
 	}
 	if taken > 0 {
-		detail := agents(taken, "has", "have") + " room, but also one of the job's tasks, and `agents: separate` allows one a host"
-		found = append(found, Waiting{Reason: AgentSaturated, Detail: detail})
+		add(AgentSaturated, countAgents(taken, "has", "have")+" room, but also one of the job's tasks, and `agents: separate` allows one a host")
+	}
+	if unbound == nil && agents == nil {
+		add(PreferredHosts, "waiting for "+listNames(q.preferred(t))+", which the job cannot use now"+q.patienceLeft(t, ps.now))
+	} else if unbound == nil && found == nil {
+		add(PreferredHosts, "waiting for room on "+listNames(q.preferred(t))+q.patienceLeft(t, ps.now))
 	}
 	return found, false
 }
 
-// preferredAmong returns the agents of a task's preferred hosts that are in a list that is sorted by host.
-func (p *Placer) preferredAmong(q *queue, t *state.Task, sorted []*node) []*node {
-	var found []*node
-	for _, host := range q.preferred(t) {
-		for _, n := range q.wishes.byName[p.shortName(host)].nodes {
-			if _, ok := slices.BinarySearchFunc(sorted, n, byHost); ok {
-				found = append(found, n)
-			}
+// preferredAgents returns the agents that a task prefers and may use.
+func (p *Placer) preferredAgents(q *queue, t *state.Task) (found []*agent) {
+	for _, name := range q.preferred(t) {
+		if a := q.class.agentOn(p.host(name)); a != nil {
+			found = append(found, a.host.agents...)
 		}
 	}
 	return found
 }
 
-func (p *Placer) wishDetail(q *queue, t *state.Task) string {
-	if !p.hasUsableHost(q, t) {
-		return fmt.Sprintf("waiting for %s, which the job cannot use now", namesOf(q.preferred(t)))
+func (s *spread) rackDetail() string {
+	var names []string
+	for _, r := range s.lightestRacks() {
+		names = append(names, r.name)
 	}
-	return fmt.Sprintf("waiting for room on %s", namesOf(q.preferred(t)))
-}
-
-func byHost(a, b *node) int {
-	return cmp.Or(cmp.Compare(a.agent.Host, b.agent.Host), cmp.Compare(a.agent.ID, b.agent.ID))
-}
-
-func (q *queue) rackDetail() string {
-	var lightest names
-	for r := range q.lightestRacks() {
-		lightest.add(r.name)
-	}
-	return fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", lightest, q.leastRackLoad())
+	return fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", listNames(names), s.rackLevels.least)
 }
 
 func (q *queue) patienceLeft(t *state.Task, now state.Time) string {

@@ -14,7 +14,7 @@ func TestATaskLargerThanAnyAgentSaysSoAtOnceAndBlocksNoOther(t *testing.T) {
 	w.fleet(2, 1, large)
 	w.submit("huge", 1, stageOf(size(1, 131072), job.Placement{}))
 	w.expectWhy("huge", InsufficientMem, "the task is larger than any agent that it may use; 2 agents lack memory: 128 GiB needed, the largest has 64 GiB")
-	w.expect(w.Demand(w.now).Waiting, false)
+	w.expect(w.Demand(w.now).Waiting, true)
 	w.submit("web", 1, small(job.Placement{}))
 	w.expect(len(w.cycle()), 1)
 }

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -10,99 +9,116 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// maxFilters bounds the cache of filters.
-const maxFilters = 1024
+// cause is why an agent cannot take a task. Explanations give the causes after lacksPorts in this order.
+type cause uint8
 
-// filter is a rack affinity and attributes, with the open agents that meet them in one epoch.
-type filter struct {
-	racks      []value
-	attributes []attribute
-	members    []*member
-}
+const (
+	eligible cause = iota
+	// The first four follow resource.Scalars.
+	lacksCPUs
+	lacksMem
+	lacksDisk
+	lacksGPUs
+	lacksPorts
+	otherRole
+	rackDecommissioning
+	hostDecommissioning
+	frozen
+	deactivated
+	lost
+	otherAttributes
+	otherRack
+	tooSmall // even when empty; explanations turn it into what is lacking
+)
 
-type attribute struct {
-	name string
-	value
-}
-
-// member is the matching agents of one rack.
-type member struct {
-	rack    *rack
-	nodes   []*node
-	largest room
-}
-
-// value is a wanted rack or attribute value. Mesos turns text that looks like
-// a number into one, so 007 must match the 7 that an agent then reports.
-type value struct {
-	text    string
-	number  float64
-	numeric bool
-}
-
-func newValue(text string) value {
-	number, err := strconv.ParseFloat(text, 64)
-	return value{text, number, err == nil}
-}
-
-func (v value) matches(text string) bool {
-	if text == v.text || !v.numeric {
-		return text == v.text
+// check is the one test of eligibility: whether an agent could take a task of the class, given room.
+func (c *class) check(a *agent) cause {
+	why := c.verdicts[a.index]
+	if why == eligible && (!c.fits(&a.size) || len(c.whole.Ports) > 0 && !a.ports.Satisfies(c.whole.Ports)) {
+		return tooSmall
 	}
-	other := newValue(text)
-	return other.numeric && other.number == v.number
+	return why
 }
 
-func filterKey(rules *job.Placement) string {
+func (c *class) mayUse(a *agent) bool { return c.check(a) == eligible }
+
+// agentOn returns the first of a host's agents that the class may use, or nil. The host may be nil.
+func (c *class) agentOn(h *host) *agent {
+	if h != nil {
+		if i := slices.IndexFunc(h.agents, c.mayUse); i >= 0 {
+			return h.agents[i]
+		}
+	}
+	return nil
+}
+
+// lastResort reports whether other agents come first: this one awaits maintenance, or its GPUs would be stranded.
+func (c *class) lastResort(a *agent, now state.Time) bool {
+	return a.Maintenance.End > now || a.size.ordinary.GPUs > 0 && c.whole.Amounts.GPUs == 0
+}
+
+func whyClosed(a *state.Agent, intent *state.Intent) cause {
+	switch {
+	case a.Liveness != state.Alive:
+		return lost
+	case intent == nil && a.Deactivated:
+		return deactivated
+	case intent == nil:
+		return eligible
+	case intent.Want == state.Freeze:
+		return frozen
+	case intent.Target.Scope == state.RackScope:
+		return rackDecommissioning
+	}
+	return hostDecommissioning
+}
+
+func constraintsKey(rules *job.Placement) string {
 	if len(rules.Racks) == 0 && len(rules.Attributes) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%q%q", rules.Racks, rules.Attributes)
 }
 
-func (c *cluster) filter(key string, rules *job.Placement) *filter {
-	if f := c.filters[key]; f != nil {
-		return f
+// judgeAgents applies the filters that do not depend on a task's size, by agent index.
+func (p *Placer) judgeAgents(rules *job.Placement) []cause {
+	verdicts := make([]cause, len(p.agents))
+	for i, a := range p.agents {
+		verdicts[i] = a.closed
 	}
-	if len(c.filters) >= maxFilters {
-		clear(c.filters)
-	}
-	f := &filter{}
-	for _, name := range rules.Racks {
-		f.racks = append(f.racks, newValue(name))
-	}
-	for _, name := range slices.Sorted(maps.Keys(rules.Attributes)) {
-		f.attributes = append(f.attributes, attribute{name, newValue(rules.Attributes[name])})
-	}
-	f.gather(c)
-	c.filters[key] = f
-	return f
-}
-
-func (f *filter) gather(c *cluster) {
-	byRack := make([]*member, len(c.racks))
-	for _, r := range c.racks {
-		if f.allowsRack(r) {
-			byRack[r.number] = &member{rack: r}
+	for name, value := range rules.Attributes {
+		matches := matchAny(value)
+		for i, a := range p.agents {
+			if !slices.ContainsFunc(a.Attributes[name], matches) {
+				verdicts[i] = otherAttributes
+			}
 		}
 	}
-	for _, n := range c.ordered {
-		if m := byRack[n.rack.number]; m != nil && n.open && f.hasAttributes(n.agent) {
-			m.nodes, m.largest = append(m.nodes, n), m.largest.max(n.size)
+	allowed := matchAny(rules.Racks...)
+	for _, r := range p.racks {
+		if len(rules.Racks) > 0 && !allowed(r.name) {
+			for _, a := range r.agents {
+				verdicts[a.index] = otherRack
+			}
 		}
 	}
-	f.members = slices.DeleteFunc(byRack, func(m *member) bool { return m == nil || m.nodes == nil })
+	return verdicts
 }
 
-func (f *filter) allowsRack(r *rack) bool {
-	return len(f.racks) == 0 || slices.ContainsFunc(f.racks, func(v value) bool { return v.matches(r.name) })
-}
-
-func (f *filter) hasAttributes(a *state.Agent) bool {
-	for _, wanted := range f.attributes {
-		if !slices.ContainsFunc(a.Attributes[wanted.name], wanted.matches) {
-			return false
+// matchAny returns a test for any of these rack or attribute values. Mesos turns text that looks like
+// a number into one, so 007 must match the 7 that an agent then reports.
+func matchAny(values ...string) func(string) bool {
+	var numbers []float64
+	for _, text := range values {
+		if number, err := strconv.ParseFloat(text, 64); err == nil {
+			numbers = append(numbers, number)
 		}
 	}
-	return true
+	return func(text string) bool {
+		if found := slices.Contains(values, text); found || numbers == nil {
+			return found
+		}
+		number, err := strconv.ParseFloat(text, 64)
+		return err == nil && slices.Contains(numbers, number)
+	}
 }

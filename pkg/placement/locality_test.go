@@ -75,7 +75,6 @@ func TestClosedAndUnknownHostsAreWaitedForOnlyForEver(t *testing.T) {
 	w.cycle("h2")
 	w.expect(w.where("inputs"), "[0@h2 1@h2 2@h2]")
 	w.expectWhy("hard", PreferredHosts, "waiting for h0, nowhere, which the job cannot use now; patience is forever")
-	w.expect(w.Demand(w.now).Waiting, false)
 }
 
 func TestAnOfferServesItsHostsQueueFirst(t *testing.T) {

@@ -7,202 +7,158 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// stock is the offers that are held.
-type stock struct {
-	offers   map[string]*heldOffer
-	arrivals []*heldOffer // oldest first, with some that are gone
-	lots     []*lot       // by number, with some that are gone
-	goneLots int
-	shelved  int    // how many of lots the racks know
-	lastLot  uint64 // the latest number
-	noticed  uint64 // the shapes were told of the lots up to this number
-}
+// source is where the knowledge of free room comes from.
+type source int
 
+const (
+	offered source = iota
+	estimated
+	sources
+)
+
+// heldOffer is an offer as it came. It never changes, so snapshots share it.
 type heldOffer struct {
 	Offer
-	since state.Time
-	lot   *lot // nil once it is gone
+	serial uint64
+	since  state.Time
 }
 
-// lot is all the offers of one agent to one role. A lot never grows: another takes its place.
-type lot struct {
-	free    room
-	gone    bool
-	node    *node
-	number  uint64
-	role    string
-	anyRole bool // in a trial
-	offers  []*heldOffer
-	pool    resource.Pool
+// offer is all that one agent offers to one role, or its estimate. It never grows: another takes its place.
+type offer struct {
+	free      room // in pool
+	gone      bool
+	estimated bool // it suits any role
+	agent     *agent
+	role      string
+	pool      resource.Pool
+	kept      map[state.TaskID]resource.Pool // taken out of pool for nominated tasks
 
-	lastResort bool
-	// During a pass:
+	// What a pass has put on it:
 	tasks     []Assignment
 	executors []*sharedExecutor
 }
 
-func (l *lot) fits(r *resource.Request) bool {
-	return l.free.of(r.Revocable).Covers(r.Amounts) && (len(r.Ports) == 0 || l.pool.HasPorts(*r))
+func (o *offer) fits(r *resource.Request) bool {
+	return o.free.of(r.Revocable).Covers(r.Amounts) && (len(r.Ports) == 0 || o.pool.HasPorts(*r))
 }
 
-func (l *lot) take(r resource.Request) (resource.Pool, []uint16) {
-	taken, ports := l.pool.Take(r)
-	l.free = roomIn(l.pool)
+func (o *offer) take(r resource.Request) (resource.Pool, []uint16) {
+	taken, ports := o.pool.Take(r)
+	o.free = roomIn(o.pool)
 	return taken, ports
+}
+
+// offerLog is a rack's offers in the order in which they were listed, with some that are gone.
+type offerLog struct {
+	offers      []*offer
+	gone        int
+	compactions int // each one voids the positions that readers have kept
 }
 
 // AddOffer holds an offer, whose agent is in the state.
 func (p *Placer) AddOffer(o Offer, now state.Time) {
 	p.Rescind(o.ID)
-	held, n := &heldOffer{Offer: o, since: now}, p.node(o.Agent)
-	var pooled []*heldOffer
-	if i := slices.IndexFunc(n.lots, func(l *lot) bool { return l.role == o.Role }); i >= 0 {
-		pooled = n.lots[i].offers
-		p.dropLot(n.lots[i])
-	}
-	p.poolOffers(n, append(pooled, held))
-	p.offers[o.ID], p.arrivals = held, append(p.arrivals, held)
-}
-
-func (p *Placer) poolOffers(n *node, offers []*heldOffer) {
-	pools := make([]resource.Pool, len(offers))
-	for i, o := range offers {
-		pools[i] = o.Pool
-	}
-	l := p.addLot(n, resource.Merge(pools...))
-	l.role, l.offers = offers[0].Role, offers
-	for _, o := range offers {
-		o.lot = l
-	}
-	// An agent that was learned from one offer may be larger than its record says.
-	if n.exceededBy(l) {
-		n.grown, p.stale = true, true
-	}
-}
-
-func (p *Placer) addLot(n *node, pool resource.Pool) *lot {
-	p.lastLot++
-	p.stamp++
-	l := &lot{node: n, number: p.lastLot, pool: pool, free: roomIn(pool)}
-	n.lots, p.lots = append(n.lots, l), append(p.lots, l)
-	return l
-}
-
-func (p *Placer) dropLot(l *lot) {
-	l.gone = true
-	l.node.lots = slices.DeleteFunc(l.node.lots, func(o *lot) bool { return o == l })
-	p.goneLots++
-	p.stamp++
-	if p.goneLots > len(p.lots)/2 {
-		p.lots, p.goneLots = slices.DeleteFunc(p.lots, func(l *lot) bool { return l.gone }), 0
-		p.arrivals = slices.DeleteFunc(p.arrivals, func(o *heldOffer) bool { return o.lot == nil })
-		p.unshelve()
-	}
-}
-
-// useUp drops a lot with its offers, and returns their IDs.
-func (p *Placer) useUp(l *lot) []string {
-	ids := make([]string, len(l.offers))
-	for i, o := range l.offers {
-		ids[i], o.lot = o.ID, nil
-		delete(p.offers, o.ID)
-	}
-	p.dropLot(l)
-	return ids
+	h := &heldOffer{o, p.nextSerial(), now}
+	p.held[o.ID], p.heldOn[o.Agent] = h, append(p.heldOn[o.Agent], h)
+	p.arrivals.Load(h.serial, h)
+	p.touch(o.Agent)
 }
 
 // Rescind drops an offer, if it is held.
 func (p *Placer) Rescind(id string) {
-	o := p.offers[id]
-	if o == nil {
+	h := p.held[id]
+	if h == nil {
 		return
 	}
-	l := o.lot
-	o.lot = nil
-	delete(p.offers, id)
-	p.dropLot(l)
-	if rest := slices.DeleteFunc(l.offers, func(other *heldOffer) bool { return other == o }); len(rest) > 0 {
-		p.poolOffers(l.node, rest)
+	delete(p.held, id)
+	p.arrivals.Delete(h.serial)
+	if rest := slices.DeleteFunc(p.heldOn[h.Agent], func(o *heldOffer) bool { return o == h }); len(rest) > 0 {
+		p.heldOn[h.Agent] = rest
+	} else {
+		delete(p.heldOn, h.Agent)
 	}
+	p.touch(h.Agent)
 }
 
 // Release drops the offers that have been held since this time or longer, and returns their IDs.
-func (p *Placer) Release(heldSince state.Time) []string {
-	var ids []string
-	for o := p.oldest(); o != nil && o.since <= heldSince; o = p.oldest() {
-		ids = append(ids, o.ID)
-		p.Rescind(o.ID)
+func (p *Placer) Release(heldSince state.Time) (ids []string) {
+	for _, h, ok := p.arrivals.Min(); ok && h.since <= heldSince; _, h, ok = p.arrivals.Min() {
+		ids = append(ids, h.ID)
+		p.Rescind(h.ID)
 	}
 	return ids
 }
 
 // Held counts the held offers, and says when the oldest arrived: Never if there is none.
 func (p *Placer) Held() (offers int, oldest state.Time) {
-	if o := p.oldest(); o != nil {
-		return len(p.offers), o.since
+	if _, h, ok := p.arrivals.Min(); ok {
+		return len(p.held), h.since
 	}
 	return 0, state.Never
 }
 
-func (s *stock) oldest() *heldOffer {
-	for ; len(s.arrivals) > 0; s.arrivals = s.arrivals[1:] {
-		if s.arrivals[0].lot != nil {
-			return s.arrivals[0]
+// useUp drops the held offers that make up an offer, and returns their IDs.
+func (p *Placer) useUp(o *offer) (ids []string) {
+	for _, h := range p.heldOn[o.agent.ID] {
+		if h.Role == o.role && !o.estimated {
+			ids = append(ids, h.ID)
 		}
 	}
-	return nil
+	for _, id := range ids {
+		p.Rescind(id)
+	}
+	p.touchHost(o.agent.host)
+	return ids
 }
 
-func (p *Placer) unshelve() {
-	p.shelved = 0
-	for _, r := range p.racks {
-		r.lots, r.lastResort = nil, nil
+// pooled merges an agent's held offers by role.
+func (p *Placer) pooled(a *agent) (offers []*offer) {
+	for _, h := range p.heldOn[a.ID] {
+		i := slices.IndexFunc(offers, func(o *offer) bool { return o.role == h.Role })
+		if i < 0 {
+			i, offers = len(offers), append(offers, &offer{agent: a, role: h.Role})
+		}
+		offers[i].pool = resource.Merge(offers[i].pool, h.Pool)
+		offers[i].free = roomIn(offers[i].pool)
 	}
+	return offers
 }
 
-// shelve hands the lots of open agents to their racks, and announces those that are new.
-func (p *Placer) shelve(now state.Time) {
-	var fresh []*lot
-	for _, l := range p.lots[p.shelved:] {
-		if l.gone || !l.node.open {
-			continue
+// relist replaces the offers of the touched agents, and wakes the queues that the new ones could help.
+// It reports whether an agent has grown.
+func (p *Placer) relist(from source) (grown bool) {
+	var most room
+	for _, a := range p.touched[from] {
+		log := &a.rack.offers[from]
+		log.retire(a.offers[from])
+		switch a.touched[from], a.offers[from] = false, nil; {
+		case a.closed != eligible:
+		case from == offered:
+			a.offers[from] = p.pooled(a)
+		default:
+			a.offers[from] = []*offer{p.estimate(a, nil)}
 		}
-		r := l.node.rack
-		if l.lastResort = l.node.awaitsMaintenance(now); l.lastResort {
-			r.lastResort = append(r.lastResort, l)
-		} else {
-			r.lots = append(r.lots, l)
-		}
-		if l.number > p.noticed {
-			fresh = append(fresh, l)
+		for _, o := range a.offers[from] {
+			grown = from == offered && a.grow(o) || grown
+			most, log.offers = most.max(o.free), append(log.offers, o)
+			if p.keepRoom(o, nil); from == p.source {
+				p.wake(a.host.waiters)
+				p.wake(a.rack.waiters)
+			}
 		}
 	}
-	p.shelved, p.noticed = len(p.lots), p.lastLot
-	if fresh != nil && p.wanting.Len() > 0 {
-		p.announce(fresh)
+	if p.touched[from] = p.touched[from][:0]; from == p.source && most != (room{}) {
+		p.announce(most)
 	}
+	return grown
 }
 
-// announce stirs the shapes and wakes the queues that new lots may fit.
-func (p *Placer) announce(lots []*lot) {
-	var roomiest room
-	byRack := map[*rack]room{}
-	for _, l := range lots {
-		roomiest = roomiest.max(l.free)
-		p.notify(l.node.waitlist, &l.free)
-		if r := l.node.rack; len(r.waitlist) > 0 {
-			byRack[r] = byRack[r].max(l.free)
-		}
+func (l *offerLog) retire(offers []*offer) {
+	const slack = 16 // so that a short log is not compacted at every change
+	for _, o := range offers {
+		o.gone = true
 	}
-	for r, free := range byRack {
-		p.notify(r.waitlist, &free)
-	}
-	for _, s := range p.wanting.items {
-		if !s.couldFit(&roomiest) {
-			continue
-		}
-		if p.notify(s.waitlist, &roomiest); s.awake.Len() > 0 {
-			p.stirred.add(s)
-		}
+	if l.gone += len(offers); l.gone > len(l.offers)/2+slack {
+		*l = offerLog{offers: slices.DeleteFunc(l.offers, func(o *offer) bool { return o.gone }), compactions: l.compactions + 1}
 	}
 }

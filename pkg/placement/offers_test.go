@@ -65,7 +65,7 @@ func TestAHeldOfferIsUsedOnlyWhileItsAgentIsOpen(t *testing.T) {
 			w.submit("web", 1, small(job.Placement{}))
 			w.expect(len(w.place()), 0)
 			before := w.Demand(w.now)
-			w.expect(before.Waiting, false)
+			w.expect(before.Waiting, true)
 			for intent := range w.s.Snapshot().Intents() {
 				w.s.Apply(state.Change{Record: intent, Delete: true})
 			}
@@ -80,7 +80,7 @@ func TestAnOfferOutranksAnAgentsRecord(t *testing.T) {
 	w := newWorld(t)
 	w.fleet(1, 1, size(0.5, 50))
 	w.submit("web", 1, small(job.Placement{}))
-	w.expect(w.Demand(w.now).Waiting, false)
+	w.expect(w.Explain(key("web"), w.now)[0].Reason, InsufficientCPUs)
 	w.offerPool("h0", "*", poolOf(large))
 	w.expect(len(w.place()), 1)
 }

@@ -158,7 +158,7 @@ func TestAHoldIsExplainedYieldsToPriorityAndLapses(t *testing.T) {
 	w.cycle()
 	w.expectHosts("urgent", "h0:1")
 	w.expect(len(w.cycle()), 0)
-	w.expectWhy("stream", HeldBack, "h0 has room, but is held back for a larger task of large that has waited long")
+	w.expectWhy("stream", HeldBack, "h0 has room, but is held back for a larger task that has waited long")
 	w.wait(shortestHold)
 	w.expect(len(w.place()), 1)
 }
@@ -178,19 +178,17 @@ func TestNoAgentIsHeldThatServicesKeepTooFull(t *testing.T) {
 	w.expectHosts("stream", "h0:3")
 }
 
-func TestNothingIsKeptOfJobsThatNoLongerWait(t *testing.T) {
+func TestWhatIsKeptOfJobsThatNoLongerWaitIsBounded(t *testing.T) {
 	w := newWorld(t)
 	w.fleet(3, 3, size(1000, 100_000))
-	w.submit("few", 5, small(rackSensitive))
-	w.submit("plain", 2*worthKeeping, small(prefer("h1")))
-	w.submit("many", 2*worthKeeping, small(rackSensitive))
-	w.cycle()
-	w.expect([]int{len(w.jobs), len(w.shapes), w.queues.Len(), w.timers.Len(), len(w.lots), len(w.arrivals), len(w.groups)}, "[0 0 0 0 0 0 0]")
-	w.submit("many", 2, w.stages["many"])
-	w.cycle()
-	w.expect(len(w.groups), 1)
-	for _, task := range w.running("many") {
-		w.end(task)
+	for i := range 2 * spareEntries {
+		name := fmt.Sprint("job", i)
+		w.submit(name, 1, stageOf(size(1, 1+i), rackSensitive))
+		w.cycle()
+		w.end(w.running(name)[0])
 	}
-	w.expect(len(w.groups), 0)
+	w.Release(state.Never)
+	w.Demand(w.now)
+	w.expect([]int{len(w.jobs), len(w.queues), w.timers.Len(), len(w.heldOn), w.arrivals.Len()}, "[0 0 0 0 0]")
+	w.expect(len(w.classes)+len(w.spreads) <= spareEntries && len(w.racks[0].offers[offered].offers) < 50, true)
 }

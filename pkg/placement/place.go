@@ -1,8 +1,10 @@
 package placement
 
 import (
+	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -14,163 +16,168 @@ const (
 	fewQueues = 16
 )
 
-// pass is one run through the stirred shapes.
+// pass is one search for places, at one time and on one source.
 type pass struct {
 	*Placer
+	serial   uint64
 	now      state.Time
+	source   source
 	rotation int
-	order    ranking[*shape]
-	placed   int
+	freed    *offer // for FindRoom: it stands for the estimate of the leaving task's agent
 
-	used     []*lot
-	dealt    []*shape
-	searched []*queue
-	counted  []counted
+	placed    int
+	used      []*offer
+	executors map[stageVersion][]*sharedExecutor
 }
 
-// counted is a placement that a tally holds until the pass ends. Observe then counts it for good.
-type counted struct {
-	tally *tally
-	node  *node
+func (p *Placer) newPass(from source, now state.Time) *pass {
+	return &pass{Placer: p, serial: p.nextSerial(), now: now, source: from, rotation: int(p.round % 1024)}
 }
 
-// Place assigns waiting tasks to held offers, about limit at most. The caller must report
-// each one's launch to Observe before it places again.
-func (p *Placer) Place(now state.Time, limit int) []Launch {
-	p.update(now)
-	if len(p.offers) == 0 || p.stirred.Len() == 0 {
+// Place assigns pending tasks to held offers, about limit at most. The caller must report
+// each one's launch to Observe before it asks anything else.
+func (p *Placer) Place(now state.Time, limit int) []Launch { return p.place(offered, now, limit) }
+
+// PlaceOnEstimates is Place as if every open agent offered all that should be free, within the roles' quotas.
+// It is for previews, on a placer from a Snapshot. Its launches name no offers.
+func (p *Placer) PlaceOnEstimates(now state.Time, limit int) []Launch {
+	return p.place(estimated, now, limit)
+}
+
+func (p *Placer) place(from source, now state.Time, limit int) (launches []Launch) {
+	if p.source != from {
+		p.source = from
+		p.invalidate()
+	}
+	if p.update(now); !p.hasWork() {
 		return nil
 	}
-	ps := p.run(now, limit)
-	for _, c := range ps.counted {
-		c.tally.add(c.node.rack, c.node.agent.Host, -1, -1)
-	}
-	ps.tidy()
-	var launches []Launch
-	for _, l := range ps.used {
-		launches = append(launches, Launch{Agent: l.node.agent, Role: l.role, Offers: p.useUp(l), Tasks: l.tasks})
-		l.tasks, l.executors = nil, nil
+	ps := p.newPass(from, now)
+	ps.run(limit)
+	for _, o := range ps.used {
+		launches = append(launches, Launch{Agent: o.agent.Agent, Role: o.role, Offers: p.useUp(o), Tasks: o.tasks})
+		for _, a := range o.tasks {
+			p.countLaunch(a.Task, o.agent, -1) // Observe counts it for good
+		}
+		o.tasks, o.executors = nil, nil
 	}
 	return launches
 }
 
-func (p *Placer) run(now state.Time, limit int) *pass {
-	ps := &pass{Placer: p, now: now, rotation: int(p.round % 1024)}
-	ps.order = newRanking(func(s *shape) *int { return &s.inPass }, func(a, b *shape) bool { return a.awake.top().before(b.awake.top()) })
-	for _, s := range p.stirred.items {
-		ps.order.add(s)
-	}
-	for ps.order.Len() > 0 && ps.placed < limit {
-		s := ps.order.top()
-		if ps.exhausted(s) {
-			s.seen = p.lastLot
-		} else if ps.step(s.awake.top()); s.awake.Len() > 0 {
-			ps.order.add(s)
-			continue
+// run serves the active queues of the runnable classes in their order.
+func (ps *pass) run(limit int) {
+	heads := newTree((*queue).before) // the first queue of each class
+	for _, c := range ps.runnable {
+		if q, ok := c.active.Min(); ok {
+			heads.Set(q)
 		}
-		ps.order.remove(s)
-		p.stirred.remove(s)
 	}
-	return ps
+	for heads.Len() > 0 && ps.placed < limit {
+		q, _ := heads.PopMin()
+		c := q.class
+		if !c.nominated && len(ps.offeredRacks(c)) == 0 {
+			continue // its queues stay active until an offer is announced
+		}
+		ps.setStatus(q, idle)
+		ps.step(q)
+		if next, ok := c.active.Min(); ok {
+			heads.Load(next)
+		}
+	}
+	for _, c := range ps.runnable {
+		c.runnable = false
+	}
+	ps.runnable = slices.Delete(ps.runnable, 0, len(ps.runnable))
+	for q := range heads.Scan {
+		ps.markRunnable(q.class)
+	}
 }
 
-// step serves the first queue, or else moves it back or blocks it.
+// step serves a queue whose turn it is, or else moves it back or blocks it.
 func (ps *pass) step(q *queue) {
-	s, head := q.shape, ready(q.tasks, ps.now)
 	var c choice
-	switch {
+	switch head, j := ready(q.tasks, ps.now), q.job; {
 	case head == nil:
-		ps.searchOf(q)
-		ps.park(q)
 		return
-	case q.turn < q.owner.turn:
-		q.postpone()
-		s.awake.add(q)
+	case q.turn < j.turn:
+		// Another queue has used the job's turn. The many queues of a large workflow get one
+		// turn each, since moving them all back at every turn would take quadratic time.
+		if q.turn = j.turn; len(j.queues) > fewQueues {
+			q.turn = max(j.turn, j.lastTurn+1)
+			j.lastTurn = q.turn
+		}
+		ps.setStatus(q, active)
 		return
-	case !q.hostsFirst || ps.now < since(head).Add(hostsFirstFor):
+	case ps.withinQuota(q) && (!q.hostsFirst || ps.now < since(head).Add(hostsFirstFor)):
 		c = ps.choose(q)
 	}
 	switch {
-	case c.lot != nil:
-		ps.serve(q, c)
+	case c.offer != nil:
+		before := ps.placed
+		if ps.assign(q, c); q.stage.Executor != nil {
+			ps.fillExecutors(q)
+		}
+		ps.round = max(ps.round, q.turn)
+		q.turn = ps.round + uint64(ps.placed-before)
+		q.job.turn = q.turn
 	case q.hostsFirst:
 		q.hostsFirst = false
-		s.awake.add(q)
 	default:
-		q.block(ps.now)
+		ps.block(q, ps.now)
+		return
+	}
+	if q.tasks.Len() > 0 {
+		ps.setStatus(q, active)
 	}
 }
 
-// postpone moves a queue back because another one has used its job's turn. The many queues of a
-// large workflow get one turn each, since moving them all back at every turn would take quadratic time.
-func (q *queue) postpone() {
-	o := q.owner
-	if q.turn = o.turn; o.queues.Len() > fewQueues {
-		q.turn = max(o.turn, o.lastTurn+1)
-		o.lastTurn = q.turn
+// withinQuota is always true of held offers, since Mesos offers nothing beyond a quota.
+func (ps *pass) withinQuota(q *queue) bool {
+	if ps.source == offered {
+		return true
 	}
-}
-
-func (ps *pass) serve(q *queue, c choice) {
-	ps.assign(q, c)
-	tasks := 1
-	if q.stage.Executor != nil {
-		tasks += ps.fillExecutors(q)
-	}
-	ps.round = max(ps.round, q.turn)
-	q.owner.turn = ps.round + uint64(tasks)
-	if q.turn = q.owner.turn; q.tasks.Len() == 0 {
-		ps.park(q)
-	} else {
-		q.shape.awake.add(q)
-	}
+	_, lack := ps.roleFor(q)
+	return lack == ""
 }
 
 func (ps *pass) assign(q *queue, c choice) {
-	l, request := c.lot, q.shape.task
-	a := Assignment{Task: c.task, Stage: q.stage, Local: c.local}
+	o, request := c.offer, q.class.task
+	if o.estimated {
+		o.role, _ = ps.roleFor(q)
+	}
+	if kept := o.kept[c.task.ID]; kept != nil {
+		o.pool = resource.Merge(o.pool, kept)
+	}
+	a := Assignment{Task: c.task, Stage: q.stage, Local: ps.prefers(q, c.task, o.agent)}
 	if q.stage.Executor != nil {
 		if c.executor == nil {
-			c.executor, request = startExecutor(q, c)
+			c.executor, request = ps.startExecutor(q, c)
 		}
 		c.executor.slots--
 		a.Executor = &c.executor.Executor
 	}
-	a.Takes, a.Ports = l.take(request)
-	if l.tasks == nil {
-		ps.used = append(ps.used, l)
+	if a.Takes, a.Ports = o.take(request); o.tasks == nil {
+		ps.used = append(ps.used, o)
 	}
-	l.tasks = append(l.tasks, a)
-	if t := q.group.tally; t != nil {
-		t.add(l.node.rack, l.node.agent.Host, 1, 1)
-		ps.counted = append(ps.counted, counted{t, l.node})
-	}
+	o.tasks = append(o.tasks, a)
+	ps.charge(charged(request.Amounts, request.Revocable), o.role)
+	ps.countLaunch(c.task, o.agent, 1)
 	ps.remove(q, c.task)
 	ps.placed++
-	q.search.placed++
-	q.servedAt, ps.guard.placedAt = ps.now, ps.now
-	if c.local && (c.executor == nil || c.executor.slots == 0) {
-		q.search.nextStop++
+	q.progress.placed++
+	if q.servedAt, ps.hold.placedAt = ps.now, ps.now; ps.hold.queue == q {
+		ps.releaseHold(ps.now)
+	}
+	if a.Local && (c.executor == nil || c.executor.slots == 0) {
+		q.progress.nextStop++
 	}
 }
 
-// tidy drops what served only this pass, and the queues that it emptied.
-func (ps *pass) tidy() {
-	for _, s := range ps.order.items {
-		s.inPass = 0
-	}
-	for _, s := range ps.dealt {
-		s.hand = nil
-	}
-	for _, q := range ps.searched {
-		if q.search.placed > 0 && ps.guard.queue == q {
-			ps.guard.served, ps.guard.reviewAt = true, 0
-		}
-		q.search, q.group.executors = nil, nil
-		if q.tasks.Len() == 0 {
-			ps.dropQueue(q)
-		} else if ps.setTimer(q, ps.now); ready(q.tasks, ps.now) == nil {
-			ps.park(q)
+// countLaunch counts a pending task as placed on an agent, or with -1 takes that back.
+func (p *Placer) countLaunch(t *state.Task, a *agent, n int32) {
+	for _, s := range p.spreads[spreadKey{t.ID.Job, t.ID.Step}] {
+		if s.add(a.host, a.rack, n, n); t.Nominated != "" {
+			p.count(s, t, -n)
 		}
 	}
 }

@@ -1,203 +1,188 @@
 package placement
 
 import (
+	"github.com/tidwall/btree"
+
+	"github.com/berth-scheduler/berth/internal/base/agenda"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// Placer holds the waiting tasks and the offers, and matches them.
-//
-// Like tasks of one stage wait in a queue, and the queues that fit the same offers share a shape.
-// A queue is parked while no offer could help it, blocked while its own rules refuse the held
-// offers, and otherwise awake. A shape is looked at only when it has been stirred by news.
+// Placer holds the pending tasks and the offers, and matches them. It is not safe for concurrent use.
 type Placer struct {
 	state *state.State
-	cluster
-	stock
+	knowledge
+	derived
 
-	jobs   map[state.JobKey]*owner
-	groups map[groupKey]*group
-	shapes map[shapeKey]*shape
+	agents []*agent // by host and ID, as last read from the state
+	stale  bool     // the state's agents may differ from those
 
-	queues  roster[*queue]
-	changed roster[*queue] // to be sorted into parked and awake again
-	timers  ranking[*queue]
-	wanting roster[*shape] // with a queue that is not parked
-	stirred roster[*shape]
-	guard   guard
+	held   map[string]*heldOffer   // by ID; the same offers as in arrivals
+	heldOn map[string][]*heldOffer // by agent, oldest first
+	source source                  // what the queues are being placed on
 
-	round    uint64 // the latest turn that was served
-	made     uint64 // counts the queues
-	changes  uint64
-	stamp    uint64 // grows with whatever could change an explanation
-	findings findings
-	trial    *trial // nil in the real placer
+	queues  map[queueKey]*queue
+	jobs    map[state.JobKey]*jobTurn // those that have a queue
+	changed []*queue                  // their status and timer are out of date
+	timers  agenda.Agenda[*queue, state.Time]
+
+	round   uint64 // the latest turn that was served
+	made    uint64 // numbers the queues, apart from what questions use up
+	serial  uint64 // numbers offers, classes and passes
+	changes uint64 // see Demand
+	version uint64 // grows with whatever could change an explanation
 }
 
-// Demand says whether offers are wanted, and when to place again.
-type Demand struct {
-	// Waiting is set if a task is past its backoff and some open agent could take it, given room.
-	Waiting bool
-	// Changes grows whenever offers that were declined may have become useful.
-	Changes uint64
-	// More is set if Place stopped at its limit, or has news to look at.
-	More bool
-	// Wake is the next backoff, patience or starvation deadline, or Never.
-	Wake state.Time
+// knowledge is what a snapshot passes on. The slices in nominations and roles are replaced, never changed.
+type knowledge struct {
+	suffix      string
+	others      *btree.Map[string, resource.Amounts] // what other frameworks use, by agent
+	nominations *btree.Map[string, []Candidate]      // by agent
+	arrivals    *btree.Map[uint64, *heldOffer]       // by serial number
+	quotas      []Quota
+	roles       []string
+	hold        hold
 }
 
-// New returns a placer that reads s, which its owner changes in place between calls.
-// It knows of no task until Observe tells it. The suffix may be left out of preferred hosts.
+// derived is all that invalidate drops.
+type derived struct {
+	agentByID  map[string]*agent
+	hosts      map[string]*host // by short name
+	rackByName map[string]*rack
+	racks      []*rack
+	touched    [sources][]*agent // their offers must be listed again
+
+	verdicts map[string][]cause // by constraints, then by agent index
+	classes  map[classKey]*class
+	byCPUs   *btree.BTreeG[*class] // the classes that some agent is eligible for
+	spreads  map[spreadKey][]*spread
+
+	runnable     []*class // the next pass visits these
+	waiting      int      // counts the queues that are not idle
+	quotaWaiters waitlist
+	lastRefusal  refusal
+}
+
+// spareEntries is how many classes and spreads may outlive their queues, so that moving one instance
+// after another does not build them again each time.
+const spareEntries = 1024
+
+// New returns a placer that reads s, which its owner changes in place between calls. It finds the placed tasks
+// there, and must be told of the pending ones by Observe. The suffix may be left out of preferred hosts.
 func New(s *state.State, hostSuffix string) *Placer {
-	return &Placer{
-		state:   s,
-		cluster: newCluster(hostSuffix),
-		stock:   stock{offers: map[string]*heldOffer{}},
-		jobs:    map[state.JobKey]*owner{},
-		groups:  map[groupKey]*group{},
-		shapes:  map[shapeKey]*shape{},
-		queues:  roster[*queue]{position: func(q *queue) *int { return &q.inQueues }},
-		changed: roster[*queue]{position: func(q *queue) *int { return &q.inChanged }},
-		timers:  newRanking(func(q *queue) *int { return &q.inTimers }, func(a, b *queue) bool { return a.wakeAt < b.wakeAt }),
-		wanting: roster[*shape]{position: func(s *shape) *int { return &s.inWanting }},
-		stirred: roster[*shape]{position: func(s *shape) *int { return &s.inStirred }},
-		guard:   guard{reviewAt: state.Never},
-	}
+	p := &Placer{state: s, stale: true, held: map[string]*heldOffer{}, heldOn: map[string][]*heldOffer{}, queues: map[queueKey]*queue{}, jobs: map[state.JobKey]*jobTurn{}}
+	p.suffix, p.hold.reviewAt = domainSuffix(hostSuffix), state.Never
+	p.others, p.nominations, p.arrivals = new(btree.Map[string, resource.Amounts]), new(btree.Map[string, []Candidate]), new(btree.Map[uint64, *heldOffer])
+	p.invalidate()
+	return p
 }
 
-// Observe reports a change of a task, after it was applied to the state. Either record may be nil.
+func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
+	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
+}
+
+func (p *Placer) nextSerial() uint64 {
+	p.serial++
+	return p.serial
+}
+
+// Observe reports a change of a task, after it was applied to the state and before any question is asked.
+// Either record may be nil.
 func (p *Placer) Observe(old, now *state.Task, stage *job.Stage) {
 	if old != nil && old.State == state.Pending {
-		p.dequeue(old)
+		p.withdraw(old)
+		p.dequeue(old, stage)
 	}
 	if now != nil && now.State == state.Pending && stage != nil {
+		p.nominate(now, stage)
 		p.enqueue(now, stage)
 	}
 	was, is := old != nil && old.State.Placed(), now != nil && now.State.Placed()
-	moved := was != is || was && (old.Agent != now.Agent || old.Need != now.Need)
-	if was && moved {
-		p.account(old, stage, -1)
+	if was && is && old.Agent == now.Agent && old.Need == now.Need && old.Leaving() == now.Leaving() && len(old.Ports) == len(now.Ports) {
+		return
 	}
-	if is && moved {
-		p.account(now, stage, 1)
+	if was {
+		p.recount(old, old.Agent, -1)
 	}
-	if moved || was && old.Leaving() != now.Leaving() {
-		p.recount(old, now)
+	if is {
+		p.recount(now, now.Agent, 1)
+	} else if was {
+		p.refund(old)
+		p.wake(p.quotaWaiters)
 	}
 }
 
 // Demand says what the placer wants at this time.
 func (p *Placer) Demand(now state.Time) Demand {
 	p.update(now)
-	d := Demand{Waiting: p.wanting.Len() > 0, Changes: p.changes, Wake: state.Never}
-	d.More = len(p.offers) > 0 && p.stirred.Len() > 0
+	d := Demand{Waiting: p.waiting > 0, Changes: p.changes, More: p.hasWork(), Wake: p.timers.Next(state.Never)}
 	if d.Waiting {
-		d.Wake = p.guard.reviewAt
-	}
-	if p.timers.Len() > 0 {
-		d.Wake = min(d.Wake, p.timers.top().wakeAt)
+		d.Wake = min(d.Wake, p.hold.reviewAt)
 	}
 	return d
 }
 
+func (p *Placer) hasWork() bool {
+	return len(p.runnable) > 0 && (len(p.held) > 0 || p.source == estimated)
+}
+
 // update takes in what has happened since the last call.
 func (p *Placer) update(now state.Time) {
-	p.refresh()
-	for p.timers.Len() > 0 && p.timers.top().wakeAt <= now {
-		q := p.timers.top()
-		p.timers.remove(q)
-		p.changed.add(q)
+	p.sync(p.source)
+	for q, due := p.timers.Pop(now); due; q, due = p.timers.Pop(now) {
+		p.recheck(q)
 		p.changes++
 	}
-	p.sortChanged(now)
-	if now >= p.guard.reviewAt {
-		p.review(now)
-		p.sortChanged(now)
+	for _, q := range p.changed {
+		p.reschedule(q, now)
 	}
-	p.shelve(now)
+	clear(p.changed)
+	p.changed = p.changed[:0]
+	if now >= p.hold.reviewAt {
+		p.reviewHold(now)
+		p.update(now)
+	}
 }
 
-// reconsider makes every queue look at every held offer again.
-func (p *Placer) reconsider() {
+// sync brings the agents, and the offers of one source, up to date.
+func (p *Placer) sync(from source) {
+	if p.readAgents() || len(p.classes)+len(p.spreads) > spareEntries+2*len(p.queues) {
+		p.invalidate()
+	}
+	for p.relist(from) {
+		p.invalidate()
+	}
+}
+
+// invalidate drops all that was derived, so that every queue looks at every offer again.
+func (p *Placer) invalidate() {
 	p.changes++
-	p.stamp++
-	for _, q := range p.queues.items {
-		q.shape.seen = 0
-		p.changed.add(q)
+	p.derived = derived{
+		agentByID: make(map[string]*agent, len(p.agents)), hosts: make(map[string]*host, len(p.agents)), rackByName: map[string]*rack{},
+		verdicts: map[string][]cause{}, classes: map[classKey]*class{}, byCPUs: newTree(fewerCPUs), spreads: map[spreadKey][]*spread{},
+	}
+	p.indexAgents()
+	for _, q := range p.queues {
+		q.queueCache = queueCache{}
+		p.recheck(q)
 	}
 }
 
-// sortChanged parks or wakes each queue that has news.
-func (p *Placer) sortChanged(now state.Time) {
-	for p.changed.Len() > 0 {
-		q := p.changed.Pop().(*queue)
-		p.prepare(q)
-		p.setTimer(q, now)
-		if ready(q.tasks, now) == nil || p.hopeless(q) {
-			p.park(q)
-			continue
+// touch notes that the room on an agent, or the load of its host, has changed.
+func (p *Placer) touch(agentID string) {
+	if a := p.agentByID[agentID]; a != nil {
+		p.touchHost(a.host)
+	}
+}
+
+func (p *Placer) touchHost(h *host) {
+	p.version++
+	for _, a := range h.agents {
+		for from := range sources {
+			if !a.touched[from] {
+				a.touched[from], p.touched[from] = true, append(p.touched[from], a)
+			}
 		}
-		p.wake(q)
-		p.guard.expect(q)
-	}
-}
-
-// prepare brings what a queue knows of agents and placed tasks up to date.
-func (p *Placer) prepare(q *queue) {
-	p.survey(q.shape)
-	if q.balanced() {
-		p.count(q)
-	}
-	if q.wishes != nil {
-		p.checkWishes(q)
-	}
-}
-
-// hopeless reports whether no offer could place a task of the queue until an agent or a placed task changes.
-func (p *Placer) hopeless(q *queue) bool {
-	return len(q.shape.racks) == 0 || q.hostsTaken() || q.wishes != nil && q.stage.Patience == job.Forever && !q.wishes.anyUsable()
-}
-
-func (p *Placer) park(q *queue) {
-	s := q.shape
-	s.awake.remove(q)
-	q.unblock()
-	if s.awake.Len() == 0 {
-		p.stirred.remove(s)
-		if s.blocked.Len() == 0 {
-			p.wanting.remove(s)
-		}
-	}
-	if p.guard.queue == q {
-		p.guard.reviewAt = 0
-	}
-}
-
-func (p *Placer) wake(q *queue) {
-	s := q.shape
-	q.hostsFirst = q.wishes != nil
-	q.unblock()
-	s.awake.add(q)
-	p.wanting.add(s)
-	p.stirred.add(s)
-}
-
-// setTimer notes when a backoff or a wait of the queue next ends.
-func (p *Placer) setTimer(q *queue, now state.Time) {
-	q.wakeAt = state.Never
-	for t := range q.delayed(now) {
-		q.wakeAt = since(t)
-		break
-	}
-	if head := ready(q.tasks, now); head != nil && (q.balanced() || q.wishes != nil) && q.patient(head, now) {
-		q.wakeAt = min(q.wakeAt, since(head).After(q.stage.Patience))
-	}
-	if q.expectsUntil > now {
-		q.wakeAt = min(q.wakeAt, q.expectsUntil)
-	}
-	if q.wakeAt == state.Never {
-		p.timers.remove(q)
-	} else {
-		p.timers.add(q)
 	}
 }

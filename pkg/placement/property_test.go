@@ -112,13 +112,14 @@ func TestRandomHistoriesKeepEveryRuleAndRepeatExactly(t *testing.T) {
 			w.checkBalance(before)
 			w.checkWaiting(limit == math.MaxInt)
 			twin.Demand(twin.now)
+			w.expect(w.Check(), nil)
 		}
 	})
 }
 
 func (w *world) heldPools() map[string]resource.Pool {
 	pools := map[string]resource.Pool{}
-	for _, o := range w.Placer.offers {
+	for _, o := range w.held {
 		pools[o.Agent] = o.Pool
 	}
 	return pools
@@ -208,7 +209,7 @@ func (w *world) checkWaiting(wholePass bool) {
 				continue
 			}
 			pending++
-			if wholePass && w.guard.queue == nil && since(t) <= w.now {
+			if wholePass && w.hold.agent == "" && since(t) <= w.now {
 				w.checkFitsNowhere(t, stage, w.now < since(t).After(stage.Patience))
 			}
 		}
@@ -219,7 +220,7 @@ func (w *world) checkWaiting(wholePass bool) {
 }
 
 func (w *world) checkFitsNowhere(t *state.Task, stage *job.Stage, patient bool) {
-	request := newShape(keyOf(stage, t.Need, false), stage).whole
+	request := resource.Request{Amounts: t.Need.Plus(overheadOf(stage)), Revocable: stage.Revocable, Ports: hostPorts(stage)}
 	for id, pool := range w.heldPools() {
 		a := w.s.Agent(id)
 		taken := stage.Placement.Agents == job.Separate && w.countBy(t.ID.Job.Name, hostOf)[a.Host] > 0

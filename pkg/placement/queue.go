@@ -1,52 +1,103 @@
 package placement
 
 import (
-	"cmp"
 	"iter"
-	"slices"
+
+	"github.com/tidwall/btree"
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// queueKey tells the queues of one group apart.
-type queueKey struct {
-	run, version int32
-	need         resource.Amounts
-	recovery     bool
-	ownHosts     bool // each task's input names its preferred hosts
+// taskList holds pending tasks, the one that has waited longest first.
+type taskList = btree.BTreeG[*state.Task]
+
+// since is when a task began to wait, or will once its backoff is over.
+func since(t *state.Task) state.Time { return max(t.CreatedAt, t.NotBefore) }
+
+func waitedLonger(a, b *state.Task) bool {
+	switch {
+	case since(a) != since(b):
+		return since(a) < since(b)
+	case a.CreatedAt != b.CreatedAt:
+		return a.CreatedAt < b.CreatedAt
+	}
+	return a.ID.Compare(&b.ID) < 0
 }
 
-// queue holds the pending tasks of one stage that are alike.
+// ready returns the first task of a list if it is past its backoff, or else nil.
+func ready(l *taskList, now state.Time) *state.Task {
+	if t, ok := l.Min(); ok && since(t) <= now {
+		return t
+	}
+	return nil
+}
+
+// stageVersion names the tasks that can share an executor.
+type stageVersion struct {
+	state.StageKey
+	version int32
+}
+
+type queueKey struct {
+	stageVersion
+	instance  int32 // zero unless nominated: such a task has room of its own, and so a queue of its own
+	need      resource.Amounts
+	recovery  bool
+	ownHosts  bool // each task's input names its preferred hosts
+	nominated string
+}
+
+func queueKeyOf(t *state.Task, stage *job.Stage) queueKey {
+	key := queueKey{stageVersion: stageVersion{t.ID.StageKey, t.Version}, need: t.Need, recovery: t.Recovery, nominated: t.Nominated}
+	key.ownHosts = stage != nil && len(inputHosts(t, stage)) > 0
+	if t.Nominated != "" {
+		key.instance = t.ID.Instance
+	}
+	return key
+}
+
+// queue holds the pending tasks of one stage that are alike. It may be empty until the next update.
 type queue struct {
-	// These give its rank.
-	shape      *shape
+	queueCache
+	// These give its order, with its class. They must not change while it is active.
 	hostsFirst bool // it goes ahead of tasks that can run anywhere, but only to its preferred hosts
 	turn       uint64
 	born       state.Time
-	number     uint64
+	serial     uint64
 
 	queueKey
-	stage  *job.Stage
-	group  *group
-	owner  *owner
-	tasks  *line
-	wishes *wishes // nil if no host is preferred
+	stage *job.Stage
+	job   *jobTurn
+	tasks *taskList
 
-	waitlists    []waitlist // while it is blocked
-	wakeAt       state.Time
-	expectsUntil state.Time // see expectsBetter
-	servedAt     state.Time // when it was last served, or last given a chance to be
-	search       *search    // during a pass
+	changed    bool       // it is in Placer.changed
+	waitsUntil state.Time // see expectsBetter
+	servedAt   state.Time // when it was last served, or last given a chance to be
+	progress   progress
+}
 
-	inQueues, inChanged, inTimers, inAwake, inBlocked, inOwner int
+// queueCache is what prepare derives and invalidate drops.
+type queueCache struct {
+	class     *class
+	spread    *spread   // nil if the job has no rule of spread
+	locality  *locality // nil if no host is preferred
+	status    status
+	waitlists []waitlist // those that it is on, while it is blocked
+}
+
+// jobTurn is a job's place in the fair order.
+type jobTurn struct {
+	queues   map[*queue]struct{}
+	turn     uint64 // the round in which it is next served
+	lastTurn uint64 // the latest that any of its queues was given
 }
 
 // before gives the order of placement.
 func (q *queue) before(o *queue) bool {
-	if q.shape != o.shape {
-		if c := q.shape.compareRank(o.shape); c != 0 {
+	if q.class != o.class {
+		if c := q.class.compareRank(&o.class.classKey); c != 0 {
 			return c < 0
 		}
 	}
@@ -55,18 +106,18 @@ func (q *queue) before(o *queue) bool {
 		return q.hostsFirst
 	case q.turn != o.turn:
 		return q.turn < o.turn
-	case (q.wishes == nil) != (o.wishes == nil):
-		return q.wishes != nil
+	case (q.locality == nil) != (o.locality == nil):
+		return q.locality != nil
+	case q.class != o.class && q.class.whole.Amounts != o.class.whole.Amounts:
+		return q.class.compareSize(o.class) < 0
 	}
-	if q.shape != o.shape {
-		if c := q.shape.compareSize(o.shape); c != 0 {
-			return c < 0
-		}
-	}
-	return cmp.Or(cmp.Compare(q.born, o.born), cmp.Compare(q.number, o.number)) < 0
+	return q.born < o.born || q.born == o.born && q.serial < o.serial
 }
 
-func (q *queue) parked() bool { return q.inAwake == 0 && q.inBlocked == 0 }
+func (q *queue) head() *state.Task {
+	t, _ := q.tasks.Min()
+	return t
+}
 
 // patient reports whether a task still waits for evenness and for its preferred hosts.
 func (q *queue) patient(t *state.Task, now state.Time) bool {
@@ -82,143 +133,64 @@ func (q *queue) delayed(now state.Time) iter.Seq[*state.Task] {
 	}
 }
 
-// groupKey names the tasks that are balanced against each other: a job's, or a step's, in all versions and runs.
-type groupKey struct {
-	job  state.JobKey
-	step int32
-}
-
-type group struct {
-	groupKey
-	queues    []*queue
-	tally     *tally            // nil until a queue needs it
-	executors []*sharedExecutor // during a pass
-}
-
-// owner is a job with pending tasks.
-type owner struct {
-	queues   roster[*queue]
-	turn     uint64 // the round in which it is next served
-	lastTurn uint64 // the latest that any of its queues was given
-}
-
-func groupOf(t *state.Task) groupKey { return groupKey{t.ID.Job, t.ID.Step} }
-
-func inputHosts(t *state.Task, stage *job.Stage) []string {
-	if int(t.ID.Instance) < len(stage.Inputs) {
-		return stage.Inputs[t.ID.Instance].PreferHosts
-	}
-	return nil
-}
-
-func queueKeyOf(t *state.Task, stage *job.Stage) queueKey {
-	return queueKey{t.ID.Run, t.Version, t.Need, t.Recovery, len(inputHosts(t, stage)) > 0}
-}
-
-// queueOf returns the queue in which a pending task belongs, or nil.
-func (g *group) queueOf(t *state.Task) *queue {
-	for _, q := range g.queues {
-		if q.queueKey == queueKeyOf(t, q.stage) {
-			return q
-		}
-	}
-	return nil
-}
-
-func (p *Placer) enqueue(t *state.Task, stage *job.Stage) *queue {
-	g := p.groups[groupOf(t)]
-	if g == nil {
-		g = &group{groupKey: groupOf(t)}
-		p.groups[g.groupKey] = g
-	}
-	q := g.queueOf(t)
-	if q == nil {
-		q = p.addQueue(g, t, stage)
-	}
-	q.tasks.Load(t)
-	if q.ownHosts {
-		p.addWish(q, t)
-	}
-	p.changed.add(q)
-	p.changes++
-	return q
-}
-
-func (p *Placer) addQueue(g *group, t *state.Task, stage *job.Stage) *queue {
-	key := keyOf(stage, t.Need, t.Recovery)
-	s := p.shapes[key]
-	if s == nil {
-		s = newShape(key, stage)
-		p.shapes[key] = s
-	}
-	s.users++
-	o := p.jobs[g.job]
-	if o == nil {
-		// A newcomer joins the next round, so that a stream of them cannot keep this one from ending.
-		o = &owner{turn: p.round + 1, queues: roster[*queue]{position: func(q *queue) *int { return &q.inOwner }}}
-		p.jobs[g.job] = o
-	}
-	p.made++
-	q := &queue{queueKey: queueKeyOf(t, stage), shape: s, turn: o.turn, born: since(t), number: p.made, stage: stage, group: g, owner: o, tasks: newLine()}
-	q.wishes = p.newWishes(q)
-	g.queues = append(g.queues, q)
-	o.queues.add(q)
-	p.queues.add(q)
-	return q
-}
-
-// dequeue removes a task, unless Place has done so.
-func (p *Placer) dequeue(t *state.Task) {
-	g := p.groups[groupOf(t)]
-	if g == nil {
+func (p *Placer) enqueue(t *state.Task, stage *job.Stage) {
+	if t.Gated {
 		return
 	}
-	switch q := g.queueOf(t); {
-	case q == nil || !p.remove(q, t):
-	case q.tasks.Len() == 0:
-		p.dropQueue(q)
-	default:
-		p.changed.add(q)
+	key := queueKeyOf(t, stage)
+	q := p.queues[key]
+	if q == nil {
+		j := p.jobs[t.ID.Job]
+		if j == nil {
+			// A newcomer joins the next round, so that a stream of them cannot keep this one from ending.
+			j = &jobTurn{turn: p.round + 1, queues: map[*queue]struct{}{}}
+			p.jobs[t.ID.Job] = j
+		}
+		p.made++
+		q = &queue{queueKey: key, turn: j.turn, born: since(t), serial: p.made, stage: stage, job: j, tasks: newTree(waitedLonger)}
+		p.queues[key], j.queues[q] = q, struct{}{}
+	}
+	q.tasks.Load(t)
+	p.indexInput(q, t)
+	p.recheck(q)
+	p.changes++
+}
+
+// dequeue removes a task, unless a pass has done so.
+func (p *Placer) dequeue(t *state.Task, stage *job.Stage) {
+	key := queueKeyOf(t, stage)
+	p.remove(p.queues[key], t)
+	if stage == nil { // its version is gone, so it may be in either queue
+		key.ownHosts = true
+		p.remove(p.queues[key], t)
 	}
 }
 
-func (p *Placer) remove(q *queue, t *state.Task) bool {
-	switch head, _ := q.tasks.Min(); {
-	case head == t:
+func (p *Placer) remove(q *queue, t *state.Task) {
+	if q == nil || q.tasks.Len() == 0 || waitedLonger(t, q.head()) {
+		return
+	}
+	if q.head() == t {
 		q.tasks.PopMin()
-	case head == nil || waitedLonger(t, head):
-		return false
-	default:
-		if _, found := q.tasks.Delete(t); !found {
-			return false
-		}
+	} else if _, found := q.tasks.Delete(t); !found {
+		return
 	}
-	if q.ownHosts {
-		p.removeWish(q, t)
-	}
-	return true
+	p.unindexInput(q, t)
+	p.recheck(q)
 }
 
 func (p *Placer) dropQueue(q *queue) {
-	p.park(q)
-	p.queues.remove(q)
-	p.changed.remove(q)
-	p.timers.remove(q)
-	if q.shape.users--; q.shape.users == 0 {
-		delete(p.shapes, q.shape.shapeKey)
+	delete(p.queues, q.queueKey)
+	if delete(q.job.queues, q); len(q.job.queues) == 0 {
+		delete(p.jobs, q.Job)
 	}
-	if q.owner.queues.remove(q); q.owner.queues.Len() == 0 {
-		delete(p.jobs, q.group.job)
-	}
-	q.group.queues = slices.DeleteFunc(q.group.queues, func(o *queue) bool { return o == q })
-	p.dropIfIdle(q.group)
 }
 
-// worthKeeping is the number of placed tasks from which a tally is kept while nothing waits, rather than made again.
-const worthKeeping = 256
-
-func (p *Placer) dropIfIdle(g *group) {
-	if len(g.queues) == 0 && (g.tally == nil || g.tally.placed < worthKeeping) {
-		delete(p.groups, g.groupKey)
+// prepare derives what a queue with tasks knows of the agents and of its job's placed tasks.
+func (p *Placer) prepare(q *queue) {
+	if q.class == nil {
+		q.class = p.classOf(q.head(), q.stage)
+		q.spread = p.spreadOf(q)
+		p.indexLocality(q)
 	}
 }

@@ -171,7 +171,9 @@ func TestTasksThatAreLoadedAfterAFailoverCountOnce(t *testing.T) {
 	w.cycle("h0")
 	w.Placer = New(w.s, suffix)
 	for _, task := range slices.Backward(slices.Collect(w.s.JobTasks(key("web")))) {
-		w.Observe(nil, task, w.stages["web"])
+		if task.State == state.Pending {
+			w.Observe(nil, task, w.stages["web"])
+		}
 		w.Demand(w.now)
 	}
 	w.cycle("h1")

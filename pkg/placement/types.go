@@ -1,5 +1,3 @@
-// Package placement decides which waiting tasks go on which offers, and says why the others wait.
-// It does no I/O, and the same calls in the same order give the same answers.
 package placement
 
 import (
@@ -101,7 +99,7 @@ type Trial struct {
 	Tasks []Candidate
 }
 
-// Candidate is a pending task that is not stored.
+// Candidate is a pending task, which need not be stored, with its stage.
 type Candidate struct {
 	Task  *state.Task
 	Stage *job.Stage
@@ -111,4 +109,16 @@ type Candidate struct {
 type Forecast struct {
 	Agent *state.Agent // nil if it does not fit
 	Why   Waiting
+}
+
+// Demand says whether offers are wanted, and when to place again.
+type Demand struct {
+	// Waiting is set if a task that is not gated is past its backoff, whether or not a known agent could take it.
+	Waiting bool
+	// Changes grows whenever offers that were declined may have become useful.
+	Changes uint64
+	// More is set if placing stopped at its limit, or has news to look at.
+	More bool
+	// Wake is the next backoff, patience or starvation deadline, or Never.
+	Wake state.Time
 }

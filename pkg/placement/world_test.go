@@ -100,14 +100,30 @@ func (w *world) newTask(name string, stage *job.Stage, edits ...func(*state.Task
 func (w *world) submit(name string, count int, stage *job.Stage, edits ...func(*state.Task)) {
 	w.stages[name] = stage
 	for range count {
-		w.change(nil, w.newTask(name, stage, edits...))
+		t := w.newTask(name, stage, edits...)
+		w.store(t, stage)
+		w.change(nil, t)
 	}
+}
+
+// store puts a stage into the version of a task, where the placer looks for it once the task is placed.
+func (w *world) store(t *state.Task, stage *job.Stage) {
+	if w.s.Stage(t) == stage {
+		return
+	}
+	v := &state.Version{Job: t.ID.Job, Number: t.Version}
+	if old := w.s.Version(v.Job, v.Number); old != nil {
+		v.Stages = old.Stages
+	}
+	v.Stages = append(v.Stages, make([]*job.Stage, max(int(t.ID.Step)+1-len(v.Stages), 0))...)
+	v.Stages[t.ID.Step] = stage
+	w.s.Apply(state.Change{Record: v})
 }
 
 func (w *world) change(old, now *state.Task) {
 	either := cmp.Or(now, old)
 	w.s.Apply(state.Change{Record: either, Delete: now == nil})
-	w.Observe(old, now, w.stages[either.ID.Job.Name])
+	w.Observe(old, now, w.s.Stage(either))
 }
 
 func (w *world) edit(t *state.Task, edit func(*state.Task)) {

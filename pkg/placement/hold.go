@@ -1,0 +1,132 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/resource"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const (
+	starvedAfter = 30 * time.Second
+	reviewEvery  = 5 * time.Second
+	// shortestHold is how long an agent is held back at first. A hold lapses so that one endless batch task
+	// cannot block the small ones for ever, and the next is longer so that the large task gets its turn.
+	shortestHold = 10 * time.Minute
+	// maxReviewed bounds the queues for which one review walks over the agents.
+	maxReviewed = 32
+)
+
+// hold keeps a stream of small tasks from starving a large one: it holds back one agent until its batch tasks have ended.
+type hold struct {
+	agent   string   // its ID; empty if none is held
+	class   classKey // of the starved task
+	queue   *queue   // of that task; nil in a snapshot, where the hold can only lapse
+	until   state.Time
+	drained bool // the agent had no batch task at the last review
+
+	reviewAt, reviewedAt state.Time
+	placedAt             state.Time // when any task was last placed
+}
+
+// bars reports whether an agent is held back from a class.
+func (h *hold) bars(c *class, a *agent) bool {
+	return h.agent != "" && a.ID == h.agent && c.compareRank(&h.class) >= 0 && !c.whole.Amounts.Covers(h.class.need.Plus(h.class.overhead))
+}
+
+func (q *queue) unservedSince() state.Time { return max(since(q.head()), q.servedAt) }
+
+// planReview plans a review for when a queue will have starved. A preview starts no hold: no stream of tasks goes on in it.
+func (p *Placer) planReview(q *queue) {
+	if h := &p.hold; p.source == offered {
+		h.reviewAt = min(h.reviewAt, max(q.unservedSince().Add(starvedAfter), h.reviewedAt.Add(reviewEvery)))
+	}
+}
+
+func (p *Placer) releaseHold(now state.Time) {
+	if p.hold.queue != nil {
+		p.hold.queue.servedAt = now
+	}
+	p.touch(p.hold.agent)
+	p.changes++
+	p.hold.agent, p.hold.queue = "", nil
+}
+
+// reviewHold ends a hold that cannot help, and starts one for the first starved queue that it would help.
+func (p *Placer) reviewHold(now state.Time) {
+	h := &p.hold
+	h.reviewedAt, h.reviewAt = now, state.Never
+	if a := p.agentByID[h.agent]; a != nil && h.queue != nil && h.queue.status != idle && now < h.until && p.wouldFit(h.queue, a, now) {
+		// An agent without batch tasks gets until the next review to send its offer.
+		wasDrained := h.drained
+		if h.drained = !p.runsBatch(a); !wasDrained || !h.drained {
+			h.reviewAt = now.Add(reviewEvery)
+			return
+		}
+	}
+	if h.agent != "" {
+		p.releaseHold(now)
+	}
+	var starved []*queue
+	for _, q := range p.queues {
+		if q.status != idle && q.class.racks != nil && p.source == offered {
+			// A queue that nothing has overtaken merely waits.
+			if p.planReview(q); q.unservedSince().Add(starvedAfter) <= now && q.unservedSince() < h.placedAt && q.nominated == "" {
+				starved = append(starved, q)
+			}
+		}
+	}
+	if starved != nil {
+		p.startHold(starved, now)
+	}
+}
+
+func (p *Placer) runsBatch(a *agent) bool { return p.state.Usage(a.ID).Batch != resource.Amounts{} }
+
+func (p *Placer) startHold(starved []*queue, now state.Time) {
+	slices.SortFunc(starved, func(a, b *queue) int {
+		return cmp.Or(a.class.compareRank(&b.class.classKey), cmp.Compare(a.unservedSince(), b.unservedSince()), a.class.compareSize(b.class), cmp.Compare(a.serial, b.serial))
+	})
+	h, busy := &p.hold, slices.DeleteFunc(slices.Clone(p.agents), func(a *agent) bool { return !p.runsBatch(a) })
+	for _, q := range starved[:min(len(starved), maxReviewed)] {
+		if a := p.soonestFree(q, busy, now); a != nil {
+			h.agent, h.class, h.queue, h.drained = a.ID, q.class.classKey, q, false
+			h.until, h.reviewAt = now.Add(max(shortestHold, now.Since(since(q.head())))), now.Add(reviewEvery)
+			p.touch(a.ID)
+			return
+		}
+		q.servedAt = now // so that the next review reaches other queues
+	}
+}
+
+// soonestFree returns the agent that would fit a queue's task and lacks the least for it now, or nil.
+func (p *Placer) soonestFree(q *queue, busy []*agent, now state.Time) (best *agent) {
+	need, least := q.class.whole.Amounts, 0.0
+	for _, a := range busy {
+		if !p.wouldFit(q, a, now) {
+			continue
+		}
+		p.relist(estimated)
+		lacking, share := need.Minus(*a.offers[estimated][0].free.of(q.class.revocable)), 0.0
+		for _, kind := range resource.Scalars {
+			share = max(share, float64(lacking.Of(kind))/float64(max(need.Of(kind), 1)))
+		}
+		if best == nil || share < least {
+			best, least = a, share
+		}
+	}
+	return best
+}
+
+// wouldFit reports whether an agent could take a queue's task once Berth's batch tasks there have ended.
+func (p *Placer) wouldFit(q *queue, a *agent, now state.Time) bool {
+	c, head := q.class, q.head()
+	if !c.mayUse(a) || q.spread.taken(a) || q.patient(head, now) && (!q.spread.score(a).even() || q.firstUnbound(now) == nil && !p.prefers(q, head, a)) {
+		return false
+	}
+	usage := p.state.Usage(a.ID)
+	others, _ := p.others.Get(a.ID)
+	return a.size.of(c.revocable).Minus(usage.Total.Minus(usage.Batch).Plus(others)).Covers(c.whole.Amounts)
+}

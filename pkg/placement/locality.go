@@ -1,0 +1,141 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// locality indexes a queue's tasks by the hosts that they prefer and may use.
+// If the stage names the hosts, every list that is not empty is the queue's own.
+type locality struct {
+	hosts   []hostTasks
+	byHost  map[*host]*taskList
+	unbound *taskList // the tasks that may use none of the hosts that they prefer
+}
+
+type hostTasks struct {
+	host  *host
+	tasks *taskList
+}
+
+// stop is an agent on which some tasks would like to run.
+type stop struct {
+	agent *agent
+	tasks *taskList
+}
+
+func inputHosts(t *state.Task, stage *job.Stage) []string {
+	if int(t.ID.Instance) < len(stage.Inputs) {
+		return stage.Inputs[t.ID.Instance].PreferHosts
+	}
+	return nil
+}
+
+func (q *queue) preferred(t *state.Task) []string {
+	if q.ownHosts {
+		return inputHosts(t, q.stage)
+	}
+	return q.stage.Placement.PreferHosts
+}
+
+func (p *Placer) prefers(q *queue, t *state.Task, a *agent) bool {
+	return slices.ContainsFunc(q.preferred(t), func(name string) bool { return p.host(name) == a.host })
+}
+
+func (p *Placer) indexLocality(q *queue) {
+	if len(q.preferred(q.head())) == 0 {
+		return
+	}
+	q.locality = &locality{byHost: map[*host]*taskList{}, unbound: newTree(waitedLonger)}
+	if q.ownHosts {
+		for t := range q.tasks.Scan {
+			p.indexInput(q, t)
+		}
+	} else if p.listsOf(q, q.head()); q.locality.hosts == nil {
+		q.locality.unbound = q.tasks
+	}
+}
+
+// listsOf returns the lists in which a task belongs, and makes those that are missing.
+func (p *Placer) listsOf(q *queue, t *state.Task) (lists []*taskList) {
+	l := q.locality
+	for _, name := range q.preferred(t) {
+		h := p.host(name)
+		if l.byHost[h] == nil && q.class.agentOn(h) != nil {
+			if l.byHost[h] = q.tasks; q.ownHosts {
+				l.byHost[h] = newTree(waitedLonger)
+			}
+			l.hosts = append(l.hosts, hostTasks{h, l.byHost[h]})
+		}
+		if tasks := l.byHost[h]; tasks != nil {
+			lists = append(lists, tasks)
+		}
+	}
+	if lists == nil {
+		return []*taskList{l.unbound}
+	}
+	return lists
+}
+
+func (p *Placer) indexInput(q *queue, t *state.Task) {
+	if q.ownHosts && q.locality != nil {
+		for _, tasks := range p.listsOf(q, t) {
+			tasks.Load(t)
+		}
+	}
+}
+
+func (p *Placer) unindexInput(q *queue, t *state.Task) {
+	if q.ownHosts && q.locality != nil {
+		for _, tasks := range p.listsOf(q, t) {
+			tasks.Delete(t)
+		}
+	}
+}
+
+// firstUnbound returns the first task that would take any host now, or nil.
+func (q *queue) firstUnbound(now state.Time) *state.Task {
+	switch head := ready(q.tasks, now); {
+	case head == nil || q.locality == nil || !q.patient(head, now):
+		return head
+	case q.stage.Patience == job.Forever:
+		return nil
+	}
+	return ready(q.locality.unbound, now)
+}
+
+func (l *locality) stops() (stops []stop) {
+	if l == nil {
+		return nil
+	}
+	for _, h := range l.hosts {
+		for _, a := range h.host.agents {
+			stops = append(stops, stop{a, h.tasks})
+		}
+	}
+	return stops
+}
+
+// chooseLocal finds a task for one of its preferred hosts. It goes round the hosts, so that
+// they fill evenly and the last tasks still find room on one of theirs.
+func (ps *pass) chooseLocal(q *queue) (fallback choice) {
+	for g, tried := &q.progress, 0; tried < len(g.stops); {
+		g.nextStop %= len(g.stops)
+		c := ps.chooseOn(q, g.stops[g.nextStop].agent)
+		if c.task = ready(g.stops[g.nextStop].tasks, ps.now); c.task == nil || c.offer == nil {
+			last := len(g.stops) - 1
+			g.stops[g.nextStop], g.stops, tried = g.stops[last], g.stops[:last], 0
+			continue
+		}
+		if c.score.even() && c.score&onLastResort == 0 {
+			return c
+		} else if c.score.even() && fallback.offer == nil {
+			fallback = c
+		}
+		g.nextStop++
+		tried++
+	}
+	return fallback
+}

@@ -1,0 +1,215 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// spreadKey names the tasks that are spread together: a job's, or a step's, in all versions and runs.
+type spreadKey struct {
+	job  state.JobKey
+	step int32
+}
+
+// spread counts such tasks for one class and one set of rules. A task's load counts toward evenness until
+// it is leaving, and its claim bars its host under `separate` until it has ended. A nomination has both.
+type spread struct {
+	class  *class
+	byRack bool
+	agents job.Spread
+
+	racks      []rackLoad         // by rack index
+	hosts      map[*host]hostLoad // without those that have no claim; nil unless the rules concern hosts
+	rackLevels histogram          // of the eligible racks, if byRack
+
+	offers  offerIndex // in place of the class's, if the rules concern hosts
+	waiters waitlist
+}
+
+type rackLoad struct {
+	load     int32
+	eligible bool
+	// hostLevels is of the eligible hosts that this rack's are compared with: its own if byRack, or else all.
+	// It is nil unless the rule is `optimistic`.
+	hostLevels *histogram
+}
+
+type hostLoad struct{ claims, load int32 }
+
+// histogram counts racks or hosts by their load, so that the least and the greatest are known at once.
+type histogram struct {
+	counts []int32 // the last is not zero
+	least  int32
+}
+
+// move changes the load of one member.
+func (h *histogram) move(from, to int32) {
+	for int(to) >= len(h.counts) {
+		h.counts = append(h.counts, 0)
+	}
+	h.counts[from]--
+	h.counts[to]++
+	for h.least = min(h.least, to); h.counts[h.least] == 0; {
+		h.least++
+	}
+	for h.counts[len(h.counts)-1] == 0 {
+		h.counts = h.counts[:len(h.counts)-1]
+	}
+}
+
+// spreadOf returns nil for a queue that has no rule of spread.
+func (p *Placer) spreadOf(q *queue) *spread {
+	key, rules := spreadKey{q.Job, q.Step}, &q.stage.Placement
+	if !rules.RackSensitive && rules.Agents != job.Separate && rules.Agents != job.Optimistic {
+		return nil
+	}
+	for _, s := range p.spreads[key] {
+		if s.class == q.class && s.byRack == rules.RackSensitive && s.agents == rules.Agents {
+			return s
+		}
+	}
+	s := p.newSpread(key, q.class, rules.RackSensitive, rules.Agents)
+	p.spreads[key] = append(p.spreads[key], s)
+	return s
+}
+
+func (p *Placer) newSpread(key spreadKey, c *class, byRack bool, agents job.Spread) *spread {
+	s := &spread{class: c, byRack: byRack, agents: agents, racks: make([]rackLoad, len(p.racks)), rackLevels: histogram{counts: []int32{int32(len(c.racks))}}}
+	if agents == job.Separate || agents == job.Optimistic {
+		s.hosts = map[*host]hostLoad{}
+	}
+	var levels *histogram
+	for _, r := range c.racks {
+		if agents == job.Optimistic {
+			if byRack || levels == nil {
+				levels = &histogram{counts: []int32{0}}
+			}
+			levels.counts[0] += p.eligibleHosts(c)[r.index]
+		}
+		s.racks[r.index] = rackLoad{eligible: true, hostLevels: levels}
+	}
+	// The tasks are stored by run and then step, so this skips over the other steps of each run.
+	for stage, more := (state.StageKey{Job: key.job, Step: key.step}), true; more; {
+		more = false
+		for t := range p.state.TasksFrom(state.TaskID{Slot: state.Slot{StageKey: stage}}) {
+			if t.ID.StageKey != stage {
+				more, stage.Run = t.ID.Job == key.job, max(t.ID.Run, stage.Run+1)
+				break
+			}
+			if _, i := p.nominees(t); i >= 0 || t.State.Placed() {
+				p.count(s, t, 1)
+			}
+		}
+	}
+	return s
+}
+
+func (p *Placer) eligibleHosts(c *class) []int32 {
+	if c.hosts == nil {
+		c.hosts = make([]int32, len(p.racks))
+		for _, a := range p.agents {
+			if c.agentOn(a.host) == a {
+				c.hosts[a.rack.index]++
+			}
+		}
+	}
+	return c.hosts
+}
+
+// add changes the counts of a host and a rack, either of which may be nil.
+func (s *spread) add(h *host, r *rack, claims, load int32) {
+	if r != nil && s.byRack && s.racks[r.index].eligible {
+		before := s.racks[r.index].load
+		s.racks[r.index].load += load
+		s.rackLevels.move(before, before+load)
+	}
+	if h == nil || s.hosts == nil {
+		return
+	}
+	before := s.hosts[h]
+	if s.hosts[h] = (hostLoad{before.claims + claims, before.load + load}); before.claims+claims == 0 {
+		delete(s.hosts, h)
+	}
+	if s.agents == job.Optimistic {
+		if a := s.class.agentOn(h); a != nil {
+			s.racks[a.rack.index].hostLevels.move(before.load, before.load+load)
+		}
+	}
+}
+
+// count adds a placed or nominated task to a spread, which may be nil. With -1 it takes the task out.
+func (p *Placer) count(s *spread, t *state.Task, n int32) {
+	switch {
+	case s == nil:
+	case t.State == state.Pending:
+		if a := p.agentByID[t.Nominated]; a != nil && s.class.mayUse(a) {
+			s.add(a.host, a.rack, n, n)
+		}
+	case t.Leaving():
+		s.add(p.host(t.Host), nil, n, 0)
+	default:
+		s.add(p.host(t.Host), p.rackByName[t.Rack], n, n)
+	}
+}
+
+// recount follows a task that comes to an agent, or with -1 goes from it.
+func (p *Placer) recount(t *state.Task, agentID string, n int32) {
+	p.touch(agentID)
+	for _, s := range p.spreads[spreadKey{t.ID.Job, t.ID.Step}] {
+		p.count(s, t, n)
+		p.wake(s.waiters)
+		if h := p.host(t.Host); h != nil {
+			p.touchHost(h) // its agent may be forgotten, and the host have another
+		}
+		if p.jobs[t.ID.Job] != nil {
+			p.changes++
+		}
+	}
+}
+
+// score ranks the agents for a task, the lowest first. It is a sum of the constants below, each of which outweighs those before.
+type score int64
+
+const (
+	onLastResort score = 1
+	// inEvenRack lets a rack whose hosts are uneven win a tie, since only a new task can even them out.
+	inEvenRack  score = 2
+	perHostTask score = 4       // for each task that the host has above the least
+	perRackTask score = 1 << 32 // for each task that the rack has above the least
+)
+
+// even reports whether the agent keeps every rule of evenness.
+func (s score) even() bool { return s < perHostTask }
+
+// score judges one more task on an agent. The spread may be nil.
+func (s *spread) score(a *agent) (sum score) {
+	if s == nil {
+		return 0
+	}
+	if levels := s.racks[a.rack.index].hostLevels; levels != nil {
+		sum = perHostTask * score(max(s.hosts[a.host].load-levels.least, 0))
+	}
+	return sum + s.rackScore(a.rack)
+}
+
+// rackScore is the best score that an agent of a rack can have. The spread may be nil.
+func (s *spread) rackScore(r *rack) (sum score) {
+	if s == nil || !s.byRack {
+		return 0
+	}
+	if levels := s.racks[r.index].hostLevels; levels != nil && len(levels.counts) <= int(levels.least)+2 {
+		sum = inEvenRack
+	}
+	return sum + perRackTask*score(max(s.racks[r.index].load-s.rackLevels.least, 0))
+}
+
+// taken reports whether the rule of one task a host bars an agent. The spread may be nil.
+func (s *spread) taken(a *agent) bool {
+	return s != nil && s.agents == job.Separate && s.hosts[a.host].claims > 0
+}
+
+func (s *spread) lightestRacks() []*rack {
+	return slices.DeleteFunc(slices.Clone(s.class.racks), func(r *rack) bool { return s.rackScore(r) >= perRackTask })
+}
