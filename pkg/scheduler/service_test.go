@@ -38,7 +38,7 @@ func TestATaskLargerThanAnyAgentSaysSoAndBlocksNoOther(t *testing.T) {
 	w.put("name: web")
 	w.wantWaiting("huge", placement.InsufficientCPUs, "64")
 	w.want("running", w.alive("web"), 1)
-	w.want("suppressed", w.suppressed, true)
+	w.want("suppressed", w.suppressed, false)
 }
 
 func TestChangingOnlyTheCountRestartsNothingAndLeavingItOutKeepsIt(t *testing.T) {
