@@ -188,23 +188,31 @@ func BenchmarkGrowth(b *testing.B) {
 	}
 }
 
-func BenchmarkTryADrainOf5000Tasks(b *testing.B) {
-	w := newWorld(b)
-	w.fleet(1000, 20, size(32, 65536))
-	trial := Trial{Closed: []state.Target{{Scope: state.RackScope, Name: "r0"}}}
-	for i := range 500 {
-		w.submit(fmt.Sprint("web", i), 200, stageOf(size(0.1, 64+i), rackSensitive))
-	}
-	w.cycle()
-	for task := range w.s.TasksFrom(state.TaskID{}) {
-		if name := task.ID.Job.Name; task.Rack == "r0" {
-			trial.Leaving, trial.Tasks = append(trial.Leaving, task), append(trial.Tasks, w.candidates(name, 1, w.stages[name])...)
+// BenchmarkMove times one move of a preview, in a service that fills its agents: finding room, the kill and the launch.
+func BenchmarkMove(b *testing.B) {
+	for name, rules := range map[string]job.Placement{"greedy": {}, "even": {RackSensitive: true, Agents: job.Optimistic}} {
+		for _, agents := range []int{100, 1000} {
+			b.Run(fmt.Sprint(name, "_", 10*agents), func(b *testing.B) {
+				w := newWorld(b)
+				w.fleet(agents, 20, size(10, 1000))
+				w.submit("web", 10*agents, small(rules))
+				w.cycle()
+				w = w.fork()
+				for tasks, i := w.running("web"), 0; b.Loop(); i = (i + 1) % len(tasks) {
+					old := tasks[i]
+					if w.FindRoom(w.successor(old), nil, w.now).Agent != nil {
+						b.Fatal("the agents are not full")
+					}
+					next := w.killFor(old, w.FindRoom(w.successor(old), old, w.now).Agent.ID)
+					w.end(w.s.Task(old.ID))
+					delete(w.placed, old.ID)
+					w.ungate(next)
+					w.placeOnEstimates()
+					tasks[i] = w.s.Task(next.ID)
+				}
+			})
 		}
 	}
-	for b.Loop() {
-		w.expect(len(forecastRacks(w.Try(trial, w.now))), 19)
-	}
-	w.expect(len(trial.Tasks), 5000)
 }
 
 func BenchmarkExplain1000JobsOn10000Agents(b *testing.B) {

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/berth-scheduler/berth/pkg/job"
-	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -81,55 +80,6 @@ func TestEachAgentThatIsOutOfTheQuestionHasItsReason(t *testing.T) {
 		{Frozen, "1 agent is frozen: host h2", 1, ""},
 		{RackAffinity, "1 agent is in rack r4, and the job may use only r0, r1, r2 and others", 1, ""},
 	})
-}
-
-func (w *world) candidates(name string, count int, stage *job.Stage) []Candidate {
-	list := make([]Candidate, count)
-	for i := range list {
-		list[i] = Candidate{w.newTask(name, stage), stage}
-	}
-	return list
-}
-
-func forecastRacks(forecasts []Forecast) map[string]int {
-	counts := map[string]int{}
-	for _, f := range forecasts {
-		if f.Agent == nil {
-			counts[string(f.Why.Reason)]++
-		} else {
-			counts[f.Agent.Rack]++
-		}
-	}
-	return counts
-}
-
-func TestATrialForeseesADrainAndChangesNothing(t *testing.T) {
-	w := newWorld(t)
-	w.fleet(3, 3, size(4, 1000))
-	w.submit("web", 9, small(rackSensitive))
-	w.cycle()
-	before := w.Demand(w.now)
-	forecasts := w.Try(Trial{Closed: []state.Target{{Scope: state.RackScope, Name: "r0"}}, Tasks: w.candidates("web", 3, w.stages["web"])}, w.now)
-	w.expect(forecastRacks(forecasts), "map[INSUFFICIENT_CPUS:1 r1:1 r2:1]")
-	w.expect(forecasts[2].Why.Detail, "2 agents lack cpus: 1 cpu needed, the best has 0 cpus free")
-	w.expect(w.Demand(w.now), before)
-	w.submit("web", 3, w.stages["web"])
-	w.cycle()
-	w.expectRacks("web", "r0:4 r1:4 r2:4")
-}
-
-func TestATrialGivesBackWhatLeavingTasksHoldOnlyIfAsked(t *testing.T) {
-	port, apart := withPorts(job.Port{Host: 31000}), small(job.Placement{Agents: job.Separate})
-	for reason, stage := range map[Reason]*job.Stage{InsufficientPorts: port, AgentSaturated: apart, InsufficientMem: stageOf(resource.Amounts{Mem: large.Mem}, job.Placement{})} {
-		w := newWorld(t)
-		w.fleet(2, 1, large)
-		w.submit("db", 2, stage)
-		w.cycle()
-		trial := Trial{Leaving: w.running("db"), Tasks: w.candidates("db", 2, stage)}
-		w.expect(forecastRacks(w.Try(trial, w.now)), map[Reason]int{reason: 2})
-		trial.Freed = true
-		w.expect(forecastRacks(w.Try(trial, w.now)), "map[r0:2]")
-	}
 }
 
 func TestLostAndDeactivatedAgentsAreNamed(t *testing.T) {

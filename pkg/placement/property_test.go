@@ -52,6 +52,26 @@ func drawStage(t *rapid.T) *job.Stage {
 	return stage
 }
 
+func drawFleet(t *rapid.T, worlds ...*world) {
+	for i := range someHosts {
+		total, rack := size(float64(rapid.IntRange(2, 12).Draw(t, "cpus")), 1000), drawRack(t)
+		for _, w := range worlds {
+			w.agent(fmt.Sprint("h", i), rack, total, func(a *state.Agent) { a.Revocable = size(float64(i), 0) })
+		}
+	}
+}
+
+// usable lists the open agents that a stage may use and that are large enough.
+func (w *world) usable(stage *job.Stage) []*state.Agent {
+	return slices.DeleteFunc(slices.Collect(w.s.Agents("")), func(a *state.Agent) bool {
+		return w.s.Governing(a.Host, a.Rack) != nil || !allowed(stage, a) || !resource.NewPool(a.Total, a.Revocable, a.Ports).Fits(requestOf(stage))
+	})
+}
+
+func requestOf(stage *job.Stage) resource.Request {
+	return resource.Request{Amounts: stage.Need.Plus(overheadOf(stage)), Revocable: stage.Revocable, Ports: hostPorts(stage)}
+}
+
 // drawAction returns something that can be done to several worlds alike.
 func drawAction(t *rapid.T, stages []*job.Stage) func(*world) {
 	n, host := rapid.IntRange(0, 99).Draw(t, "n"), drawHost(t)
@@ -89,12 +109,7 @@ func drawAction(t *rapid.T, stages []*job.Stage) func(*world) {
 func TestRandomHistoriesKeepEveryRuleAndRepeatExactly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w, twin := newWorld(t), newWorld(t)
-		for i := range someHosts {
-			total, rack := size(float64(rapid.IntRange(2, 12).Draw(t, "cpus")), 1000), drawRack(t)
-			for _, each := range []*world{w, twin} {
-				each.agent(fmt.Sprint("h", i), rack, total, func(a *state.Agent) { a.Revocable = size(float64(i), 0) })
-			}
-		}
+		drawFleet(t, w, twin)
 		stages := rapid.SliceOfN(rapid.Custom(drawStage), 1, 5).Draw(t, "stages")
 		for range 60 {
 			action, limit := drawAction(t, stages), rapid.SampledFrom([]int{math.MaxInt, 0, 2}).Draw(t, "limit")
@@ -184,7 +199,7 @@ func (w *world) checkBalance(before *state.State) {
 		}
 		racks, hosts := staying(w.s, name, rackOf), staying(w.s, name, hostOf)
 		oldRacks, oldHosts := staying(before, name, rackOf), staying(before, name, hostOf)
-		usable := w.Usable(stage)
+		usable := w.usable(stage)
 		for _, a := range usable {
 			for _, other := range usable {
 				if rules.RackSensitive && racks[a.Rack] > oldRacks[a.Rack] {
@@ -220,7 +235,7 @@ func (w *world) checkWaiting(wholePass bool) {
 }
 
 func (w *world) checkFitsNowhere(t *state.Task, stage *job.Stage, patient bool) {
-	request := resource.Request{Amounts: t.Need.Plus(overheadOf(stage)), Revocable: stage.Revocable, Ports: hostPorts(stage)}
+	request := requestOf(stage)
 	for id, pool := range w.heldPools() {
 		a := w.s.Agent(id)
 		taken := stage.Placement.Agents == job.Separate && w.countBy(t.ID.Job.Name, hostOf)[a.Host] > 0
@@ -236,7 +251,7 @@ func (w *world) ideal(t *state.Task, stage *job.Stage, a *state.Agent) bool {
 		return false
 	}
 	rules, racks, hosts := stage.Placement, staying(w.s, t.ID.Job.Name, rackOf), staying(w.s, t.ID.Job.Name, hostOf)
-	return !slices.ContainsFunc(w.Usable(stage), func(o *state.Agent) bool {
+	return !slices.ContainsFunc(w.usable(stage), func(o *state.Agent) bool {
 		rival := !rules.RackSensitive || o.Rack == a.Rack
 		return rules.RackSensitive && racks[o.Rack] < racks[a.Rack] || rules.Agents == job.Optimistic && rival && hosts[o.Host] < hosts[a.Host]
 	})

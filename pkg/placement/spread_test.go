@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -202,7 +203,6 @@ func TestAttributesMatchAnyValueAndNumbersAsNumbers(t *testing.T) {
 	w.cycle()
 	w.expectHosts("db", "fast:3")
 	w.expectWhy("new", AttributeMismatch, "2 agents lack the attributes gen=8")
-	w.expect(len(w.Usable(w.stages["db"])), 1)
 }
 
 func TestGreedyDealsAJobOverRacksAndAFewDozenHosts(t *testing.T) {
@@ -257,4 +257,20 @@ func TestOptimisticTakesAnEvenHostOfAnotherRackOverAnUnevenLighterOne(t *testing
 	w.submit("web", 5, small(job.Placement{RackSensitive: true, Agents: job.Optimistic}))
 	w.cycle("h0", "h1", "lone")
 	w.expectHosts("web", "h0:1 h1:1 lone:3")
+}
+
+func TestAnAgentWithGPUsIsTheLastResortOfATaskThatNeedsNone(t *testing.T) {
+	for _, rules := range []job.Placement{{}, rackSensitive, {Agents: job.Optimistic}} {
+		w := newWorld(t)
+		w.agent("gpu", "r", large.With(resource.GPUs, resource.Unit))
+		w.agent("plain", "r", size(1, 1000))
+		w.submit("web", 1, small(rules))
+		w.submit("train", 1, stageOf(size(1, 100).With(resource.GPUs, resource.Unit), rules))
+		w.cycle("gpu")
+		w.expect([]any{w.where("web"), w.where("train"), w.Demand(w.now).Wake}, []any{"[]", "[0@gpu]", start.Add(offerWait)})
+		w.cycle()
+		w.submit("web", 1, w.stages["web"])
+		w.cycle("gpu")
+		w.expect(w.where("web"), "[0@plain 1@gpu]")
+	}
 }

@@ -180,8 +180,9 @@ func launched(l Launch, a Assignment) *state.Task {
 	return &t
 }
 
-func (w *world) placeUpTo(limit int) []Launch {
-	launches := w.Place(w.now, limit)
+func (w *world) placeUpTo(limit int) []Launch { return w.launch(w.Place(w.now, limit)) }
+
+func (w *world) launch(launches []Launch) []Launch {
 	for _, l := range launches {
 		for _, a := range l.Tasks {
 			w.placed[a.Task.ID] = a
