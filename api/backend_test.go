@@ -159,7 +159,7 @@ func (m *memory) Submit(_ context.Context, command *scheduler.Command) (state.Ou
 
 func (m *memory) Ask(ctx context.Context, query scheduler.Query) (answer scheduler.Answer, err error) {
 	var silent bool
-	m.with(func() { m.asked, answer, silent = append(m.asked, query), m.core.Answer(query), m.noLeader })
+	m.with(func() { m.asked, answer, silent = append(m.asked, query), m.core.Snapshot().Answer(query), m.noLeader })
 	if silent {
 		<-ctx.Done()
 		return scheduler.Answer{}, ctx.Err()

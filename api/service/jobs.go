@@ -154,11 +154,9 @@ func (c Caller) pinRollback(v view.View, action *scheduler.JobAction) (*state.Ve
 	if err != nil {
 		return nil, err
 	}
-	target := scheduler.RollbackTarget(v.State, j, action.Version)
-	if target == nil && action.Version == 0 {
-		return nil, failure.Conflict.Errorf("%s has no earlier version that differs", action.Name)
-	} else if target == nil {
-		return nil, failure.NotFound.Errorf("%s has no version %d: `berth job history %[1]s` lists those that are kept", action.Name, action.Version)
+	target, refusal := scheduler.RollbackTarget(&v.State.Reader, j, action.Version)
+	if refusal != nil {
+		return nil, classify(refusal)
 	}
 	action.Version = target.Number
 	if action.IfMatch == "" || action.IfMatch == "*" {

@@ -68,7 +68,7 @@ func (v View) findAgent(name string) *state.Agent {
 	if a := v.State.Agent(name); a != nil || name == "" {
 		return a
 	}
-	host, _ := scheduler.Resolve(v.State, hostTarget(name), v.HostSuffix)
+	host, _ := scheduler.Resolve(&v.State.Reader, hostTarget(name), v.HostSuffix)
 	return v.State.FindAgent(host.Name)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/mesos"
@@ -42,6 +43,7 @@ type leader struct {
 	inbox  *Inbox
 	// errands run on the loop's goroutine, between steps.
 	errands chan func()
+	queries *semaphore.Weighted
 	// successors brings the standby to hand over to, or nil to leave without one.
 	successors chan *election.Replica
 
@@ -68,7 +70,9 @@ type timedCore struct {
 
 func (c timedCore) Step(_ time.Time, events []protocol.Event) {
 	defer prometheus.NewTimer(c.leader.metrics.steps).ObserveDuration()
-	now, _ := c.leader.clock.Advance(c.leader.judgeClock().Now) // after an error, the next pulse ends the term
+	verdict := c.leader.judgeClock()
+	c.DisputeClock(verdict.Disputed())
+	now, _ := c.leader.clock.Advance(verdict.Now) // after an error, the next pulse ends the term
 	c.Core.Step(now, events)
 }
 
@@ -108,8 +112,9 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 		return nil, fatalError{err}
 	}
 	l := &leader{
-		Replica: r, term: term, errands: make(chan func()), successors: make(chan *election.Replica),
-		core: core, clock: TermClock{now}, arrivals: make(chan struct{}, 1), timer: time.NewTimer(0), results: make(chan commitResult, 1),
+		Replica: r, term: term, errands: make(chan func()), queries: semaphore.NewWeighted(maxQueries),
+		successors: make(chan *election.Replica),
+		core:       core, clock: TermClock{now}, arrivals: make(chan struct{}, 1), timer: time.NewTimer(0), results: make(chan commitResult, 1),
 		committer: store.NewCommitter(r.store, term.Fence, from.at, uuid.NewString),
 	}
 	l.inbox = NewInbox(func() { signal(l.arrivals) })

@@ -12,7 +12,11 @@ import (
 	"github.com/berth-scheduler/berth/store"
 )
 
-const retryPause = 25 * time.Millisecond
+const (
+	retryPause = 25 * time.Millisecond
+	// Each query that is being answered holds a copy of what it touches, so they are few.
+	maxQueries = 4
+)
 
 var (
 	errNoLeader   = errors.New("no replica leads")
@@ -137,16 +141,23 @@ func (l *leader) serve(ctx context.Context, req request) (response, error) {
 	return response{Refusal: &scheduler.Refusal{Kind: scheduler.BadInput, Message: "the leader does not know this request; is it an older version?"}}, nil
 }
 
+// ask answers on a snapshot, so that only taking it occupies the loop.
 func (l *leader) ask(ctx context.Context, query scheduler.Query) (response, error) {
 	reply := make(chan response, 1)
 	errand := func() {
-		answer := l.core.Answer(query)
-		reply <- response{Answer: answer, Refusal: answer.Refusal}
+		go func(snapshot *scheduler.Snapshot) {
+			defer l.queries.Release(1)
+			answer := snapshot.Answer(query)
+			reply <- response{Answer: answer, Refusal: answer.Refusal}
+		}(l.core.Snapshot())
 	}
-	select {
-	case l.errands <- errand:
-	case <-l.term.Done():
-	case <-ctx.Done():
+	if l.queries.Acquire(ctx, 1) == nil {
+		select {
+		case l.errands <- errand:
+		case <-l.term.Done():
+		case <-ctx.Done():
+			l.queries.Release(1)
+		}
 	}
 	return l.awaitReply(ctx, reply)
 }

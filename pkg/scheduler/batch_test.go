@@ -242,6 +242,6 @@ func TestAPreviewOfALargeWorkflowNamesOnlyTheStepsThatCannotFit(t *testing.T) {
 	for i := range 300 {
 		steps += fmt.Sprintf(", {name: step-%d, resources: {cpus: 1, mem: 100}}", i)
 	}
-	unfit := w.core.Answer(scheduler.Query{Put: w.spec("name: flow, kind: workflow, steps: [" + steps + "]")}).Put.Unfit
+	unfit := w.ask(scheduler.Query{Put: w.spec("name: flow, kind: workflow, steps: [" + steps + "]")}).Put.Unfit
 	w.want("reasons and the step", []any{len(unfit), unfit[0].Step}, "[1 huge]")
 }

@@ -23,6 +23,9 @@ type Command struct {
 	Brake   *SetBrake      `json:"brake,omitempty"`
 }
 
+// IsEvent lets a command stand among the core's inputs.
+func (*Command) IsEvent() {}
+
 // PutJob creates or updates a job.
 type PutJob struct {
 	Spec *job.Spec `json:"spec"` // normalized

@@ -1,5 +1,3 @@
-// Package scheduler is Berth's deterministic core. Events and time go in; changes to store,
-// calls to Mesos and replies come out. It does no I/O, and belongs to one goroutine.
 package scheduler
 
 import (
@@ -19,6 +17,8 @@ type Config struct {
 	LossShare float64
 	// MaintenanceLead is how long before a maintenance window its host is drained. Default 30 minutes.
 	MaintenanceLead time.Duration
+	// UnheardLimit is how long a new master may not have heard from an agent before it counts as lost. Default 90 seconds.
+	UnheardLimit time.Duration
 }
 
 // Term describes how a leader came to lead.

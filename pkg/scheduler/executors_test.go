@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -31,7 +32,18 @@ func TestACustomExecutorIsShutDownOnlyAfterItsLastTaskEvenAcrossAFailover(t *tes
 		if failover {
 			w.failover()
 		}
-		w.pass(time.Minute)
-		w.want("in the end", shutDown, []protocol.Shutdown{{Executor: tasks[0].Executor, Agent: "a1"}})
+		w.pass(15 * time.Second)
+		w.want("after that", shutDown, []protocol.Shutdown{{Executor: tasks[0].Executor, Agent: "a1"}})
+
+		w.do(scheduler.Command{Brake: &scheduler.SetBrake{On: true}})
+		w.pass(time.Hour)
+		w.want("while paused", len(shutDown), 1)
+		w.cut("a1")
+		w.do(scheduler.Command{Brake: &scheduler.SetBrake{}})
+		w.pass(time.Hour)
+		w.want("while its agent is away", len(shutDown), 1)
+		w.mend("a1")
+		w.pass(24 * time.Hour)
+		w.want("in the end", len(shutDown), 7)
 	}
 }

@@ -77,9 +77,9 @@ func TestAgentsThatANewMasterListsAsRecoveredAreNotDeadAndNothingMovesBlind(t *t
 	w.agent("a1").recovered = true
 	w.failover()
 	w.do(machines(scheduler.Decommission, host("h2")))
-	w.pass(5 * time.Minute)
-	w.wantWaiting("web", placement.Budget, "once Mesos has confirmed")
-	w.want("host and kills", []any{w.hostState("h1"), w.kills}, "[active 0]")
+	w.pass(80 * time.Second)
+	w.wantWaiting("web", placement.Budget, "until Mesos has confirmed")
+	w.want("host and kills", []any{w.hostState("h1"), w.kills}, "[unheard 0]")
 	w.agent("a1").recovered = false
 	w.pass(2 * time.Minute)
 	w.want("drained host", w.hostState("h2"), state.Decommissioned)
@@ -150,7 +150,7 @@ func TestARestoredStoreAdoptsWhatItFindsAndTouchesNothingUntilResume(t *testing.
 	w.stored = backup
 	w.lead(scheduler.Term{Restored: true})
 	w.pass(time.Hour)
-	overview := w.core.Answer(scheduler.Query{Overview: true}).Overview
+	overview := w.ask(scheduler.Query{Overview: true}).Overview
 	w.want("launches, kills and adopted", []int{w.launches, w.kills, int(w.counts("web").Running)}, []int{launches, 0, 3})
 	w.want("strays, and kills on resume", []int{len(overview.Strays), len(overview.OnResume[0].Kill)}, "[1 1]")
 
@@ -159,14 +159,12 @@ func TestARestoredStoreAdoptsWhatItFindsAndTouchesNothingUntilResume(t *testing.
 	w.want("launches and processes", []int{w.launches, w.alive("web"), w.alive("later")}, []int{launches, 2, 1})
 }
 
-func TestTheStoredClockNeverGoesBackwardsAndDeadlinesStillCome(t *testing.T) {
+func TestATimeoutStillComesAfterALeaderWhoseClockWasAhead(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.put("name: work, kind: batch, timeout: 1m")
-	stored := w.state.Clock()
 	w.now = w.now.Add(-24 * time.Hour)
 	w.failover()
 	w.pass(2 * time.Minute)
-	w.want("clock went on", w.state.Clock() > stored, true)
 	w.want("job", w.progress("work"), state.JobFailed)
 }
 

@@ -20,13 +20,14 @@ func drainBy(deadline time.Duration, kill bool, target state.Target) scheduler.C
 func TestARackDrainsReplacementFirstAsItsPreviewSaid(t *testing.T) {
 	w := newWorld(t, "r1", "r2", "r3")
 	w.put("name: web, instances: 6, placement: {rack_sensitive: true}, " + checked)
-	moves := w.core.Answer(scheduler.Query{Drain: []state.Target{rack("r1")}}).Drain
+	moves := w.ask(scheduler.Query{Drain: []state.Target{rack("r1")}}).Drain
 	if len(moves) != 2 || moves[0].ToRack == moves[1].ToRack || moves[0].Why != nil || moves[1].Why != nil {
 		t.Fatalf("preview: %+v", moves)
 	}
 	w.failover()
 	w.keepServing("web", 6)
 	w.do(machines(scheduler.Decommission, rack("r1")))
+	w.pass(10 * time.Second)
 	w.want("rack", w.state.Rack("r1").State, state.Decommissioned)
 	w.want("racks", w.byRack("web"), "map[r2:3 r3:3]")
 	w.want("a repeat changes something", w.do(machines(scheduler.Decommission, rack("r1"))).Changed, false)
@@ -84,7 +85,7 @@ func TestWithNoRoomElsewhereTheTaskStaysTheDrainSaysWhyAndActivateCancels(t *tes
 	w.keepServing("web", 1)
 	w.do(machines(scheduler.Decommission, host("h1")))
 	w.pass(time.Hour)
-	blocker := w.core.Answer(scheduler.Query{Blocked: []state.Target{host("h1")}}).Blocked[0][0]
+	blocker := w.ask(scheduler.Query{Blocked: []state.Target{host("h1")}}).Blocked[0][0]
 	w.want("blocker", []any{blocker.Job, blocker.Reason}, "[web INSUFFICIENT_CPUS]")
 	w.want("host", w.hostState("h1"), state.Decommissioning)
 	w.do(machines(scheduler.Activate, host("h1")))
@@ -207,14 +208,12 @@ func TestAHostIsDrainedAheadOfItsMaintenanceWindowAndUsedAgainAfterIt(t *testing
 	window := state.Window{Start: state.At(w.now.Add(time.Hour)), End: state.At(w.now.Add(2 * time.Hour))}
 	w.agent(task.Agent).Maintenance = window
 	w.keepServing("web", 1)
-	for _, want := range []state.MachineState{state.Active, state.Decommissioned} {
-		w.emit(protocol.InverseOffered{ID: "i", Agent: task.Agent, Window: window})
-		w.pass(20 * time.Minute)
-		w.want("host", w.hostState(task.Host), want)
-	}
 	w.emit(protocol.InverseOffered{ID: "i", Agent: task.Agent, Window: window})
+	for _, want := range []string{"[active []]", "[decommissioned [{i true}]]"} {
+		w.pass(20 * time.Minute)
+		w.want("host and answers", []any{w.hostState(task.Host), w.inverse}, want)
+	}
 	w.pass(2 * time.Hour)
-	w.want("answers", w.inverse, "[{i false} {i false} {i true}]")
 	w.want("host", w.hostState(task.Host), state.Active)
 }
 

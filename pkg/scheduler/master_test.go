@@ -1,17 +1,24 @@
 package scheduler_test
 
 import (
+	"cmp"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/berth-scheduler/berth/internal/base/agenda"
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// master answers the core's calls at once. Tasks start, unless their command is "crash"; "sick" fails its check.
+// master answers the core's calls at once. A task starts and passes its check, unless its command says otherwise:
+// "crash" exits at once and "flaky" after 2 s; "sick" fails every check; "mute" gets no result from its check;
+// "hang" never gets past its fetch; and "vanish" is lost. Where the map behave names the command, it counts as that other.
 type master struct {
 	agents     []*machine
 	processes  map[string]*process
@@ -25,6 +32,12 @@ type master struct {
 	drop func(protocol.Call) bool
 	// slowExit leaves killed processes alive until the test ends them.
 	slowExit bool
+	// stopTime is how long a killed process takes to end by itself.
+	stopTime time.Duration
+	behave   map[string]string
+	now      time.Time
+	timers   agenda.Agenda[*func(), int64]
+	updates  uint32
 }
 
 type machine struct {
@@ -35,13 +48,38 @@ type machine struct {
 }
 
 type process struct {
-	task   *state.Task
-	on     *machine
-	health state.Health
-	dying  bool
+	task    *state.Task
+	on      *machine
+	health  state.Health
+	dying   bool
+	stage   *job.Stage
+	staging bool
 }
 
-func newMaster() *master { return &master{processes: map[string]*process{}} }
+func newMaster() *master {
+	return &master{processes: map[string]*process{}, behave: map[string]string{}}
+}
+
+// after does something to a process later, if it still runs and is not being killed.
+func (m *master) after(d time.Duration, p *process, do func()) {
+	dying := p.dying
+	m.timers.Set(new(func() {
+		if m.processes[p.task.ID.String()] == p && p.dying == dying && !p.on.lost {
+			do()
+		}
+	}), m.now.Add(d).UnixNano())
+}
+
+func (m *master) uuid() []byte {
+	m.updates++
+	return binary.BigEndian.AppendUint32(nil, m.updates)
+}
+
+// sicken has a process fail every check from now on.
+func (m *master) sicken(p *process) {
+	m.report(p, state.Unhealthy)
+	m.after(time.Duration(p.stage.Health.Interval), p, func() { m.sicken(p) })
+}
 
 func (m *master) join(id, host, rack string) {
 	total := resource.Amounts{CPUs: 4 * resource.Unit, Mem: 4096 * resource.Unit, Disk: 100 * resource.Unit}
@@ -63,6 +101,9 @@ func (m *master) resubscribe(stream protocol.Stream) {
 
 // drain returns the events so far, with an offer of whatever is free.
 func (m *master) drain() []protocol.Event {
+	for do, due := m.timers.Pop(m.now.UnixNano()); due; do, due = m.timers.Pop(m.now.UnixNano()) {
+		(*do)()
+	}
 	var offers []protocol.Offer
 	for _, a := range m.agents {
 		if free := a.Total.Minus(a.used); !m.suppressed && !a.offered && !a.filtered && !a.lost && free.CPUs > 0 {
@@ -107,7 +148,10 @@ func (m *master) handle(call protocol.Call) {
 		m.kills++
 		if p := m.processes[call.Task]; p == nil || p.on.lost {
 			m.answer(call.TaskRef)
-		} else if p.dying = true; !m.slowExit {
+		} else if p.dying = true; m.stopTime > 0 {
+			m.emit(&protocol.Update{Task: call.Task, Agent: p.on.ID, Phase: protocol.Killing, UUID: m.uuid()})
+			m.after(m.stopTime, p, func() { m.exit(p.task, protocol.Killed, protocol.Other) })
+		} else if !m.slowExit {
 			m.exit(p.task, protocol.Killed, protocol.Other)
 		}
 	case protocol.Reconcile:
@@ -128,25 +172,36 @@ func (m *master) launch(call protocol.Launch, dropped bool) {
 			continue
 		}
 		m.launches++
-		p := &process{task: a.Task, on: on}
+		p := &process{task: a.Task, on: on, stage: a.Stage}
 		m.processes[a.Task.ID.String()], on.used = p, on.used.Plus(a.Task.Need)
-		switch {
-		case a.Stage.Command == "crash":
-			m.exit(a.Task, protocol.Failed, protocol.Other)
-		case a.Stage.Command == "sick":
-			m.report(p, state.Unhealthy)
-		case a.Stage.Health != nil:
-			m.report(p, state.Healthy)
-		default:
-			m.report(p, state.Unchecked)
-		}
+		m.start(p, cmp.Or(m.behave[a.Stage.Command], a.Stage.Command))
 	}
 	m.emit(delivered)
 }
 
+func (m *master) start(p *process, command string) {
+	switch {
+	case command == "crash":
+		m.exit(p.task, protocol.Failed, protocol.Other)
+	case command == "vanish":
+		m.exit(p.task, protocol.Lost, protocol.Other)
+	case command == "hang":
+		p.staging = true
+	case command == "sick":
+		m.sicken(p)
+	case p.stage.Health != nil && command != "mute":
+		m.report(p, state.Healthy)
+	default:
+		m.report(p, state.Unchecked)
+	}
+	if command == "flaky" {
+		m.after(2*time.Second, p, func() { m.exit(p.task, protocol.Failed, protocol.Other) })
+	}
+}
+
 func (m *master) report(p *process, health state.Health) {
 	p.health = health
-	m.emit(&protocol.Update{Task: p.task.ID.String(), Agent: p.on.ID, Phase: protocol.Running, Health: health, UUID: []byte{1}})
+	m.emit(&protocol.Update{Task: p.task.ID.String(), Agent: p.on.ID, Phase: protocol.Running, Health: health, UUID: m.uuid()})
 }
 
 func (m *master) exit(task *state.Task, phase protocol.Phase, because protocol.Because) {
@@ -154,7 +209,7 @@ func (m *master) exit(task *state.Task, phase protocol.Phase, because protocol.B
 	p := m.processes[id]
 	delete(m.processes, id)
 	p.on.used, p.on.filtered = p.on.used.Minus(task.Need), false
-	m.emit(&protocol.Update{Task: id, Agent: p.on.ID, Phase: phase, Because: because, Message: fmt.Sprint("ended in phase ", phase), UUID: []byte{2}})
+	m.emit(&protocol.Update{Task: id, Agent: p.on.ID, Phase: phase, Because: because, Message: "its process ended", UUID: m.uuid()})
 }
 
 func (m *master) reconcile(refs []protocol.TaskRef) {
@@ -175,6 +230,10 @@ func (m *master) answer(ref protocol.TaskRef) {
 		return
 	case ref.Agent != "" && m.agent(ref.Agent).lost:
 		update.Phase = protocol.Unreachable
+	case p != nil && p.staging:
+		update.Phase = protocol.Staging
+	case p != nil && p.dying && m.stopTime > 0:
+		update.Phase = protocol.Killing
 	case p != nil:
 		update.Phase, update.Health = protocol.Running, p.health
 	}

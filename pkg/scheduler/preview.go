@@ -1,167 +1,251 @@
 package scheduler
 
 import (
+	"maps"
+	"math"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// A preview of a job places at most this many of its tasks.
-const maxTrialTasks = 20_000
+const (
+	// A preview of a job makes at most this many of its tasks.
+	maxPreviewedTasks = 20_000
+	maxUnfitSteps     = 20
+)
 
-func (c *Core) candidate(slot state.Slot, version int32, stage *job.Stage) placement.Candidate {
-	task := &state.Task{ID: state.TaskID{Slot: slot, Attempt: 1}, Version: version, Need: stage.Need, CreatedAt: c.now}
-	return placement.Candidate{Task: task, Stage: stage}
+// rehearsal is a copied core that runs against a Mesos in which every agent offers what should be free, every task
+// starts and passes its check, and every kill works. Time jumps to whatever is due next. Only services take part:
+// what batch work holds counts as taken, because nobody knows when it will end.
+type rehearsal struct {
+	*copied
+	launched map[state.JobKey]int
+	killed   map[state.JobKey][]state.TaskID
 }
 
-func (c *Core) previewDrain(named []state.Target) ([]Move, *Refusal) {
-	targets, refusal := c.resolveAll(named)
-	if refusal != nil {
-		return nil, refusal
+// rehearse carries a command out as if Berth were free to act. Nothing has been planned yet when it returns.
+func (s *Snapshot) rehearse(cmd *Command) (*rehearsal, Reply) {
+	r := &rehearsal{s.copy(plan.Conditions{}, nil), map[state.JobKey]int{}, map[state.JobKey][]state.TaskID{}}
+	control := *r.state.Control()
+	control.Brake = nil
+	r.applier.Put(&control)
+	result := request{r.Core, cmd}.decide()
+	r.applier.Apply(result.Step)
+	return r, Reply{Outcome: result.Outcome, Refusal: result.refusal}
+}
+
+// run goes on until nothing more happens, or until it has made a number of tasks, and reports which.
+// Besides the jobs named, those services take part that are on their way somewhere, because they compete for the room.
+func (r *rehearsal) run(jobs []state.JobKey, limit int32) (ended bool) {
+	for j := range r.state.AllJobs() {
+		if counts := r.state.RunCounts(j.Key, 0); counts.Live() != counts.Proven || j.Deploy.Active() {
+			jobs = append(jobs, j.Key)
+		}
 	}
-	trial := placement.Trial{Closed: targets}
-	var moves []Move
-	var tried []int // the move of each candidate
-	seen := map[string]bool{}
-	for _, target := range targets {
-		for _, agent := range slices.Collect(c.state.AgentsOf(target)) {
-			if seen[agent.ID] {
-				continue
-			}
-			seen[agent.ID] = true
-			for _, task := range slices.Collect(c.state.AgentTasks(agent.ID)) {
-				t := c.track(task.ID.Job)
-				if t == nil || task.Leaving() {
-					continue
+	for _, key := range jobs {
+		if r.state.JobByKey(key).Kind == job.Service && r.applier.View(key) != nil {
+			for _, task := range slices.Collect(r.state.JobTasks(key)) {
+				if task.State == state.Launching || task.State == state.Running && task.Health == state.Awaited {
+					r.report(task, protocol.Running)
 				}
-				if !task.Batch() {
-					tried = append(tried, len(moves))
-					trial.Leaving = append(trial.Leaving, task)
-					trial.Tasks = append(trial.Tasks, c.candidate(task.ID.Slot, c.state.JobByKey(t.key).Version, c.settings(t, task)))
-				}
-				moves = append(moves, Move{Task: task.ID.String(), Job: t.key.Name, FromHost: task.Host, Finishes: task.Batch()})
 			}
 		}
 	}
-	for i, forecast := range c.placer.Try(trial, c.now) {
-		if move := &moves[tried[i]]; forecast.Agent != nil {
-			move.ToHost, move.ToRack = forecast.Agent.Host, forecast.Agent.Rack
-		} else {
-			move.Why = &forecast.Why
+	made, now := int32(0), r.applier.Now()
+	for now != state.Never {
+		r.applier.Begin(now)
+		if before := r.state.TotalCounts().Pending; made < limit {
+			r.applier.Run(false)
+			made += max(r.state.TotalCounts().Pending-before, 0)
 		}
+		placed := r.applier.MayPlace() && r.place(now)
+		r.kill()
+		if !placed {
+			next := r.placer.Demand(now).Wake
+			if next <= now {
+				next = state.Never // it is only waiting to be looked at again
+			}
+			if now = next; made < limit {
+				now = max(min(next, r.applier.Next()), r.applier.Now())
+			}
+		}
+	}
+	clear(r.waits)
+	return made < limit
+}
+
+func (r *rehearsal) place(now state.Time) (placed bool) {
+	for _, launch := range r.placer.PlaceOnEstimates(now, math.MaxInt) {
+		for _, assigned := range r.applier.Launch(launch).Tasks {
+			r.launched[assigned.Task.ID.Job]++
+			r.report(assigned.Task, protocol.Running)
+		}
+		placed = true
+	}
+	return placed
+}
+
+func (r *rehearsal) kill() {
+	_, calls := r.applier.Take()
+	for _, call := range calls {
+		id, _ := state.ParseTaskID(call.(protocol.Kill).Task)
+		r.report(r.state.Task(id), protocol.Killed)
+		r.killed[id.Job] = append(r.killed[id.Job], id)
+	}
+}
+
+func (r *rehearsal) report(task *state.Task, phase protocol.Phase) {
+	r.applier.Apply(plan.Update(r.applier.View(task.ID.Job), task, &protocol.Update{Phase: phase, Health: state.Healthy}))
+}
+
+// moves says, after a run, what has become of some of a job's tasks as they were.
+func (r *rehearsal) moves(tasks []*state.Task) (moves []Move) {
+	staying := map[state.TaskID]bool{}
+	for _, task := range tasks {
+		if now := r.state.Task(task.ID); now != nil && now.State.Placed() {
+			staying[task.ID] = true
+		}
+	}
+	var why *placement.Waiting
+	for _, task := range tasks {
+		move := Move{Task: task.ID.String(), Job: task.ID.Job.Name, FromHost: task.Host, Finishes: task.Batch()}
+		switch {
+		case move.Finishes:
+		case staying[task.ID]:
+			if why == nil {
+				why = &append(r.explain(task.ID.Job, staying), placement.Waiting{Reason: placement.Budget, Detail: "it would not move"})[0]
+			}
+			move.Why = why
+		default:
+			if holder, _ := r.applier.View(task.ID.Job).Holder(task.ID.Slot); holder != nil {
+				move.ToHost, move.ToRack = holder.Host, holder.Rack
+			}
+		}
+		moves = append(moves, move)
+	}
+	return moves
+}
+
+func (s *Snapshot) previewDrain(named []state.Target) (moves []Move, _ *Refusal) {
+	cmd := &Command{Machine: &MachineAction{Verb: Decommission, Targets: named}}
+	r, reply := s.rehearse(cmd)
+	if reply.Refusal != nil {
+		return nil, reply.Refusal
+	}
+	targets, _ := request{r.Core, cmd}.targets()
+	jobs, ids := r.tasksOn(targets...)
+	r.run(slices.Clone(jobs), math.MaxInt32)
+	for _, key := range jobs {
+		var tasks []*state.Task
+		for id := range maps.Keys(ids[key]) {
+			if task := s.state.Task(id); task.State != state.Killing && !s.state.JobByKey(key).Stopped && !s.state.JobByKey(key).Deleted {
+				tasks = append(tasks, task)
+			}
+		}
+		slices.SortFunc(tasks, func(a, b *state.Task) int { return a.ID.Compare(&b.ID) })
+		moves = append(moves, r.moves(tasks)...)
 	}
 	return moves, nil
 }
 
-func (c *Core) previewPut(spec *job.Spec) (*PutPreview, *Refusal) {
-	old := c.state.Job(spec.Name)
-	if refusal := c.checkPut(old, spec, ""); refusal != nil {
-		return nil, refusal
+func (s *Snapshot) previewJob(name string, cmd *Command) (*PutPreview, *Refusal) {
+	r, reply := s.rehearse(cmd)
+	preview, j := &PutPreview{Created: reply.Outcome.Created, Changed: reply.Outcome.Changed, Note: reply.Outcome.Note}, r.state.Job(name)
+	switch {
+	case reply.Refusal != nil:
+		return nil, reply.Refusal
+	case !preview.Changed || j == nil || j.Stopped:
+	case j.Kind == job.Service:
+		r.previewService(j.Key, preview)
+	default:
+		r.previewRuns(j, s.state.Job(name), preview)
 	}
-	count := int(wantedCount(old, spec))
-	preview := &PutPreview{Created: old == nil, Changed: true}
-	key, version, kept := state.JobKey{Name: spec.Name}, int32(1), 0
-	trial := placement.Trial{Freed: true}
-	if old != nil {
-		key, version = old.Key, old.Version+1
-		current := c.state.Version(key, old.Version).Spec
-		preview.Changed = !spec.Equal(current) || count != int(old.Instances)
-		same := spec.SameTasks(current)
-		if !preview.Changed || old.Stopped || same && spec.Kind != job.Service {
-			return preview, nil
-		}
-		for task := range c.state.JobTasks(key) {
-			switch {
-			case task.State.Ended() || task.Leaving() || spec.Schedule != "":
-			case same:
-				kept++
-			case task.State.Placed():
-				trial.Leaving = append(trial.Leaving, task)
-			}
-		}
-		preview.Stop = len(trial.Leaving) + max(kept-count, 0)
-	}
-	for step, stage := range spec.Stages() {
-		size := stage.Instances
-		if spec.Kind != job.Workflow {
-			size = max(count-kept, 0)
-		}
-		preview.Start += size
-		if spec.Kind != job.Service {
-			// Batch tasks take turns, so they fit if one does.
-			size = min(size, 1)
-		}
-		slot := state.Slot{StageKey: state.StageKey{Job: key, Step: int32(step)}}
-		for i := range min(size, maxTrialTasks) {
-			slot.Instance = int32(kept + i)
-			trial.Tasks = append(trial.Tasks, c.candidate(slot, version, stage))
-		}
-	}
-	preview.Unfit = c.unfit(trial, spec.Kind == job.Workflow)
 	return preview, nil
 }
 
-// unfit sums up the candidates that find no place: together, or each kind on its own.
-func (c *Core) unfit(trial placement.Trial, apart bool) []placement.Waiting {
-	forecasts := c.placer.Try(trial, c.now)
-	if apart {
-		// Steps need not fit all at once.
-		alone := trial
-		alone.Apart, alone.Tasks = true, nil
-		for i, forecast := range forecasts {
-			if forecast.Agent == nil {
-				alone.Tasks = append(alone.Tasks, trial.Tasks[i])
+func (r *rehearsal) previewService(key state.JobKey, preview *PutPreview) {
+	var marked []*state.Task
+	for task := range r.state.JobTasks(key) {
+		if task.Cause == state.ByRebalance && !task.Released {
+			marked = append(marked, task)
+		}
+	}
+	dying := int(r.state.RunCounts(key, 0).Killing)
+	if r.run([]state.JobKey{key}, maxPreviewedTasks) {
+		preview.Unfit, preview.Moves = r.explain(key, nil), r.moves(marked)
+	} else {
+		preview.Unfit = r.placer.Explain(key, r.applier.Now())
+	}
+	preview.Unfit = slices.DeleteFunc(preview.Unfit, func(w placement.Waiting) bool { return w.Reason == placement.DeployPaused })
+	// What did not come to pass is counted too.
+	v := r.applier.View(key)
+	all, updated := r.state.RunCounts(key, 0), r.state.GenerationCounts(v.Wanted(0))
+	preview.Start, preview.Stop = r.launched[key]+int(max(v.Job.Instances-updated.Launched, 0)), len(r.killed[key])-dying
+	if v.Job.Deploy.Active() {
+		preview.Stop += int(all.Placed() - updated.Placed())
+	}
+}
+
+// previewRuns judges each stage alone: batch tasks take turns, so they fit if one does.
+func (r *rehearsal) previewRuns(j, old *state.Job, preview *PutPreview) {
+	v, size := r.applier.View(j.Key), 0
+	next := &state.Run{Instances: j.Instances}
+	for _, stage := range v.Current.Stages {
+		size += int(next.Size(stage))
+	}
+	for _, run := range slices.Collect(r.state.Runs(j.Key)) {
+		for _, task := range slices.Collect(r.state.RunTasks(j.Key, run.Number)) {
+			if run.State == state.RunStopping && task.State.Placed() {
+				preview.Stop++
+				r.applier.Apply(plan.Delete(task))
 			}
 		}
-		forecasts = c.placer.Try(alone, c.now)
-	}
-	var reasons []placement.Waiting
-	const maxReasons = 20
-	for _, forecast := range forecasts {
-		if forecast.Agent != nil {
-			continue
-		}
-		why := forecast.Why
-		at := slices.IndexFunc(reasons, func(w placement.Waiting) bool { return w.Reason == why.Reason && w.Step == why.Step })
-		if at >= 0 {
-			reasons[at].Tasks++
-		} else if why.Tasks = 1; len(reasons) < maxReasons {
-			reasons = append(reasons, why)
+		if run.Version == j.Version && (run.State == state.RunRunning || run.State == state.RunQueued) {
+			preview.Start += max(size-int(r.state.RunCounts(j.Key, run.Number).Holders), 0)
 		}
 	}
-	return reasons
+	if v.Current.Spec.Schedule != "" && (old == nil || r.state.Version(j.Key, old.Version).Generation != v.Current.Generation) {
+		preview.Start = size
+	}
+	for step, stage := range v.Current.Stages {
+		if preview.Start == 0 || len(preview.Unfit) == maxUnfitSteps {
+			return
+		}
+		task := v.NewTask(state.Slot{StageKey: state.StageKey{Job: j.Key, Step: int32(step)}}, 1, v.Current)
+		if forecast := r.placer.FindRoom(placement.Candidate{Task: task, Stage: stage}, nil, v.Now); forecast.Agent == nil {
+			forecast.Why.Tasks, forecast.Why.Step = 1, stage.Name
+			preview.Unfit = append(preview.Unfit, forecast.Why)
+		}
+	}
 }
 
 // previewResume lists what the brake holds back.
-func (c *Core) previewResume() []Held {
-	doomed := map[state.JobKey][]string{}
-	for ref := range c.strays.doomed.entries {
+func (s *Snapshot) previewResume() (held []Held) {
+	r, _ := s.rehearse(&Command{Brake: &SetBrake{}})
+	r.run(slices.Clone(s.held), maxPreviewedTasks)
+	for _, ref := range s.doomed {
 		id, _ := state.ParseTaskID(ref.Task)
-		doomed[id.Job] = append(doomed[id.Job], ref.Task)
+		r.killed[id.Job] = append(r.killed[id.Job], id)
 	}
-	var held []Held
-	for _, j := range slices.Collect(c.state.AllJobs()) {
-		t := c.track(j.Key)
-		if t == nil {
-			continue
-		}
-		counts := c.liveCounts(j)
-		h := Held{Job: j.Key.Name, Launch: int(counts.Pending), Kill: doomed[j.Key]}
-		if counts.Killing > 0 {
-			for task := range c.state.JobTasks(j.Key) {
-				if task.State == state.Killing {
-					h.Kill = append(h.Kill, task.ID.String())
-				}
+	for j := range s.state.AllJobs() {
+		counts, kills := s.state.JobCounts(j), r.killed[j.Key]
+		for task := range s.state.JobTasks(j.Key) {
+			if counts.Killing == 0 {
+				break
+			} else if task.State == state.Killing {
+				kills = append(kills, task.ID)
 			}
 		}
-		if j.Kind == job.Service && t.unsettled {
-			for _, task := range c.rosterOf(j, c.state.Version(j.Key, j.Version)).leavers() {
-				h.Kill = append(h.Kill, task.ID.String())
-			}
+		h := Held{Job: j.Key.Name, Launch: int(counts.Pending)}
+		for _, id := range kills {
+			h.Kill = append(h.Kill, id.String())
 		}
-		if slices.Sort(h.Kill); h.Launch > 0 || len(h.Kill) > 0 {
+		slices.Sort(h.Kill)
+		if h.Kill = slices.Compact(h.Kill); h.Launch > 0 || len(h.Kill) > 0 {
 			held = append(held, h)
 		}
 	}

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -58,12 +59,12 @@ type PutPreview struct {
 
 // Overview is the leader's view of Mesos.
 type Overview struct {
-	Subscribed bool      `json:"subscribed"`
-	Cause      string    `json:"cause,omitempty"` // of the last disconnection, while not subscribed
-	Offers     int       `json:"offers"`
-	Suppressed bool      `json:"suppressed"`
-	Unanswered int       `json:"unanswered"` // jobs with tasks that are not yet reconciled
-	Strays     []TaskRef `json:"strays,omitempty"`
+	Subscribed bool               `json:"subscribed"`
+	Cause      string             `json:"cause,omitempty"` // of the last disconnection, while not subscribed
+	Offers     int                `json:"offers"`
+	Suppressed bool               `json:"suppressed"`
+	Unanswered int                `json:"unanswered"` // jobs with tasks that are not yet reconciled
+	Strays     []protocol.TaskRef `json:"strays,omitempty"`
 	// OnResume is set while launches and kills are held.
 	OnResume []Held `json:"on_resume,omitempty"`
 }

@@ -26,7 +26,7 @@ func TestAReplacementThatOnlyWaitsForAnOfferIsNotCalledImpossible(t *testing.T) 
 	w.put("name: web")
 	w.drop = func(call protocol.Call) bool { return call == protocol.Revive{} }
 	w.act(scheduler.Restart, "web")
-	reasons := w.core.Answer(scheduler.Query{Waiting: []string{"web"}}).Waiting["web"]
+	reasons := w.ask(scheduler.Query{Waiting: []string{"web"}}).Waiting["web"]
 	w.want("the first reason", reasons[0].Reason, placement.NoOffers)
 	w.want("the second", reasons[1].Detail,
 		"1 task waits to move: the job has 1 of 1 healthy and must keep 1 (max_unavailable 0), and has 2 tasks of at most 2 (max_surge 1)")
@@ -135,10 +135,11 @@ func TestADrainThatWaitsForAKillOnALostAgentSaysSo(t *testing.T) {
 	task := w.tasks("web")[0]
 	w.slowExit = true
 	w.do(machines(scheduler.Decommission, host(task.Host)))
+	w.pass(5 * time.Second)
 	w.agent(task.Agent).recovered = true
 	w.emit(protocol.AgentLost{Agent: task.Agent})
 	w.pass(0)
-	blockers := w.core.Answer(scheduler.Query{Blocked: []state.Target{host(task.Host)}}).Blocked[0]
+	blockers := w.ask(scheduler.Query{Blocked: []state.Target{host(task.Host)}}).Blocked[0]
 	if len(blockers) != 1 || blockers[0].Reason != "AGENT_UNREACHABLE" {
 		t.Fatalf("blocked by %+v", blockers)
 	}

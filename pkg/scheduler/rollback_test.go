@@ -73,5 +73,5 @@ func TestAStrayIsLeftAloneUntilAnOperatorKillsIt(t *testing.T) {
 	w.pass(time.Hour)
 	w.want("processes", w.alive("later"), 1)
 	w.do(scheduler.Command{Kill: &scheduler.KillTask{ID: id}})
-	w.want("processes and strays", []any{w.alive("later"), w.core.Answer(scheduler.Query{Overview: true}).Overview.Strays}, "[0 []]")
+	w.want("processes and strays", []any{w.alive("later"), w.ask(scheduler.Query{Overview: true}).Overview.Strays}, "[0 []]")
 }

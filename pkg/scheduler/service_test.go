@@ -16,7 +16,7 @@ const checked = "health: {command: check, interval: 1s, failures: 3}"
 func TestWithNothingToLaunchNoOffersAreHeldAndOffersAreSuppressed(t *testing.T) {
 	w := newWorld(t, "r1", "r2")
 	w.put("name: web, instances: 3")
-	overview := w.core.Answer(scheduler.Query{Overview: true}).Overview
+	overview := w.ask(scheduler.Query{Overview: true}).Overview
 	w.want("running", w.alive("web"), 3)
 	w.want("offers held", overview.Offers, 0)
 	w.want("suppressed", w.suppressed, true)
@@ -38,7 +38,8 @@ func TestATaskLargerThanAnyAgentSaysSoAndBlocksNoOther(t *testing.T) {
 	w.put("name: web")
 	w.wantWaiting("huge", placement.InsufficientCPUs, "64")
 	w.want("running", w.alive("web"), 1)
-	w.want("suppressed", w.suppressed, false)
+	w.pass(90 * time.Second)
+	w.want("offers held", w.ask(scheduler.Query{Overview: true}).Overview.Offers, 0)
 }
 
 func TestChangingOnlyTheCountRestartsNothingAndLeavingItOutKeepsIt(t *testing.T) {
@@ -68,6 +69,7 @@ func TestRebalanceEvensRacksWithinTheBudget(t *testing.T) {
 	w.do(machines(scheduler.Activate, rack("r2"), rack("r3")))
 	w.keepServing("web", 4)
 	w.act(scheduler.Rebalance, "web")
+	w.pass(time.Minute)
 	w.want("racks", w.byRack("web"), "map[r1:2 r2:1 r3:1]")
 	w.want("a second rebalance changes something", w.act(scheduler.Rebalance, "web").Changed, false)
 }
@@ -90,7 +92,7 @@ func TestInstancesThatFailForEightHoursStayBounded(t *testing.T) {
 		}
 	}
 	w.pass(8 * time.Hour)
-	w.wantWaiting("web", placement.Backoff, "ended in phase")
+	w.wantWaiting("web", placement.Backoff, "its process ended")
 	if w.launches < 900 || w.launches > 1100 {
 		t.Fatalf("%d launches, want about one an instance every 5 minutes", w.launches)
 	}
@@ -100,7 +102,7 @@ func TestWhenEveryCheckFailsAtOnceKillsArePaced(t *testing.T) {
 	w := newWorld(t, "r1", "r2", "r3")
 	w.put("name: web, instances: 6, " + checked)
 	for _, p := range w.processesOf("web", nil) {
-		w.report(p, state.Unhealthy)
+		w.sicken(p)
 	}
 	w.pass(time.Second)
 	w.want("kills before the third failure", w.kills, 0)
@@ -207,8 +209,8 @@ func TestADeletedJobLeavesNoRecordAndItsNameIsFreeAtOnce(t *testing.T) {
 func TestAPreviewOfAnUpdateCountsTasksAndSaysWhatDoesNotFit(t *testing.T) {
 	w := newWorld(t, "r1")
 	w.put("name: web, instances: 2")
-	preview := w.core.Answer(scheduler.Query{Put: w.spec("name: web, instances: 6, command: serve-2")}).Put
-	w.want("start, stop and unfit", []int{preview.Start, preview.Stop, preview.Unfit[0].Tasks}, "[6 2 2]")
+	preview := w.ask(scheduler.Query{Put: w.spec("name: web, instances: 6, command: serve-2")}).Put
+	w.want("start, stop and unfit", []int{preview.Start, preview.Stop, preview.Unfit[0].Tasks}, "[6 2 3]")
 	w.pass(time.Minute)
 	w.want("launches", w.launches, 2)
 }

@@ -20,13 +20,17 @@ import (
 type world struct {
 	testing.TB
 	*master
-	core     *scheduler.Core
-	state    *state.State
-	stored   map[string][]byte
-	now      time.Time
-	stream   protocol.Stream
-	commands int
-	replies  map[string]scheduler.Reply
+	core   *scheduler.Core
+	state  *state.State
+	stored map[string][]byte
+	// skew is how wrong the leader's clock is.
+	skew     time.Duration
+	disputed bool
+	// unchecked leaves out the check of invariants after each step, which reads every record.
+	unchecked bool
+	stream    protocol.Stream
+	commands  int
+	replies   map[string]scheduler.Reply
 	// always is checked after every commit.
 	always func()
 }
@@ -52,14 +56,39 @@ func (w *world) load() *state.State {
 
 func (w *world) failover() { w.lead(scheduler.Term{}) }
 
+// outage lets time pass with no leader, and then starts one.
+func (w *world) outage(d time.Duration) {
+	w.Helper()
+	w.now = w.now.Add(d)
+	w.lead(scheduler.Term{Cold: true})
+}
+
+// withoutMesos lets time pass under a leader that has lost its subscription.
+func (w *world) withoutMesos(d time.Duration) {
+	w.Helper()
+	w.core.Step(w.now.Add(w.skew), []protocol.Event{protocol.Disconnected{Cause: "the master is down"}})
+	for end := w.now.Add(d); w.now.Before(end); w.now = w.now.Add(min(w.core.Wake(), end.Sub(w.now))) {
+		w.core.Step(w.now.Add(w.skew), nil)
+		if batch := w.core.Take(); batch != nil {
+			w.commit(batch)
+		}
+	}
+	w.stream++
+	w.resubscribe(w.stream)
+	w.pass(0)
+}
+
+func (w *world) ask(q scheduler.Query) scheduler.Answer { return w.core.Snapshot().Answer(q) }
+
 func (w *world) lead(term scheduler.Term) {
 	w.Helper()
 	w.stream++
 	term.Leader, term.Random = fmt.Sprint("replica-", w.stream), rand.NewChaCha8([32]byte{byte(w.stream)})
 	var err error
-	if w.core, err = scheduler.New(scheduler.Config{}, w.load(), term, w.now); err != nil {
+	if w.core, err = scheduler.New(scheduler.Config{}, w.load(), term, w.now.Add(w.skew)); err != nil {
 		w.Fatal(err)
 	}
+	w.core.DisputeClock(w.disputed)
 	w.resubscribe(w.stream)
 	w.pass(0)
 }
@@ -72,12 +101,17 @@ func (w *world) pass(d time.Duration) {
 		if spins > 10_000 {
 			w.Fatal("the core never comes to rest")
 		}
-		w.core.Step(w.now, w.drain())
+		w.core.Step(w.now.Add(w.skew), w.drain())
+		if !w.unchecked && (w.state == nil || w.state.TotalCounts().Records() < 500) {
+			if err := w.core.Check(); err != nil {
+				w.Fatal(err)
+			}
+		}
 		if batch := w.core.Take(); batch != nil {
 			w.commit(batch)
 			continue
 		}
-		wake := w.core.Wake()
+		wake := time.Duration(w.timers.Next(w.now.Add(w.core.Wake()).UnixNano()) - w.now.UnixNano())
 		if wake > 0 && !w.now.Before(end) {
 			return
 		}
@@ -211,7 +245,7 @@ func (w *world) byRack(name string) map[string]int {
 
 func (w *world) wantWaiting(name string, reason placement.Reason, words string) {
 	w.Helper()
-	reasons := w.core.Answer(scheduler.Query{Waiting: []string{name}}).Waiting[name]
+	reasons := w.core.Snapshot().Answer(scheduler.Query{Waiting: []string{name}}).Waiting[name]
 	if !slices.ContainsFunc(reasons, func(r placement.Waiting) bool { return r.Reason == reason && strings.Contains(r.Detail, words) }) {
 		w.Fatalf("%s waits with %+v, want %s and %q", name, reasons, reason, words)
 	}

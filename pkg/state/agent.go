@@ -38,6 +38,9 @@ type Agent struct {
 	Foreign Foreign `json:"foreign,omitzero"`
 }
 
+// Unheard reports whether the agent counts as alive only because a new master has not given it up yet.
+func (a *Agent) Unheard() bool { return a.Liveness == Alive && a.UnheardSince != 0 }
+
 // Window is a maintenance window. The zero value is none.
 type Window struct {
 	Start Time `json:"start"`
@@ -96,6 +99,7 @@ type Intent struct {
 
 	Tasks          int32 `json:"tasks,omitempty"` // placed there at the start
 	Deadline       Time  `json:"deadline,omitempty"`
+	DeadlineSetAt  Time  `json:"deadline_set_at,omitempty"`
 	KillAtDeadline bool  `json:"kill_at_deadline,omitempty"`
 	Expired        bool  `json:"expired,omitempty"`    // the deadline passed with tasks left
 	EmptiedAt      Time  `json:"emptied_at,omitempty"` // when Berth's last task there ended
@@ -107,6 +111,12 @@ type Intent struct {
 
 // Failed reports whether the drain ran out of time and has stopped moving tasks.
 func (i *Intent) Failed() bool { return i.Expired && !i.KillAtDeadline }
+
+// Drains reports whether tasks are to move away. It accepts nil.
+func (i *Intent) Drains() bool { return i != nil && i.Want == Decommission && !i.Failed() }
+
+// Overdue reports whether the operator's deadline says to kill what is left. It accepts nil.
+func (i *Intent) Overdue() bool { return i != nil && i.Expired && i.KillAtDeadline }
 
 // MachineState is the state that users see of an agent or rack.
 type MachineState string

@@ -10,11 +10,11 @@ func (d *Damage) putInto(*State)      { panic("a damaged record can only be dele
 func (d *Damage) deleteFrom(s *State) { s.damaged.Delete(d.Key) }
 
 // Damaged yields the key of each record that could not be decoded, with the cause.
-func (s *State) Damaged() iter.Seq2[string, string] { return s.damaged.Scan }
+func (s *Reader) Damaged() iter.Seq2[string, string] { return s.damaged.Scan }
 
 // DamagedJobs returns the keys of the damaged records of each job that has any.
 // Scheduling such a job could double a task whose record is the damaged one.
-func (s *State) DamagedJobs() map[JobKey][]string {
+func (s *Reader) DamagedJobs() map[JobKey][]string {
 	owners := map[JobKey][]string{}
 	for key := range s.Damaged() {
 		var owner JobKey

@@ -6,21 +6,21 @@ import (
 )
 
 // Agent returns an agent by ID, or nil.
-func (s *State) Agent(id string) *Agent {
+func (s *Reader) Agent(id string) *Agent {
 	a, _ := s.agents.Get(id)
 	return a
 }
 
 // AgentCount counts the agents, dead ones too.
-func (s *State) AgentCount() int { return s.agents.Len() }
+func (s *Reader) AgentCount() int { return s.agents.Len() }
 
 // Agents yields the agents by host and ID, from the given host on.
-func (s *State) Agents(firstHost string) iter.Seq[*Agent] {
+func (s *Reader) Agents(firstHost string) iter.Seq[*Agent] {
 	return s.onHost.span(&Agent{Host: firstHost}, func(*Agent) bool { return true })
 }
 
 // AgentsOf yields the agents of a host or rack.
-func (s *State) AgentsOf(t Target) iter.Seq[*Agent] {
+func (s *Reader) AgentsOf(t Target) iter.Seq[*Agent] {
 	if t.Scope == RackScope {
 		return s.inRack.span(&Agent{Rack: t.Name}, func(a *Agent) bool { return a.Rack == t.Name })
 	}
@@ -28,7 +28,7 @@ func (s *State) AgentsOf(t Target) iter.Seq[*Agent] {
 }
 
 // FindAgent returns the agent with this ID, or else the one that stands for this host: the live one, or the latest. It may be nil.
-func (s *State) FindAgent(idOrHost string) *Agent {
+func (s *Reader) FindAgent(idOrHost string) *Agent {
 	if a := s.Agent(idOrHost); a != nil {
 		return a
 	}
@@ -59,7 +59,7 @@ func (a *Agent) deleteFrom(s *State) {
 var scopes = [...]Scope{HostScope, MaintenanceScope, RackScope}
 
 // Intent returns what is wanted of a host or rack, or nil.
-func (s *State) Intent(t Target) (intent *Intent) {
+func (s *Reader) Intent(t Target) (intent *Intent) {
 	if i := slices.Index(scopes[:], t.Scope); i >= 0 {
 		intent, _ = s.intents[i].Get(t.Name)
 	}
@@ -67,7 +67,7 @@ func (s *State) Intent(t Target) (intent *Intent) {
 }
 
 // Intents yields every intent.
-func (s *State) Intents() iter.Seq[*Intent] {
+func (s *Reader) Intents() iter.Seq[*Intent] {
 	return func(yield func(*Intent) bool) {
 		for i := range s.intents {
 			for intent := range valuesFrom(&s.intents[i], "") {
@@ -88,7 +88,7 @@ func (i *Intent) deleteFrom(s *State) {
 }
 
 // Governing returns the most demanding intent that applies to a host in a rack, or nil if it takes tasks.
-func (s *State) Governing(host, rack string) *Intent {
+func (s *Reader) Governing(host, rack string) *Intent {
 	var strongest *Intent
 	for scope, name := range [len(scopes)]string{host, host, rack} {
 		if i, _ := s.intents[scope].Get(name); i.strength() > strongest.strength() {
@@ -113,7 +113,7 @@ func (i *Intent) strength() int {
 }
 
 // UsageOf sums what Berth's placed tasks hold on a host or rack.
-func (s *State) UsageOf(t Target) Usage {
+func (s *Reader) UsageOf(t Target) Usage {
 	var sum Usage
 	for a := range s.AgentsOf(t) {
 		u := s.Usage(a.ID)
@@ -123,7 +123,10 @@ func (s *State) UsageOf(t Target) Usage {
 }
 
 // AgentState derives what users see from what is wanted and what is alive.
-func (s *State) AgentState(a *Agent) MachineState {
+func (s *Reader) AgentState(a *Agent) MachineState {
+	if a.Unheard() {
+		return Unheard
+	}
 	return machineState(a.Liveness == Alive, s.Governing(a.Host, a.Rack), s.Usage(a.ID).Tasks)
 }
 
@@ -142,7 +145,7 @@ func machineState(alive bool, intent *Intent, tasks int32) MachineState {
 }
 
 // Rack sums up one rack. It returns nil if neither an agent nor an intent names it.
-func (s *State) Rack(id string) *Rack {
+func (s *Reader) Rack(id string) *Rack {
 	target := Target{RackScope, id}
 	r := &Rack{ID: id, Intent: s.Intent(target), Agents: slices.Collect(s.AgentsOf(target)), Usage: s.UsageOf(target)}
 	if r.Intent == nil && len(r.Agents) == 0 {
@@ -155,11 +158,14 @@ func (s *State) Rack(id string) *Rack {
 		}
 	}
 	r.State = machineState(r.Alive > 0, r.Intent, r.Usage.Tasks)
+	if r.Alive > 0 && !slices.ContainsFunc(r.Agents, func(a *Agent) bool { return a.Liveness == Alive && !a.Unheard() }) {
+		r.State = Unheard
+	}
 	return r
 }
 
 // RackIDs lists the racks in order.
-func (s *State) RackIDs() []string {
+func (s *Reader) RackIDs() []string {
 	var ids []string
 	s.inRack.Scan(func(a *Agent) bool {
 		if len(ids) == 0 || ids[len(ids)-1] != a.Rack {

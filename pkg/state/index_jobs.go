@@ -7,22 +7,27 @@ import (
 )
 
 // Job returns the job that has this name now, or nil.
-func (s *State) Job(name string) *Job {
+func (s *Reader) Job(name string) *Job {
 	j, _ := s.named.Get(name)
 	return j
 }
 
 // Jobs yields the jobs by name, from first on, without the deleted ones.
-func (s *State) Jobs(first string) iter.Seq[*Job] { return valuesFrom(&s.named, first) }
+func (s *Reader) Jobs(first string) iter.Seq[*Job] { return valuesFrom(&s.named, first) }
 
 // JobCount counts what Jobs yields.
-func (s *State) JobCount() int { return s.named.Len() }
+func (s *Reader) JobCount() int { return s.named.Len() }
 
 // JobByKey returns a job, even a deleted one, or nil.
-func (s *State) JobByKey(key JobKey) *Job { return s.jobs.find(&Job{Key: key}) }
+func (s *Reader) JobByKey(key JobKey) *Job { return s.jobs.find(&Job{Key: key}) }
+
+// Namesakes yields every job of a name, the deleted ones too.
+func (s *Reader) Namesakes(name string) iter.Seq[*Job] {
+	return s.jobs.span(&Job{Key: JobKey{Name: name}}, func(j *Job) bool { return j.Key.Name == name })
+}
 
 // AllJobs yields every job, the deleted ones too.
-func (s *State) AllJobs() iter.Seq[*Job] { return s.jobs.Scan }
+func (s *Reader) AllJobs() iter.Seq[*Job] { return s.jobs.Scan }
 
 func (j *Job) putInto(s *State) {
 	s.jobs.Set(j)
@@ -45,12 +50,12 @@ func (s *State) unname(key JobKey) {
 }
 
 // Version returns one version of a job, or nil if it is pruned or damaged.
-func (s *State) Version(key JobKey, number int32) *Version {
+func (s *Reader) Version(key JobKey, number int32) *Version {
 	return s.versions.find(&Version{Job: key, Number: number})
 }
 
 // Versions yields a job's versions, oldest first.
-func (s *State) Versions(key JobKey) iter.Seq[*Version] {
+func (s *Reader) Versions(key JobKey) iter.Seq[*Version] {
 	return s.versions.span(&Version{Job: key}, func(v *Version) bool { return v.Job == key })
 }
 
@@ -63,7 +68,7 @@ func (v *Version) putInto(s *State) {
 func (v *Version) deleteFrom(s *State) { s.versions.Delete(v) }
 
 // Spec returns a job's current spec with its current count, or nil if its version is damaged.
-func (s *State) Spec(j *Job) *job.Spec {
+func (s *Reader) Spec(j *Job) *job.Spec {
 	v := s.Version(j.Key, j.Version)
 	if v == nil {
 		return nil
@@ -76,7 +81,7 @@ func (s *State) Spec(j *Job) *job.Spec {
 }
 
 // Stage returns the description that a task was made from, or nil if its version is pruned or damaged.
-func (s *State) Stage(t *Task) *job.Stage {
+func (s *Reader) Stage(t *Task) *job.Stage {
 	v := s.Version(t.ID.Job, t.Version)
 	if v == nil || int(t.ID.Step) >= len(v.Stages) {
 		return nil
@@ -85,17 +90,17 @@ func (s *State) Stage(t *Task) *job.Stage {
 }
 
 // Run returns one run of a job, or nil.
-func (s *State) Run(key JobKey, number int32) *Run {
+func (s *Reader) Run(key JobKey, number int32) *Run {
 	return s.runs.find(&Run{Job: key, Number: number})
 }
 
 // Runs yields a job's runs, oldest first.
-func (s *State) Runs(key JobKey) iter.Seq[*Run] {
+func (s *Reader) Runs(key JobKey) iter.Seq[*Run] {
 	return s.runs.span(&Run{Job: key}, func(r *Run) bool { return r.Job == key })
 }
 
 // AllRuns yields the runs of every job.
-func (s *State) AllRuns() iter.Seq[*Run] { return s.runs.Scan }
+func (s *Reader) AllRuns() iter.Seq[*Run] { return s.runs.Scan }
 
 func (r *Run) putInto(s *State)    { s.runs.Set(r) }
 func (r *Run) deleteFrom(s *State) { s.runs.Delete(r) }

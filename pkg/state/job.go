@@ -56,6 +56,11 @@ type Deploy struct {
 // Active reports whether tasks are still being replaced. It accepts nil.
 func (d *Deploy) Active() bool { return d != nil && (d.State == Deploying || d.State == RollingBack) }
 
+// Unfinished reports whether the version that was to replace From has neither proven itself nor been undone. It accepts nil.
+func (d *Deploy) Unfinished() bool {
+	return d != nil && (d.State == Deploying || d.State == DeployHeld)
+}
+
 // Version is one spec of a job.
 type Version struct {
 	Job    JobKey `json:"job"`

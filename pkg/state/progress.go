@@ -15,7 +15,7 @@ const (
 )
 
 // CurrentRun returns the run that speaks for a job: the newest active one, or else the newest that started. It may be nil.
-func (s *State) CurrentRun(key JobKey) *Run {
+func (s *Reader) CurrentRun(key JobKey) *Run {
 	var current *Run
 	for r := range s.Runs(key) {
 		if r.State.Active() || r.StartedAt != 0 && (current == nil || !current.State.Active()) {
@@ -27,7 +27,7 @@ func (s *State) CurrentRun(key JobKey) *Run {
 
 // JobProgress returns a job's state and counts; for batch work, those of its current run.
 // Instances that are due and have no record yet count as pending, and so does a job that is between two runs.
-func (s *State) JobProgress(j *Job) (JobState, Counts) {
+func (s *Reader) JobProgress(j *Job) (JobState, Counts) {
 	progress, counts := JobPending, Counts{}
 	if j.Kind == job.Service {
 		counts = s.RunCounts(j.Key, 0)
@@ -52,7 +52,7 @@ func (s *State) JobProgress(j *Job) (JobState, Counts) {
 }
 
 // nextRun returns the queued run that follows this one, or nil.
-func (s *State) nextRun(current *Run) *Run {
+func (s *Reader) nextRun(current *Run) *Run {
 	for r := range s.Runs(current.Job) {
 		if r.State == RunQueued {
 			return r
@@ -62,7 +62,7 @@ func (s *State) nextRun(current *Run) *Run {
 }
 
 // RunProgress returns a run's state, in a job's terms, and its counts.
-func (s *State) RunProgress(r *Run) (JobState, Counts) {
+func (s *Reader) RunProgress(r *Run) (JobState, Counts) {
 	counts := s.RunCounts(r.Job, r.Number)
 	if r.Final != nil {
 		counts = *r.Final
@@ -76,7 +76,7 @@ func (s *State) RunProgress(r *Run) (JobState, Counts) {
 		return JobStopped, counts
 	}
 	counts.Pending += max(r.Instances-counts.Holders, 0)
-	if counts.Launched > 0 || counts.Retried > 0 {
+	if r.State != RunQueued && (counts.Launched > 0 || counts.Retried > 0) {
 		return JobRunning, counts
 	}
 	return JobPending, counts
@@ -84,7 +84,7 @@ func (s *State) RunProgress(r *Run) (JobState, Counts) {
 
 // StepProgress returns the state and counts of one stage of a run. Once the run's tasks are
 // pruned, only the steps of a finished run are still known.
-func (s *State) StepProgress(r *Run, step int32, stage *job.Stage) (JobState, Counts) {
+func (s *Reader) StepProgress(r *Run, step int32, stage *job.Stage) (JobState, Counts) {
 	counts := s.StageCounts(StageKey{r.Job, r.Number, step})
 	if r.Final != nil && r.State == RunFinished {
 		counts = Counts{Finished: r.Size(stage)}

@@ -24,7 +24,10 @@ type Change struct {
 }
 
 // State is every record at one moment.
-type State struct {
+type State struct{ Reader }
+
+// Reader is the part of a State that cannot change it.
+type Reader struct {
 	control *Control
 	clock   Time
 
@@ -39,7 +42,7 @@ type State struct {
 	total   Counts
 	usage   btree.Map[string, Usage]
 	// Changes come in bursts for one stage and one agent. The latest of each stands here, and overrides its tree.
-	hotCounts stageCounts
+	hotCounts [3]stageCounts // for each kind of tally: see hotIndex
 	hotUsage  agentUsage
 
 	agents  btree.Map[string, *Agent]
@@ -58,7 +61,7 @@ type State struct {
 
 // New returns an empty state.
 func New() *State {
-	return &State{
+	return &State{Reader{
 		control:  &Control{},
 		named:    newMap[string, *Job](),
 		usage:    newMap[string, Usage](),
@@ -82,12 +85,12 @@ func New() *State {
 		onHost: newTree(func(a, b *Agent) bool { return pairLess(a.Host, b.Host, a.ID, b.ID) }),
 		inRack: newTree(func(a, b *Agent) bool { return pairLess(a.Rack, b.Rack, a.ID, b.ID) }),
 		byAge:  newTree(func(a, b *Receipt) bool { return pairLess(a.At, b.At, a.ID, b.ID) }),
-	}
+	}}
 }
 
 // Snapshot returns an independent copy in constant time. It counts as a write to s, though s may be read meanwhile.
 func (s *State) Snapshot() *State {
-	return &State{
+	return &State{Reader{
 		control: s.control, clock: s.clock, total: s.total, hotCounts: s.hotCounts, hotUsage: s.hotUsage, endpoint: s.endpoint,
 		jobs: s.jobs.copy(), named: *s.named.Copy(), versions: s.versions.copy(), runs: s.runs.copy(),
 		tasks: s.tasks.copy(), onAgent: s.onAgent.copy(), counts: s.counts.copy(), usage: *s.usage.Copy(),
@@ -95,7 +98,7 @@ func (s *State) Snapshot() *State {
 		intents: [...]btree.Map[string, *Intent]{*s.intents[0].Copy(), *s.intents[1].Copy(), *s.intents[2].Copy()},
 		events:  *s.events.Copy(), receipts: *s.receipts.Copy(), byAge: s.byAge.copy(),
 		damaged: *s.damaged.Copy(), parts: *s.parts.Copy(),
-	}
+	}}
 }
 
 // Apply makes one change.
@@ -111,22 +114,22 @@ func (s *State) Apply(c Change) {
 }
 
 // Control returns the cluster's record. It is never nil.
-func (s *State) Control() *Control { return s.control }
+func (s *Reader) Control() *Control { return s.control }
 
 func (c *Control) putInto(s *State)    { s.control = c }
 func (c *Control) deleteFrom(s *State) { s.control = &Control{} }
 
 // Clock returns the stored time.
-func (s *State) Clock() Time { return s.clock }
+func (s *Reader) Clock() Time { return s.clock }
 
 func (c *Clock) putInto(s *State)    { s.clock = c.Now }
 func (c *Clock) deleteFrom(s *State) { s.clock = 0 }
 
 // Events yields the events after a sequence number, oldest first.
-func (s *State) Events(after uint64) iter.Seq[*Event] { return valuesFrom(&s.events, after+1) }
+func (s *Reader) Events(after uint64) iter.Seq[*Event] { return valuesFrom(&s.events, after+1) }
 
 // EventRange returns the oldest and newest sequence numbers kept, or zeros.
-func (s *State) EventRange() (first, last uint64) {
+func (s *Reader) EventRange() (first, last uint64) {
 	first, _, _ = s.events.Min()
 	last, _, _ = s.events.Max()
 	return first, last
@@ -136,13 +139,13 @@ func (e *Event) putInto(s *State)    { s.events.Set(e.Seq, e) }
 func (e *Event) deleteFrom(s *State) { s.events.Delete(e.Seq) }
 
 // Receipt returns the receipt of a request, or nil.
-func (s *State) Receipt(id string) *Receipt {
+func (s *Reader) Receipt(id string) *Receipt {
 	r, _ := s.receipts.Get(id)
 	return r
 }
 
 // OldestReceipt returns the oldest receipt, or nil, and how many there are.
-func (s *State) OldestReceipt() (*Receipt, int) {
+func (s *Reader) OldestReceipt() (*Receipt, int) {
 	r, _ := s.byAge.Min()
 	return r, s.byAge.Len()
 }

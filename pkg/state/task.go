@@ -158,6 +158,12 @@ type Counts struct {
 	Holders     int32 `json:"holders,omitempty"`  // tasks that are not Released
 	Launched    int32 `json:"launched,omitempty"` // holders that were placed
 	Local       int32 `json:"local,omitempty"`    // holders that were placed on a preferred host
+
+	// The rest count only live tasks, so a run that has ended stores none of them.
+	Available int32 `json:"-"` // see Task.Available
+	Proven    int32 `json:"-"` // holders that are available
+	Untried   int32 `json:"-"` // pending holders that follow no failure
+	Stranded  int32 `json:"-"` // unreachable holders
 }
 
 // Placed counts the tasks that may be using an agent.
@@ -178,6 +184,7 @@ func (c Counts) Plus(o Counts) Counts {
 		c.Unhealthy + o.Unhealthy, c.Killing + o.Killing, c.Unreachable + o.Unreachable, c.Finished + o.Finished,
 		c.Failed + o.Failed, c.Killed + o.Killed, c.Lost + o.Lost, c.Retried + o.Retried,
 		c.Holders + o.Holders, c.Launched + o.Launched, c.Local + o.Local,
+		c.Available + o.Available, c.Proven + o.Proven, c.Untried + o.Untried, c.Stranded + o.Stranded,
 	}
 }
 
@@ -195,10 +202,21 @@ func (c *Counts) add(t *Task, n int32) {
 	} else if t.State == Running && t.Health == Unhealthy {
 		c.Unhealthy += n
 	}
+	if t.Available() {
+		c.Available += n
+	}
 	if t.Released {
 		return
 	}
 	c.Holders += n
+	switch {
+	case t.Available():
+		c.Proven += n
+	case t.State == Pending && t.Failures == 0:
+		c.Untried += n
+	case t.State == Unreachable:
+		c.Stranded += n
+	}
 	if t.LaunchedAt != 0 {
 		c.Launched += n
 	}

@@ -84,7 +84,7 @@ func (w *world) lack() string {
 			return j.Key.Name + " " + lack
 		}
 	}
-	overview := l.core.Answer(scheduler.Query{Overview: true}).Overview
+	overview := l.core.Snapshot().Answer(scheduler.Query{Overview: true}).Overview
 	return cmp.Or(w.machineLack(), w.processLack(overview), w.offerLack(overview))
 }
 
@@ -182,7 +182,7 @@ func (w *world) reasons() string {
 		query.Waiting = append(query.Waiting, j.Key.Name)
 	}
 	if l := w.leader(); l != nil {
-		return fmt.Sprintf("; the leader says %+v", l.core.Answer(query).Waiting)
+		return fmt.Sprintf("; the leader says %+v", l.core.Snapshot().Answer(query).Waiting)
 	}
 	return ""
 }

@@ -111,7 +111,7 @@ func (l *leader) checkReasons() {
 			query.Blocked = append(query.Blocked, intent.Target)
 		}
 	}
-	answer := l.core.Answer(query)
+	answer := l.core.Snapshot().Answer(query)
 	for _, name := range query.Waiting {
 		l.checkReason(name, answer.Waiting[name])
 	}

@@ -39,6 +39,9 @@ type Revive struct{}
 // TaskRef names a task to Mesos.
 type TaskRef struct{ Task, Agent string }
 
+// RefOf names a stored task.
+func RefOf(task *state.Task) TaskRef { return TaskRef{task.ID.String(), task.Agent} }
+
 // Kill asks for a task's end.
 type Kill struct{ TaskRef }
 

@@ -1,0 +1,160 @@
+package apply
+
+import (
+	"github.com/google/uuid"
+
+	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// This file says, for each kind of record, what its change concerns.
+
+func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
+	j := a.load(task.ID.Job)
+	var old, now *state.Task
+	if task.State == state.Pending && task.ID.Launch == uuid.Nil {
+		task.ID.Launch = a.NewUUID()
+	} else {
+		old = a.state.Task(task.ID)
+	}
+	if !deleted {
+		if now = task; old == nil || old.State != now.State || old.Health != now.Health {
+			now.ChangedAt = a.now
+		}
+	}
+	if old != nil && old.State == state.Pending {
+		a.journal.dropDraft(old)
+	}
+	a.write(state.Change{Record: task, Delete: deleted})
+	j.index.TaskChanged(a.State(), old, now, fills)
+	switch {
+	case old != nil && old.State.Ended():
+	case old != nil && now != nil && old.Version != now.Version:
+		a.placer.Observe(old, nil, j.view.Stage(old))
+		a.placer.Observe(nil, now, j.view.Stage(now))
+	default:
+		a.placer.Observe(old, now, j.view.Stage(task))
+	}
+	a.observer.Changed(recordOf(old), recordOf(now))
+	if fills {
+		return
+	}
+	a.replan(task.ID.Slot)
+	// A task that merely starts concerns its job only if something waits for the budget.
+	if old == nil || now == nil || now.State > state.Running || j.queues != nil || j.view.Job.Deploy.Active() {
+		a.replanJob(j)
+	}
+	if old != nil && !old.State.Ended() && (now == nil || now.State.Ended()) {
+		a.RoomChanged()
+		if namesake := a.state.Job(task.ID.Job.Name); j.view.Job.Deleted && namesake != nil {
+			a.replan(jobSlot(namesake.Key))
+		}
+	}
+}
+
+// recordOf keeps a nil pointer from becoming a record that is not nil.
+func recordOf[R any, P interface {
+	*R
+	state.Record
+}](record P) state.Record {
+	if record == nil {
+		return nil
+	}
+	return record
+}
+
+func (a *Applier) change(c state.Change) {
+	var old state.Record
+	switch record := c.Record.(type) {
+	case *state.Job:
+		old = recordOf(a.changeJob(record, c))
+	case *state.Run:
+		old = recordOf(a.changeRun(record, c))
+	case *state.Agent:
+		before := a.state.Agent(record.ID)
+		old = recordOf(before)
+		a.write(c)
+		a.machinesChanged()
+		if c.Delete || before == nil || before.Liveness != record.Liveness {
+			a.Lift(plan.AgentReturn)
+			a.replanAgent(record.ID)
+		}
+	case *state.Intent:
+		before, after := a.state.Intent(record.Target), record
+		old = recordOf(before)
+		if a.write(c); c.Delete {
+			after = nil
+		}
+		a.machinesChanged()
+		if before.Drains() != after.Drains() || before.Overdue() != after.Overdue() {
+			for agent := range a.state.AgentsOf(record.Target) {
+				a.replanAgent(agent.ID)
+			}
+		}
+	case *state.Control:
+		before := a.state.Control()
+		old = before
+		if a.write(c); before.Brake != record.Brake {
+			a.holdsChanged()
+		}
+	case *state.Damage:
+		a.write(c)
+		a.damaged = a.state.DamagedJobs()
+	default:
+		a.write(c)
+	}
+	if c.Delete {
+		a.observer.Changed(old, nil)
+	} else {
+		a.observer.Changed(old, c.Record)
+	}
+}
+
+func (a *Applier) machinesChanged() {
+	a.placer.AgentsChanged()
+	a.RoomChanged()
+}
+
+func (a *Applier) replanAgent(id string) {
+	for task := range a.state.AgentTasks(id) {
+		a.replan(task.ID.Slot)
+	}
+}
+
+func (a *Applier) changeJob(now *state.Job, c state.Change) (old *state.Job) {
+	old = a.state.JobByKey(now.Key)
+	a.write(c)
+	j := a.jobs[now.Key]
+	switch {
+	case c.Delete:
+		a.unload(j)
+		return old
+	case j == nil:
+		a.load(now.Key)
+		return old
+	case old.Revision != now.Revision:
+		j.index.JobChanged()
+	}
+	if j.view.Job = now; old.Version != now.Version {
+		j.view.Current = a.state.Version(now.Key, now.Version)
+	}
+	if plan.ConcernsInstances(old, now) {
+		a.beginSweep(j)
+	}
+	a.replanJob(j)
+	return old
+}
+
+func (a *Applier) changeRun(now *state.Run, c state.Change) (old *state.Run) {
+	old = a.state.Run(now.Job, now.Number)
+	a.write(c)
+	if j := a.jobs[now.Job]; j != nil {
+		j.index.RunChanged(a.State(), now)
+		a.history.observe(a.State(), now)
+		if old != nil && now.State.Active() && (old.State != now.State || old.Version != now.Version) {
+			a.beginSweep(j)
+		}
+		a.replanJob(j)
+	}
+	return old
+}

@@ -1,0 +1,127 @@
+// Package machines keeps the records of agents, of what operators want of hosts and racks, and of the brake.
+// It moves no task: each instance's plan reads those records. It changes the state only through the applier.
+package machines
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/scheduler/apply"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Config holds the operator's settings, with their defaults filled in.
+type Config struct {
+	LossShare       float64
+	MaintenanceLead time.Duration
+	UnheardLimit    time.Duration
+}
+
+// Machines lasts for one term.
+type Machines struct {
+	config  Config
+	applier *apply.Applier
+	state   *state.Reader
+	placer  *placement.Placer
+
+	// Each pass runs only when it is due: over the intents, over the agents' maintenance windows, and over the lost agents.
+	drainsAt, windowsAt, lossesAt state.Time
+	rewound                       bool
+	survey                        surveyor
+}
+
+// New returns machines whose every pass is due.
+func New(config Config, applier *apply.Applier, placer *placement.Placer) *Machines {
+	return &Machines{config: config, applier: applier, state: applier.State(), placer: placer, survey: surveyor{news: map[string]uint64{}}}
+}
+
+func (m *Machines) now() state.Time { return m.applier.Now() }
+
+func (m *Machines) subscribed() bool { return m.applier.Conditions().Disconnected == "" }
+
+// Changed follows each change of the state.
+func (m *Machines) Changed(old, now state.Record) {
+	record := now
+	if now == nil {
+		record = old
+	}
+	switch record := record.(type) {
+	case *state.Task:
+		if record.State.Ended() && m.state.Governing(record.Host, record.Rack) != nil && m.state.Usage(record.Agent).Tasks == 0 {
+			m.drainsAt = 0
+		}
+	case *state.Intent:
+		m.drainsAt = 0
+		if now != nil && record.Want == state.Decommission && !record.Surveyed {
+			m.survey.countSoon()
+		}
+	case *state.Agent:
+		before, known := old.(*state.Agent)
+		if now == nil || !known || before.Liveness != record.Liveness {
+			// The agent that stands for its host may be another now.
+			m.drainsAt, m.lossesAt = 0, 0
+		} else if before.Maintenance == record.Maintenance {
+			return
+		}
+		if record.Maintenance != (state.Window{}) || known && before.Maintenance != (state.Window{}) || m.state.Intent(maintenanceOf(record.Host)) != nil {
+			m.windowsAt = 0
+		}
+	}
+}
+
+// Run makes the passes that are due.
+func (m *Machines) Run() {
+	if !m.rewound && !m.applier.Conditions().ClockDisputed {
+		m.rewound = true
+		m.rewind()
+	}
+	if m.now() >= m.windowsAt {
+		m.followMaintenance()
+	}
+	if m.now() >= m.lossesAt {
+		m.lossesAt = state.Never
+		m.weighLosses()
+	}
+	if m.now() >= m.drainsAt {
+		m.drainsAt = state.Never
+		for _, intent := range slices.Collect(m.state.Intents()) {
+			if intent.Want == state.Decommission {
+				m.followDrain(intent)
+			}
+		}
+	}
+	if m.subscribed() && m.now() >= m.survey.at {
+		m.askSurvey()
+	}
+}
+
+// Next returns when Run next has something to do.
+func (m *Machines) Next() state.Time {
+	next := min(m.drainsAt, m.windowsAt, m.lossesAt)
+	if m.subscribed() {
+		next = min(next, m.survey.at)
+	}
+	return next
+}
+
+// rewind moves back the times that an earlier leader's fast clock left in the future.
+func (m *Machines) rewind() {
+	var records []state.Record
+	if next := m.state.Control().Rewound(m.now()); next != nil {
+		records = append(records, next)
+	}
+	for agent := range m.state.Agents("") {
+		if next := agent.Rewound(m.now()); next != nil {
+			records = append(records, next)
+		}
+	}
+	for intent := range m.state.Intents() {
+		if next := intent.Rewound(m.now()); next != nil {
+			records = append(records, next)
+		}
+	}
+	for _, record := range records {
+		m.applier.Put(record)
+	}
+}

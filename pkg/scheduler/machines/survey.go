@@ -1,0 +1,163 @@
+package machines
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const (
+	surveyPeriod = 30 * time.Second
+	surveyGap    = 250 * time.Millisecond // at least, between surveys that news calls for
+	// While a drain is young, other frameworks' tasks are counted this often; later, once in slowCount.
+	quickCount = 3 * time.Second
+	slowCount  = 5 * time.Minute
+	youngDrain = 30 * time.Minute
+	// A dead agent with no tasks is forgotten after this time, unless it alone shows an operator's intent.
+	deadAgentKept = 7 * 24 * time.Hour
+)
+
+// surveyor times the surveys, in which the master lists its agents. They are numbered in rounds, because answers may come late.
+type surveyor struct {
+	at, askedAt, countedAt state.Time
+	round                  uint64
+	// countFrom is the first round that began after a drain last asked for other frameworks' tasks to be counted.
+	countFrom uint64
+	// news holds the round in which the stream last changed an agent. A survey asked before that is out of date for it.
+	news map[string]uint64
+}
+
+func (s *surveyor) soon()      { s.at = min(s.at, s.askedAt.Add(surveyGap)) }
+func (s *surveyor) countSoon() { s.at, s.countFrom = 0, s.round+1 }
+
+func (s *surveyor) outdated(round uint64, agent string) bool {
+	changedIn, changed := s.news[agent]
+	return changed && changedIn >= round
+}
+
+// Subscribed has the new stream's master surveyed at once.
+func (m *Machines) Subscribed() { m.survey.at = 0 }
+
+func (m *Machines) askSurvey() {
+	s, now := &m.survey, m.now()
+	s.round, s.askedAt, s.at = s.round+1, now, now.Add(surveyPeriod)
+	call := protocol.Survey{Round: s.round, WithPorts: m.state.Control().Brake.Is(state.Restored)}
+	for intent := range m.state.Intents() {
+		if intent.Want != state.Decommission {
+			continue
+		}
+		call.WithTasks = call.WithTasks || now >= s.countedAt.Add(slowCount)
+		if !intent.Surveyed || now < intent.Since.Add(youngDrain) && (intent.EmptiedAt == 0 || m.hasForeign(intent.Target)) {
+			call.WithTasks, s.at = true, now.Add(quickCount)
+		}
+	}
+	if call.WithTasks {
+		s.countedAt = now
+	}
+	m.applier.Call(call)
+}
+
+func (m *Machines) hasForeign(target state.Target) bool {
+	return slices.ContainsFunc(slices.Collect(m.state.AgentsOf(target)), func(a *state.Agent) bool { return a.Foreign.Count > 0 })
+}
+
+// Surveyed takes in a survey. It returns the agents that Berth gives up although the master has not yet.
+// The master will answer no question about their tasks.
+func (m *Machines) Surveyed(e *protocol.Surveyed) (silent []string) {
+	registered := make(map[string]bool, len(e.Agents)+len(e.Recovered))
+	for _, id := range e.Recovered {
+		registered[id] = false
+		m.survey.at = min(m.survey.at, m.now().Add(quickCount))
+	}
+	for i := range e.Agents {
+		registered[e.Agents[i].ID] = true
+		m.noteRegistered(e, &e.Agents[i])
+	}
+	for _, agent := range slices.Collect(m.state.Agents("")) {
+		switch present, listed := registered[agent.ID]; {
+		case present || m.survey.outdated(e.Round, agent.ID):
+		case !listed:
+			m.noteAbsent(agent)
+		case m.noteUnheard(agent):
+			silent = append(silent, agent.ID)
+		}
+	}
+	maps.DeleteFunc(m.survey.news, func(_ string, round uint64) bool { return round < e.Round })
+	m.placer.SetQuotas(e.Quotas)
+	m.applier.RoomChanged()
+	for _, intent := range slices.Collect(m.state.Intents()) {
+		if e.WithTasks && e.Round >= m.survey.countFrom && intent.Want == state.Decommission && !intent.Surveyed {
+			next := *intent
+			next.Surveyed = true
+			m.applier.Put(&next)
+		}
+	}
+	return silent
+}
+
+func (m *Machines) noteRegistered(e *protocol.Surveyed, found *protocol.SurveyedAgent) {
+	old, next := m.state.Agent(found.ID), found.Agent
+	if next.Liveness = state.Alive; old != nil {
+		if next.Since = old.Since; m.survey.outdated(e.Round, old.ID) {
+			next.Liveness, next.Maintenance, next.Deactivated = old.Liveness, old.Maintenance, old.Deactivated
+		}
+		if !e.WithTasks {
+			next.Foreign = old.Foreign
+		}
+	}
+	if intent := m.state.Governing(next.Host, next.Rack); intent == nil || intent.Want != state.Decommission {
+		next.Foreign = state.Foreign{}
+	}
+	if old == nil || !sameAgent(*old, next) {
+		m.setAgent(old, next)
+	}
+	m.placer.SetOthers(next.ID, found.Allocated.Minus(m.state.Usage(next.ID).Total))
+}
+
+// sameAgent compares as the store would, to which empty and absent are the same.
+func sameAgent(a, b state.Agent) bool {
+	for _, agent := range []*state.Agent{&a, &b} {
+		if len(agent.Attributes) == 0 {
+			agent.Attributes = nil
+		}
+		if len(agent.Ports) == 0 {
+			agent.Ports = nil
+		}
+	}
+	return reflect.DeepEqual(a, b)
+}
+
+// noteUnheard follows an agent that a new master knows only from its registry, and reports whether it counts as lost.
+// Mesos waits ten minutes for such an agent, which is too long when a rack's power cut took the old master with it.
+func (m *Machines) noteUnheard(agent *state.Agent) bool {
+	next := *agent
+	if next.UnheardSince = cmp.Or(agent.UnheardSince, m.now()); agent.Liveness != state.Alive {
+		return true
+	}
+	if limit := next.UnheardSince.Add(m.config.UnheardLimit); m.now() >= limit {
+		next.Liveness, next.UnheardSince, next.Foreign = state.Missing, 0, state.Foreign{}
+	} else if m.survey.at = min(m.survey.at, limit); agent.Unheard() {
+		return false
+	}
+	m.setAgent(agent, next)
+	return next.Liveness == state.Missing
+}
+
+func (m *Machines) noteAbsent(agent *state.Agent) {
+	if agent.Liveness == state.Alive {
+		next := *agent
+		next.Liveness, next.UnheardSince, next.Foreign = state.Missing, 0, state.Foreign{}
+		m.setAgent(agent, next)
+		return
+	}
+	showsIntent := m.state.Governing(agent.Host, agent.Rack) != nil && m.state.FindAgent(agent.Host) == agent
+	if m.now() >= agent.Since.Add(deadAgentKept) && m.state.Usage(agent.ID).Tasks == 0 && !showsIntent {
+		m.applier.Apply(plan.Delete(agent))
+	}
+}

@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Within this time, a tenth of a service is killed as unhealthy at most. When every
+// check fails at once the cause is seldom in the tasks, and restarting them all makes it worse.
+const (
+	unhealthyPace     = 10 * time.Second
+	maxUnhealthyKills = 20
+)
+
+// budget answers, for every cause alike, whether a service's task may start or stop now.
+type budget struct {
+	state.Counts
+	count   int32 // the instances that the service keeps
+	floor   int32 // the fewest available tasks that a chosen kill may leave
+	ceiling int32 // the most live tasks that a move may make
+}
+
+func (v *View) budget() budget {
+	b := budget{Counts: v.State.RunCounts(v.Job.Key, 0), count: v.Job.Instances}
+	if d := v.Job.Deploy; d.Unfinished() {
+		b.count = max(b.count, min(d.Keep, b.Holders))
+	}
+	unavailable, surge := v.Current.Spec.Budget.Resolve(int(b.count))
+	b.floor, b.ceiling = b.count-int32(unavailable), b.count+int32(surge)
+	return b
+}
+
+// exclusive reports whether two processes of one instance may never run at once.
+func (b budget) exclusive() bool { return b.ceiling == b.count }
+
+// headroom is how many more tasks may live.
+func (b budget) headroom() int32 { return b.ceiling - b.Live() + b.Unreachable }
+
+// spares reports whether the service can do without a task.
+func (b budget) spares(task *state.Task) bool {
+	switch {
+	case task.Available():
+		return b.Available > b.floor
+	case task.Ready():
+		return b.Healthy > b.floor
+	}
+	return true
+}
+
+// sparesEarly reports whether a task may stop before a replacement has proven itself.
+func (b budget) sparesEarly(task *state.Task) bool {
+	return !task.Ready() || b.floor < b.count && b.spares(task)
+}
+
+// pacedUntil returns when the next unhealthy task may be killed.
+func (v *View) pacedUntil() state.Time {
+	allowed, kills := min(max(int(v.Job.Instances)/10, 1), maxUnhealthyKills), v.Job.HealthKills
+	if len(kills) < allowed {
+		return 0
+	}
+	return kills[len(kills)-allowed].Add(unhealthyPace)
+}
+
+// stop takes a step that kills a task, unless the task is unhealthy and the pace forbids it.
+func (p *planner) stop(task *state.Task, step Step) {
+	if task.State == state.Running && task.Health == state.Unhealthy {
+		if !p.may(p.pacedUntil() <= p.Now, Pace, task) {
+			return
+		}
+		j := *p.Job
+		j.HealthKills = append(slices.Clone(j.HealthKills[max(len(j.HealthKills)-maxUnhealthyKills+1, 0):]), p.Now)
+		step.Put(&j)
+	}
+	p.do(step)
+}

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const (
+	// A deploy fails early once one of its instances has failed this often in a row.
+	deployFailures = 3
+	// The time that counts toward a deadline is stored in ticks of a twentieth of it, within these bounds.
+	// A failover can forget the last tick, and never adds one.
+	minTick, maxTick = 250 * time.Millisecond, 10 * time.Second
+)
+
+// beginDeploy starts the deploy that takes a service from one version to the edit's.
+func (e *Edit) beginDeploy(before *state.Version) {
+	limit, old, counts := e.version.Spec.Deploy.Deadline, e.Job.Deploy, e.State.RunCounts(e.Job.Key, 0)
+	d := &state.Deploy{
+		State: state.Deploying, From: before.Number, To: e.version.Number, Keep: min(e.Job.Instances, counts.Placed()),
+		Serving: counts.Healthy, StartedAt: e.Now, CountedAt: e.Now, Deadline: e.Now.After(limit),
+	}
+	switch same := before.Generation == e.version.Generation; {
+	case same && old.Active():
+		// Only settings changed, so the deploy goes on, with the time that it has used.
+		*d = *old
+		d.Deadline = old.Deadline.After(limit - before.Spec.Deploy.Deadline)
+		if d.Proven = min(old.Proven, e.Next.Instances); old.State == state.Deploying {
+			d.To = e.version.Number
+		}
+		if e.Next.Instances != e.Job.Instances {
+			d.Keep = 0
+		}
+	case old.Unfinished():
+		// The version in between never proved itself, so it is nothing to return to.
+		d.From, d.Keep = old.From, max(old.Keep, d.Keep)
+	case same:
+		d.State, d.Keep, d.Proven = state.Deployed, 0, min(d.Serving, e.Next.Instances)
+	}
+	e.Next.Deploy = d
+}
+
+// judgeDeploy notes a deploy's progress, its end, or the time that it has used.
+func (p *planner) judgeDeploy(b budget) {
+	j, d := *p.Job, *p.Job.Deploy
+	j.Deploy = &d
+	updated := p.State.GenerationCounts(p.Current)
+	outdated := b.Live() - b.Killing - (updated.Live() - updated.Killing)
+	// Instances that lack room are not the version's fault, if it serves as many as were served before.
+	lackRoom := updated.Proven >= max(min(d.Serving, j.Instances), 1) && updated.Proven+updated.Untried >= j.Instances
+	limit := time.Duration(p.Current.Spec.Deploy.Deadline)
+	tick := min(max(limit/20, minTick), maxTick)
+	switch {
+	case outdated == 0 && (updated.Proven >= j.Instances || lackRoom):
+		d.State, d.Proven, d.Keep = state.Deployed, updated.Proven, 0
+		if p.Job.Deploy.State == state.RollingBack {
+			d.State = state.RolledBack
+		}
+		p.do(Put(&j, p.event("deploy."+string(d.State), fmt.Sprintf("%s version %d", plural.Of(d.Proven, "instance runs", "instances run"), j.Version))))
+	case updated.Proven >= j.Instances && d.Keep > j.Instances:
+		d.Keep = 0
+		p.do(Put(&j))
+	case updated.Proven > d.Proven:
+		d.Proven, d.CountedAt, d.Deadline = updated.Proven, p.Now, p.Now.Add(limit)
+		p.do(Put(&j))
+	case p.ActiveSince == state.Never || !p.may(p.State.Control().Brake == nil, Held, nil):
+	case p.due(min(d.CountedAt.Add(tick), d.Deadline)):
+		left := min(d.Deadline.Since(d.CountedAt), limit)
+		// A tick that comes late shows that the leader stood still. Nor can Berth act
+		// while it waits for an agent to return, or for nothing but a task's grace to end.
+		blocked := b.Stranded > 0 || b.Killing > 0 && updated.Holders-updated.Proven <= updated.Untried
+		if used := p.Now.Since(max(d.CountedAt, p.ActiveSince, p.ReconciledAt)); used <= 2*tick && !blocked {
+			left -= used
+		}
+		if d.CountedAt, d.Deadline = p.Now, p.Now.Add(left); left > 0 {
+			p.do(Put(&j))
+		} else {
+			p.failDeploy(fmt.Sprintf("no further instance proved healthy within %s; %d of %d had", limit, updated.Proven, j.Instances))
+		}
+	}
+}
+
+func crashLoop(next *state.Task) string {
+	return fmt.Sprintf("instance %d failed %d times in a row: %s", next.ID.Instance, next.Failures, next.Message)
+}
+
+// failDeploy marks the deploy's versions as failed, and rolls back or pauses.
+func (p *planner) failDeploy(why string) {
+	e, d := p.Edit(""), *p.Job.Deploy
+	e.Next.Deploy, d.Message = &d, why
+	from := p.version(d.From)
+	for v := range p.State.Versions(p.Job.Key) {
+		if d.State == state.Deploying && v.Number > d.From && !p.failed(v.Number) && (from == nil || v.Generation != from.Generation) {
+			e.Next.Failed = append(slices.Clip(e.Next.Failed), v.Number)
+		}
+	}
+	if d.State == state.RollingBack || p.Current.Spec.Deploy.OnFailure != job.Rollback || from == nil || from.Generation == p.Current.Generation {
+		d.State = state.DeployHeld
+		e.Put(p.event("deploy.paused", why))
+	} else {
+		e.addVersion(from.Spec, p.CountAt(from), from.Generation, fmt.Sprintf("automatic rollback to %d", from.Number))
+		d.State, d.Proven, d.Keep = state.RollingBack, 0, 0
+		d.StartedAt, d.CountedAt, d.Deadline = p.Now, p.Now, p.Now.After(from.Spec.Deploy.Deadline)
+		e.Put(p.event("deploy.rolling_back", fmt.Sprintf("version %d failed, and version %d returns: %s", d.To, from.Number, why)))
+	}
+	p.do(e.Done())
+}
+
+// CountAt returns the count that a rollback to a version restores: it undoes
+// the changes that came with later versions, as far back as nobody has scaled since.
+func (v *View) CountAt(target *state.Version) int32 {
+	count := v.Job.Instances
+	for number := v.Job.Version; number > target.Number; number-- {
+		later := v.version(number)
+		if later == nil || later.Instances != count {
+			break
+		}
+		count = later.PreviousInstances
+	}
+	return count
+}
+
+// WayOn tells an operator what to do about a paused deploy. It is empty if there is none.
+func (v *View) WayOn() string {
+	if !v.deployPaused() {
+		return ""
+	}
+	return fmt.Sprintf("the deploy of version %d failed and is paused: `berth job restart %s` tries it again, and `berth job rollback %[2]s` returns to version %d",
+		v.Job.Version, v.Job.Key.Name, v.Job.Deploy.From)
+}

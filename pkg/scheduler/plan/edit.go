@@ -1,0 +1,109 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const (
+	keptVersions = 20
+	// Versions are pruned in the step that adds one, which must fit a commit. The next takes more.
+	prunedAtOnce = 4
+)
+
+// Edit builds the one atomic step that changes what is wanted of a job, with all that its kind makes follow.
+type Edit struct {
+	*View
+	Step
+	// Next is the job's record as it will be stored.
+	Next    state.Job
+	version *state.Version // as it will be
+	actor   string
+}
+
+// Edit begins a change in an actor's name. For a new job, the view has a record with only its key and kind.
+func (v *View) Edit(actor string) *Edit {
+	return &Edit{View: v, Next: *v.Job, version: v.Current, actor: actor}
+}
+
+// Done returns the step.
+func (e *Edit) Done() Step {
+	e.Put(&e.Next)
+	return e.Step
+}
+
+func (e *Edit) revise() { e.Next.Revision, e.Next.UpdatedAt = e.Job.Revision+1, e.Now }
+
+// SetSpec gives the job a new version and count. A generation of zero makes every existing task outdated.
+func (e *Edit) SetSpec(spec *job.Spec, count, generation int32, origin string) {
+	e.addVersion(spec, count, generation, origin)
+	policyOf(e.Job.Kind).revised(e, e.Current)
+}
+
+// Scale changes only the count.
+func (e *Edit) Scale(count int32) {
+	e.revise()
+	e.Next.Instances = count
+	policyOf(e.Job.Kind).revised(e, e.Current)
+}
+
+// Stop has the job's tasks killed, and its runs stopped.
+func (e *Edit) Stop() {
+	e.revise()
+	e.Next.Stopped = true
+	e.stopRuns(jobStopped)
+}
+
+// Start picks up where a stop left off.
+func (e *Edit) Start() {
+	e.revise()
+	e.Next.Stopped = false
+	policyOf(e.Job.Kind).started(e)
+}
+
+// Remove hides the job. Its records go once its tasks have ended.
+func (e *Edit) Remove() {
+	e.revise()
+	e.Next.Deleted = true
+}
+
+func (e *Edit) addVersion(spec *job.Spec, count, generation int32, origin string) {
+	number := e.Job.Version + 1
+	if generation == 0 {
+		generation = number
+	}
+	e.pruneVersions()
+	e.version = state.NewVersion(state.Version{
+		Job: e.Job.Key, Number: number, Generation: generation, Spec: spec, Origin: origin, Actor: e.actor, CreatedAt: e.Now,
+		Instances: count, PreviousInstances: e.Job.Instances,
+	})
+	e.Put(e.version)
+	e.revise()
+	e.Next.Version, e.Next.Instances = number, count
+}
+
+// pruneVersions deletes old versions that no deploy, run or live task needs.
+func (e *Edit) pruneVersions() {
+	versions := slices.Collect(e.State.Versions(e.Job.Key))
+	old := versions[:max(len(versions)-keptVersions, 0)]
+	old = slices.DeleteFunc(old, func(v *state.Version) bool {
+		return e.Job.Deploy != nil && e.Job.Deploy.From == v.Number || e.State.VersionCounts(v.Job, v.Number).Live() > 0 ||
+			slices.ContainsFunc(e.runs(), func(r *state.Run) bool { return r.Version == v.Number })
+	})
+	for _, v := range old[:min(len(old), prunedAtOnce)] {
+		e.Delete(v)
+		e.Next.Failed = slices.DeleteFunc(slices.Clone(e.Next.Failed), func(number int32) bool { return number == v.Number })
+	}
+}
+
+// GenerationOf finds the versions whose tasks would do for a spec. Zero means none.
+func (v *View) GenerationOf(spec *job.Spec) int32 {
+	for _, kept := range slices.Backward(slices.Collect(v.State.Versions(v.Job.Key))) {
+		if kept.Spec.SameTasks(spec) {
+			return kept.Generation
+		}
+	}
+	return 0
+}

@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const (
+	// Mesos does not remember a KILL, so it is sent again this long after it should have worked.
+	killRepeat = 5 * time.Second
+	// Until Mesos confirms a KILL, which may have been lost, at most this much of the grace is waited for.
+	unconfirmedGrace = time.Minute
+	// A task that was given up may still be reported this long after its agent has returned.
+	returnWindow = time.Hour
+	// A launch that takes longer than this is given as a reason for waiting.
+	slowStart = 2 * time.Second
+	// Up to this many tasks are made without waiting for offers.
+	eagerFill = 32
+)
+
+// instance is the tasks in one slot. It outlives each of them.
+type instance struct {
+	slot state.Slot
+	// holder is the latest task, which stands for the instance. It is nil if the slot is vacant.
+	holder *state.Task
+	// released are the other tasks whose processes may run: those that serve until the holder has
+	// proven itself, those that are being killed, and those that were given up.
+	released []*state.Task
+	attempts int32
+}
+
+func (v *View) instance(slot state.Slot) *instance {
+	in := &instance{slot: slot}
+	for task := range v.State.SlotTasks(slot) {
+		if in.attempts = task.ID.Attempt; !task.Released {
+			in.holder = task
+		} else if !task.State.Ended() || task.MayLive {
+			in.released = append(in.released, task)
+		}
+	}
+	return in
+}
+
+// former returns the released tasks that nothing has begun to end.
+func (in *instance) former() (tasks []*state.Task) {
+	for _, task := range in.released {
+		if !task.State.Ended() && task.State != state.Killing {
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks
+}
+
+// has reports whether a released task is in one of these states.
+func (in *instance) has(states ...state.TaskState) bool {
+	return slices.ContainsFunc(in.released, func(t *state.Task) bool { return slices.Contains(states, t.State) })
+}
+
+// Holder returns the task that holds a slot, or nil, and the highest attempt there.
+func (v *View) Holder(slot state.Slot) (holder *state.Task, attempts int32) {
+	in := v.instance(slot)
+	return in.holder, in.attempts
+}
+
+// Instance plans the tasks of one slot.
+func Instance(v *View, slot state.Slot) Plan {
+	p, in := newPlanner(v), v.instance(slot)
+	for _, task := range in.released {
+		p.tend(in, task)
+	}
+	if in.holder != nil {
+		p.tend(in, in.holder)
+	}
+	if len(p.Steps) == 0 {
+		p.policy.planInstance(p, in)
+	}
+	return p.Plan
+}
+
+// tend plans what is the same for a task of any kind: kills, deadlines and lost agents.
+func (p *planner) tend(in *instance, task *state.Task) {
+	if next := task.Rewound(p.Now); len(p.Steps) > 0 || next != nil && p.rewind(next, task) {
+		return
+	}
+	if task.MayLive {
+		p.awaitReturn(task)
+	}
+	if !task.State.Placed() {
+		return
+	}
+	agent, intent := p.State.Agent(task.Agent), p.intent(task)
+	switch {
+	case agent != nil && agent.Liveness == state.Gone:
+		p.do(p.end(in, task, ending{state.Lost, rerun, "its agent was confirmed gone"}))
+	case task.State == state.Killing:
+		if agent == nil || agent.Liveness != state.Alive {
+			p.wait(Unreachable, task)
+		}
+		p.kill(task)
+	case intent.Overdue():
+		if p.mayAct(task) {
+			p.do(p.policy.evict(p, in, task, state.ByDeadline))
+		}
+	case task.State == state.Unreachable && task == in.holder:
+		// It may have returned while nobody was listening, and a brake for mass loss holds just this.
+		if p.may(p.due(p.replaceAt(task)), Unreachable, task) && p.may(p.State.Control().Brake == nil, Held, task) && p.mayChoose(task) {
+			p.do(p.policy.replaceLost(p, in))
+		}
+	case intent != nil && intent.Failed():
+		p.wait(DrainFailed, task)
+	case task.State == state.Launching && p.Now.Since(task.LaunchedAt) >= slowStart:
+		p.wait(Starting, task)
+	}
+}
+
+func (v *View) replaceAt(task *state.Task) state.Time {
+	return task.ChangedAt.After(v.settings(task).ReplaceAfter)
+}
+
+// kill sends KILL once, and again only when it must have been lost: each KILL starts an executor's grace anew.
+func (p *planner) kill(task *state.Task) {
+	at, grace := task.KillAt, time.Duration(p.Stage(task).KillGrace)
+	sent := p.Index.killsSent[task.ID]
+	if task.SignalledAt != 0 {
+		at = max(sent, task.SignalledAt.Add(grace)).Add(killRepeat)
+	} else if sent != 0 {
+		at = sent.Add(min(grace, unconfirmedGrace) + killRepeat)
+	}
+	// An earlier leader may have sent it, and Mesos's confirmation may be on its way.
+	inherited := sent == 0 && task.KillAt < p.Index.since
+	if p.due(at) && p.may(p.Permits(p.State, task.Cause), Held, task) && p.may(!inherited || p.ReconciledAt != 0, Mesos, task) {
+		p.Kills = append(p.Kills, task)
+	}
+}
+
+// awaitReturn frees the record of a task that was given up, once its process cannot come back.
+func (p *planner) awaitReturn(task *state.Task) {
+	agent := p.State.Agent(task.Agent)
+	if agent == nil || agent.Liveness == state.Gone || agent.Liveness == state.Alive && p.due(agent.Since.Add(returnWindow)) {
+		next := *task
+		next.MayLive = false
+		p.do(Put(&next))
+	} else {
+		p.wait(AgentReturn, task)
+	}
+}
+
+// retired returns a live task set on its way to being killed.
+func (p *planner) retired(task *state.Task, cause state.Cause) *state.Task {
+	next := *task
+	next.State, next.Cause, next.KillAt = state.Killing, cause, p.Now
+	switch {
+	case task.State == state.Killing:
+		next.Cause, next.KillAt = task.Cause, task.KillAt
+	case task.State == state.Pending:
+		next.State, next.Message, next.Gated, next.Nominated = state.Killed, "killed before its launch", false, ""
+	case task.State == state.Unreachable && !p.awaitsEnd(&next):
+		next.State, next.Message, next.MayLive = givenUp.state, givenUp.message, true
+	case task.Ready() && len(task.Ports) > 0 && p.Current != nil && p.Current.Spec.DrainDelay != nil:
+		next.KillAt = p.Now.After(*p.Current.Spec.DrainDelay)
+	}
+	return &next
+}
+
+// awaitsEnd reports whether a task that is being killed is not given up while it cannot be reached,
+// because another attempt may follow, and the two must not overlap.
+func (p *planner) awaitsEnd(task *state.Task) bool {
+	return p.policy.runsOnce() && task.Cause != state.ByOperator
+}
+
+// Kill returns the step for an operator's kill of one task. It is empty if there is nothing left to do.
+func Kill(v *View, task *state.Task) Step {
+	p := newPlanner(v)
+	switch {
+	case task.State == state.Killing && p.awaitsEnd(task):
+		next := *task
+		next.Cause = state.ByOperator
+		return Put(&next)
+	case task.State.Ended() || task.State == state.Killing:
+		return Step{}
+	}
+	return p.policy.evict(p, v.instance(task.ID.Slot), task, state.ByOperator)
+}
+
+// fill makes tasks for up to missing vacant slots of a stage, the lowest first. Slots are below size.
+func (p *planner) fill(stage state.StageKey, size, missing int32, task func(*instance) *state.Task) {
+	if missing > eagerFill && !p.may(p.due(p.FillAt), Offers, nil) {
+		// A task that is made and placed in one commit is written once. One task is enough to have offers asked for.
+		missing = 1 - min(p.State.StageCounts(stage).Pending, 1)
+	}
+	// The cursor only saves a search. It wraps, because a slot behind it may have been vacated.
+	for n := p.Index.cursors[stage]; missing > 0 && !p.full(); n++ {
+		if in := p.instance(state.Slot{StageKey: stage, Instance: n % size}); in.holder == nil {
+			p.do(Step{Changes: []state.Change{{Record: task(in)}}, Fills: true})
+			missing--
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+const (
+	// A scheduled time that is dealt with this late, as after a failover, is not yet missed.
+	tickGrace = time.Minute
+	// One plan looks at this many scheduled times.
+	maxTicks = 1000
+)
+
+// NextTick returns the first scheduled time after another, or Never.
+func NextTick(spec *job.Spec, after state.Time) state.Time {
+	if at := spec.Next(after.Std()); !at.IsZero() {
+		return state.At(at)
+	}
+	return state.Never
+}
+
+// fireSchedule deals with the scheduled times that have come, up to the first that gets a run, in one step
+// with the note that it has. Times wait while Berth cannot launch, so that catch_up applies whatever held them back.
+func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
+	spec := p.Current.Spec
+	if spec.Schedule == "" {
+		return false
+	}
+	tick := NextTick(spec, p.Job.LastTick)
+	if !p.due(tick) {
+		if i := slices.IndexFunc(runs, active); i >= 0 && len(runs) > i+1 && spec.Overlap != job.Allow {
+			p.wait(ActiveRun, nil)
+		} else if i < 0 && tick != state.Never {
+			p.wait(Schedule, nil)
+		}
+		return false
+	}
+	// Whether a run is still active is known only once Mesos has answered.
+	if !p.mayAct(nil) || spec.Overlap != job.Allow && slices.ContainsFunc(runs, active) && !p.mayChoose(nil) {
+		return false
+	}
+	e := p.Edit("schedule")
+	missed, firstMissed := 0, tick
+	var skipped *state.Run
+	for n := 0; tick <= p.Now && n < maxTicks; n++ {
+		following := NextTick(spec, tick)
+		e.Next.LastTick = tick
+		if !p.stillRuns(tick, following, runs) {
+			missed++
+		} else if why := p.whySkipped(tick, runs); why != "" {
+			skipped = e.skip(skipped, tick, why)
+		} else {
+			e.runAt(tick, runs)
+			break
+		}
+		tick = following
+	}
+	if missed > 0 {
+		e.Put(p.event("schedule.missed", fmt.Sprintf("%s %s passed while Berth could not start runs, with no catch-up",
+			plural.Of(missed, "scheduled time at", "scheduled times from"), firstMissed.Std().Format(time.RFC3339))))
+	}
+	p.do(e.Done())
+	return true
+}
+
+func (v *View) stillRuns(tick, following state.Time, runs []*state.Run) bool {
+	control, catchUp := v.State.Control(), v.Current.Spec.CatchUp
+	// It may have run after a backup was made, or early, under a leader whose clock was fast.
+	if tick <= control.RestoredAt || slices.ContainsFunc(runs, func(r *state.Run) bool { return r.ScheduledAt == tick && r.State != state.RunSkipped }) {
+		return false
+	}
+	timely := v.Now <= tick.Add(tickGrace) && tick >= control.ResumedAt
+	return timely || v.Now <= tick.After(catchUp.Within) || catchUp.Latest && following > v.Now
+}
+
+// whySkipped says why a time gets no run, if it does not. Times that are caught up together queue behind each other.
+func (v *View) whySkipped(tick state.Time, runs []*state.Run) string {
+	for _, run := range runs {
+		if v.Current.Spec.Overlap == job.Skip && run.State.Active() && run.StartedAt <= tick {
+			return fmt.Sprintf("run %d was still active", run.Number)
+		}
+	}
+	if open := v.OpenRuns(); open >= MaxOpenRuns {
+		return fmt.Sprintf("%d runs are already active or queued", open)
+	}
+	return ""
+}
+
+// skip notes a skipped time. Those that follow each other for one reason share a record,
+// so that they push no real run out of the history. last is the record that this edit has stored already, or nil.
+func (e *Edit) skip(last *state.Run, tick state.Time, why string) *state.Run {
+	if stored := e.State.Run(e.Job.Key, e.Next.LastRun); last == nil && stored != nil && stored.State == state.RunSkipped && stored.Message == why {
+		last = new(*stored)
+		e.Put(last)
+	}
+	if last == nil || last.Message != why {
+		e.Put(e.event("run.skipped", fmt.Sprintf("%s: %s", tick.Std().Format(time.RFC3339), why)))
+		return e.addRun(state.Run{State: state.RunSkipped, ScheduledAt: tick, Message: why, EndedAt: e.Now})
+	}
+	last.AlsoSkipped, last.LastSkippedAt, last.EndedAt = last.AlsoSkipped+1, tick, e.Now
+	return last
+}
+
+func (e *Edit) runAt(tick state.Time, runs []*state.Run) {
+	if e.version.Spec.Overlap == job.Replace {
+		const why = "the next scheduled time replaced it"
+		e.stopRuns(why)
+		// Earlier times that are still queued go too, or every later run would be behind.
+		for _, run := range runs {
+			if run.State == state.RunQueued && run.ScheduledAt != 0 && run.StartedAt == 0 {
+				e.Put(e.unqueued(run, why)...)
+			}
+		}
+	}
+	e.addRun(state.Run{State: e.admission(), ScheduledAt: tick})
+}

@@ -1,0 +1,177 @@
+package plan
+
+import (
+	"math"
+
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// service keeps a number of instances running, and moves them within a budget.
+type service struct{}
+
+func (service) runsOnce() bool { return false }
+
+func (service) planJob(p *planner) {
+	if p.ending() {
+		return
+	}
+	b := p.budget()
+	p.due(p.pacedUntil())
+	if p.deployPaused() {
+		p.wait(DeployPaused, nil)
+	}
+	if missing := p.Job.Instances - b.Holders; missing > 0 {
+		p.grow(missing, b)
+	} else if b.Holders > b.count && p.mayChoose(nil) {
+		p.shrink(b.count)
+	}
+	if len(p.Steps) == 0 && p.Job.Deploy.Active() && p.mayChoose(nil) {
+		p.judgeDeploy(b)
+	}
+}
+
+func (p *planner) grow(missing int32, b budget) {
+	if b.exclusive() {
+		// A new instance may stand for one that is still stopping under another number, or in a deleted job of this name.
+		room := b.headroom()
+		for other := range p.State.Namesakes(p.Job.Key.Name) {
+			if other.Deleted {
+				room -= p.State.JobCounts(other).Placed()
+			}
+		}
+		if !p.may(room >= missing, EarlierProcess, nil) {
+			missing = room
+		}
+	}
+	version := p.Wanted(0)
+	p.fill(state.StageKey{Job: p.Job.Key}, math.MaxInt32, missing, func(in *instance) *state.Task {
+		task := p.NewTask(in.slot, in.attempts+1, version)
+		task.Unproven, task.Gated = p.Job.Deploy.Active(), b.exclusive() && in.reachable()
+		return task
+	})
+}
+
+func (service) planInstance(p *planner, in *instance) {
+	holder, former := in.holder, in.former()
+	if holder == nil || p.ending() {
+		if step := p.dismissAll(in, state.ByStop); len(step.Changes) > 0 {
+			p.do(step)
+		}
+		return
+	}
+	version := p.versionOf(in)
+	if holder.State == state.Pending && p.revisePending(in, version) || p.prove(holder) {
+		return
+	}
+	for _, old := range former {
+		if p.prove(old) {
+			return
+		}
+	}
+	if len(former) > 0 {
+		p.continueMove(in, former, version)
+	} else if cause := p.causeToMove(holder, version); cause != state.NoCause && holder.State != state.Unreachable {
+		p.beginMove(in, cause, version)
+	}
+	if len(p.Steps) == 0 && p.sick(holder) && p.mayChoose(holder) {
+		step := p.policy.evict(p, in, holder, state.ByHealth)
+		step.Put(taskEvent("task.unhealthy", "replacing a task that fails its health check: "+holder.Message, holder))
+		p.stop(holder, step)
+	}
+}
+
+// sick reports whether a task has failed as many checks in a row as its spec allows.
+func (v *View) sick(task *state.Task) bool {
+	if task.State != state.Running || task.Health != state.Unhealthy {
+		return false
+	}
+	check := v.Stage(task).Health
+	return check != nil && int(task.FailedChecks) >= check.Failures
+}
+
+// dismissAll returns the step that gives an instance up.
+func (p *planner) dismissAll(in *instance, cause state.Cause) (step Step) {
+	for _, task := range in.former() {
+		step = p.dismiss(step, task, cause)
+	}
+	if in.holder != nil {
+		step = p.dismiss(step, in.holder, cause)
+	}
+	return step
+}
+
+// revisePending keeps a pending task on its instance's version, and gated for as long as it must be.
+// It reports whether it has made a step.
+func (p *planner) revisePending(in *instance, version *state.Version) bool {
+	old := in.holder
+	next := *old
+	next.Version = version.Number
+	next.Gated = old.Gated && in.has(state.Killing) || in.reachable() && p.budget().exclusive()
+	if !p.matches(old, version) {
+		next.Need, next.Unproven, next.Failures, next.Losses, next.NotBefore = version.Stages[0].Need, true, 0, 0, 0
+	}
+	switch d := p.Job.Deploy; {
+	case next.Version != old.Version || next.Gated != old.Gated:
+		p.do(Put(&next))
+	case d != nil && d.State == state.Deploying && old.Failures >= deployFailures && old.ChangedAt >= d.StartedAt && p.matches(old, p.Current):
+		p.failDeploy(crashLoop(old))
+	case old.Gated:
+		p.wait(EarlierProcess, old)
+	}
+	return len(p.Steps) > 0
+}
+
+// prove notes that a task has been ready for long enough, and reports whether it has made that step.
+func (p *planner) prove(task *state.Task) bool {
+	if !task.Unproven || !task.Ready() || !p.due(task.ChangedAt.After(*p.Current.Spec.Deploy.MinHealthy)) || !p.mayChoose(task) {
+		return false
+	}
+	next := *task
+	next.Unproven = false
+	p.do(Put(&next))
+	return true
+}
+
+func (service) successor(p *planner, in *instance, ended *state.Task, e ending) *state.Task {
+	next := p.follow(p.replacement(in, p.versionOf(in)), ended, e)
+	next.Gated = next.Gated && in.reachable()
+	return next
+}
+
+func (service) evict(p *planner, in *instance, task *state.Task, cause state.Cause) Step {
+	step := Put(p.retired(released(task, cause), cause))
+	if task.Released || p.ending() {
+		return step
+	}
+	next := p.replacement(in, p.versionOf(in))
+	if cause == state.ByHealth {
+		p.follow(next, task, ending{followUp: retry})
+	}
+	step.Put(next)
+	return step
+}
+
+// replaceLost leaves the unreachable task in place: if it returns in time, it is kept.
+func (service) replaceLost(p *planner, in *instance) Step {
+	if p.ending() {
+		return p.dismissAll(in, state.ByStop)
+	}
+	next := p.replacement(in, p.versionOf(in))
+	next.Recovery = true
+	return Put(released(in.holder, state.ByUnreachable), next)
+}
+
+func (service) revised(e *Edit, before *state.Version) {
+	switch {
+	case before == nil:
+	case before != e.version:
+		e.beginDeploy(before)
+	case e.Next.Deploy.Unfinished() || e.Next.Deploy.Active():
+		// The operator has named the count, so no other is kept.
+		d := *e.Next.Deploy
+		d.Keep, d.Proven = 0, min(d.Proven, e.Next.Instances)
+		e.Next.Deploy = &d
+	}
+}
+
+func (service) started(*Edit) {}

@@ -1,0 +1,181 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// MaxJobs is the most jobs that a cluster holds.
+const MaxJobs = 200_000
+
+// findJob returns the view of a job that a command may change: nil if there is no such job, or with a refusal.
+func (r request) findJob(name, ifMatch string) (*plan.View, *Refusal) {
+	j := r.core.state.Job(name)
+	if key, damaged := r.damagedNamed(name); damaged {
+		return nil, refuse(Conflict, "%s", r.core.applier.Damage(key))
+	}
+	switch {
+	case j == nil && ifMatch != "":
+		return nil, refuse(Stale, "If-Match was given, but there is no job %q", name)
+	case j == nil:
+		return nil, nil
+	case ifMatch != "" && ifMatch != "*" && ifMatch != Tag(j):
+		return nil, refuse(Stale, "%s has changed since it was read: its tag is %s, not %s", name, Tag(j), ifMatch)
+	}
+	return r.core.applier.View(j.Key), nil
+}
+
+// damagedNamed finds a job of this name that cannot be scheduled. Its own record may be the damaged one.
+func (r request) damagedNamed(name string) (found state.JobKey, damaged bool) {
+	for key := range r.core.applier.Damaged() {
+		if key.Name == name && key.UID >= found.UID {
+			found, damaged = key, true
+		}
+	}
+	if j := r.core.state.Job(name); !damaged && j != nil {
+		return j.Key, r.core.applier.Damage(j.Key) != ""
+	}
+	return found, damaged
+}
+
+// edited is the result of a change of a job.
+func (r request) edited(e *plan.Edit, kind, message string) result {
+	result := r.done(e.Done(), state.Event{Type: "job." + kind, Job: e.Job.Key.Name, Message: message})
+	result.Version, result.Tag = e.Next.Version, Tag(&e.Next)
+	return result
+}
+
+func unchanged(v *plan.View) result {
+	return result{Outcome: state.Outcome{Version: v.Job.Version, Tag: Tag(v.Job), Note: v.WayOn()}}
+}
+
+func (r request) putJob() result {
+	spec, roles := r.Put.Spec, r.core.config.Roles
+	v, refusal := r.findJob(spec.Name, r.Put.IfMatch)
+	if refusal != nil {
+		return result{refusal: refusal}
+	}
+	if v != nil && v.Job.Kind != spec.Kind {
+		return refused(Conflict, "%s is a %s job and cannot become a %s job: delete it first, or use another name", spec.Name, v.Job.Kind, spec.Kind)
+	}
+	for _, step := range append([]job.Step{{Template: spec.Template}}, spec.Steps...) {
+		if step.Role != "" && len(roles) > 0 && !slices.Contains(roles, step.Role) {
+			return refused(BadInput, "role: Berth does not subscribe as %q; its roles are %s", step.Role, strings.Join(roles, ", "))
+		}
+	}
+	switch {
+	case v != nil && spec.Equal(v.Current.Spec):
+		return r.scale(v, wantedCount(v, spec))
+	case r.core.refuseJobs != "":
+		return refused(Full, "%s", r.core.refuseJobs)
+	case v != nil:
+		return r.changeSpec(v, spec, wantedCount(v, spec), v.GenerationOf(spec), "update")
+	case r.core.state.JobCount() >= MaxJobs:
+		return refused(Full, "the cluster holds %d jobs, which is the limit: delete some that have ended", MaxJobs)
+	}
+	j := &state.Job{Kind: spec.Kind, CreatedAt: r.core.applier.Now()}
+	for j.Key.Name == "" || r.core.state.JobByKey(j.Key) != nil {
+		j.Key = state.JobKey{Name: spec.Name, UID: r.core.applier.NewUUID().ID()}
+	}
+	e := (&plan.View{State: r.core.state, Job: j, Now: j.CreatedAt}).Edit(r.Actor)
+	e.SetSpec(spec, wantedCount(nil, spec), 0, "create")
+	result := r.edited(e, "create", "created as a "+string(spec.Kind)+" job")
+	result.Created, result.Run = true, e.Next.LastRun
+	return result
+}
+
+// wantedCount keeps an existing job's count where the spec gives none, unless that count was a batch job's earlier spec's.
+func wantedCount(old *plan.View, spec *job.Spec) int32 {
+	switch {
+	case spec.Kind == job.Workflow:
+		return 0
+	case len(spec.Inputs) > 0:
+		return int32(len(spec.Inputs))
+	case spec.Instances != nil:
+		return int32(*spec.Instances)
+	case old != nil && (spec.Kind == job.Service || old.Current.Spec.Instances == nil && len(old.Current.Spec.Inputs) == 0):
+		return old.Job.Instances
+	}
+	return 1
+}
+
+// changeSpec gives a job a new version, and starts the deploy or run that this calls for.
+func (r request) changeSpec(v *plan.View, spec *job.Spec, count, generation int32, origin string) result {
+	e := v.Edit(r.Actor)
+	e.SetSpec(spec, count, generation, origin)
+	verb, _, _ := strings.Cut(origin, " ")
+	result := r.edited(e, verb, fmt.Sprintf("version %d: %s", e.Next.Version, origin))
+	if spec.Schedule == "" {
+		result.Run = e.Next.LastRun
+	}
+	return result
+}
+
+func (r request) scale(v *plan.View, count int32) result {
+	switch inputs := len(v.Current.Spec.Inputs); {
+	case count == v.Job.Instances:
+		return unchanged(v)
+	case count < 0 || count > job.MaxInstances:
+		return refused(BadInput, "instances: %d is not between 0 and %d", count, job.MaxInstances)
+	case inputs > 0:
+		return refused(Conflict, "%s has one instance for each input, and %s: change the inputs in its file", v.Job.Key.Name, plural.Of(inputs, "input", "inputs"))
+	}
+	e := v.Edit(r.Actor)
+	e.Scale(count)
+	return r.edited(e, "scale", fmt.Sprintf("from %d to %s", v.Job.Instances, plural.Of(count, "instance", "instances")))
+}
+
+// RollbackTarget returns the version that a rollback to this number returns to. Zero stands for the version before
+// an unfinished deploy, or else the latest that differs from the current one, which must not have failed.
+func RollbackTarget(s *state.Reader, j *state.Job, number int32) (target *state.Version, refusal *Refusal) {
+	name, current := j.Key.Name, s.Version(j.Key, j.Version)
+	if number == 0 && j.Deploy.Unfinished() && j.Deploy.To == j.Version {
+		number = j.Deploy.From
+	}
+	if number != 0 || current == nil {
+		if target = s.Version(j.Key, number); target == nil {
+			refusal = refuse(NotFound, "%s has no version %d: `berth job history %[1]s` lists those that are kept", name, number)
+		}
+		return target, refusal
+	}
+	for v := range s.Versions(j.Key) {
+		if !v.Spec.Equal(current.Spec) {
+			target = v
+		}
+	}
+	switch {
+	case target == nil:
+		return nil, refuse(Conflict, "%s has no earlier version that differs", name)
+	case slices.Contains(j.Failed, target.Number):
+		return nil, refuse(Conflict, "version %d of %s failed, and is undone already: name the version that you want with --to; `berth job history %[2]s` lists them", target.Number, name)
+	}
+	return target, nil
+}
+
+func (r request) rollBack(v *plan.View) result {
+	target, refusal := RollbackTarget(v.State, v.Job, r.Job.Version)
+	if refusal != nil {
+		return result{refusal: refusal}
+	}
+	count, generation := v.CountAt(target), v.GenerationOf(target.Spec)
+	switch d := v.Job.Deploy; {
+	case d.Unfinished() && d.From == target.Number && target.Generation != v.Current.Generation:
+		generation = target.Generation // its tasks still run, even if what failed was a restart
+	case target.Spec.Equal(v.Current.Spec):
+		return unchanged(v)
+	case v.Job.Kind != job.Service:
+		count = wantedCount(v, target.Spec)
+	}
+	before := v.Job.Instances
+	result := r.changeSpec(v, target.Spec, count, generation, fmt.Sprintf("rollback to %d", target.Number))
+	if count != before {
+		result.Note = fmt.Sprintf("the count goes back from %d to %s too", before, plural.Of(count, "instance", "instances"))
+	}
+	return result
+}

@@ -1,0 +1,152 @@
+package scheduler
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/scheduler/apply"
+	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
+	"github.com/berth-scheduler/berth/pkg/state"
+)
+
+// Snapshot is a core at one moment, for answering questions beside the loop. It belongs to one goroutine.
+type Snapshot struct {
+	config     Config
+	state      *state.State
+	placer     *placement.Snapshot
+	now        state.Time
+	conditions plan.Conditions
+	refuseJobs string
+	overview   Overview
+	doomed     []protocol.TaskRef
+	// The jobs that wait for Mesos's answers, and for a brake or a subscription.
+	unreconciled, held []state.JobKey
+}
+
+// Snapshot copies no record, so its cost does not grow with the number of tasks.
+func (c *Core) Snapshot() *Snapshot {
+	s := &Snapshot{
+		config: c.config, state: c.applier.Snapshot(), placer: c.placer.Snapshot(), now: c.applier.Now(), conditions: c.applier.Conditions(),
+		refuseJobs: c.refuseJobs, unreconciled: c.applier.Waiting(plan.Mesos), held: c.applier.Waiting(plan.Held),
+	}
+	s.overview = Overview{Subscribed: c.session.Stream() != 0, Cause: s.conditions.Disconnected, Suppressed: c.session.Suppressed(), Unanswered: c.session.Unreconciled()}
+	s.overview.Offers, _ = c.placer.Held()
+	s.overview.Strays, s.doomed = c.session.Strays()
+	return s
+}
+
+// Answer answers a query.
+func (s *Snapshot) Answer(q Query) (a Answer) {
+	var present *copied
+	if len(q.Waiting)+len(q.Blocked) > 0 {
+		present = s.copy(s.conditions, s.unreconciled)
+	}
+	for _, name := range q.Waiting {
+		if j := s.state.Job(name); j != nil {
+			if a.Waiting == nil {
+				a.Waiting = map[string][]placement.Waiting{}
+			}
+			a.Waiting[name] = present.explain(j.Key, nil)
+		}
+	}
+	for _, target := range q.Blocked {
+		a.Blocked = append(a.Blocked, present.blockers(target))
+	}
+	switch {
+	case len(q.Drain) > 0:
+		a.Drain, a.Refusal = s.previewDrain(q.Drain)
+	case q.Put != nil:
+		a.Put, a.Refusal = s.previewJob(q.Put.Name, &Command{Put: &PutJob{Spec: q.Put}})
+	case q.Job != nil:
+		a.Put, a.Refusal = s.previewJob(q.Job.Name, &Command{Job: q.Job})
+	}
+	if q.Overview {
+		if a.Overview = new(s.overview); s.state.Control().Brake.Pauses() {
+			a.Overview.OnResume = s.previewResume()
+		}
+	}
+	return a
+}
+
+// copied is a second core, on a copy of a snapshot's state. No event from Mesos reaches it, and it loads only the jobs that it is asked about.
+type copied struct {
+	*Core
+	waits map[state.JobKey][]plan.Wait // as last explained; many drains share a job
+}
+
+// detached is the observer of a copied core. It holds the jobs that are not reconciled.
+type detached map[state.JobKey]bool
+
+var _ apply.Observer = (*detached)(nil)
+
+func (d *detached) Reconciled(key state.JobKey) bool { return !(*d)[key] }
+func (*detached) Changed(_, _ state.Record)          {}
+func (*detached) Loaded(state.JobKey)                {}
+func (*detached) Hurry(state.JobKey)                 {}
+func (*detached) InFlight(state.TaskID) bool         { return false }
+
+func (s *Snapshot) copy(conditions plan.Conditions, unreconciled []state.JobKey) *copied {
+	records, observer := s.state.Snapshot(), detached{}
+	for _, key := range unreconciled {
+		observer[key] = true
+	}
+	c := assemble(s.config, records, s.placer.Placer(records), &observer, rand.NewChaCha8([32]byte{}), s.now, false)
+	c.refuseJobs = s.refuseJobs
+	c.applier.SetConditions(conditions)
+	c.applier.StopDeadlines()
+	return &copied{c, map[state.JobKey][]plan.Wait{}}
+}
+
+// explain gives every reason why a job waits, the most telling first; or, given some of its tasks, why these stay where they are.
+func (c *copied) explain(key state.JobKey, only map[state.TaskID]bool) []placement.Waiting {
+	v := c.applier.View(key)
+	if v == nil {
+		return []placement.Waiting{{Reason: placement.Damaged, Tasks: int(c.state.JobByKey(key).Instances), Detail: c.applier.Damage(key)}}
+	}
+	if _, known := c.waits[key]; !known {
+		c.waits[key] = plan.Waits(v)
+	}
+	waits, pending := c.waits[key], only == nil
+	if only != nil {
+		waits = slices.DeleteFunc(slices.Clone(waits), func(w plan.Wait) bool { return w.Task == nil || !only[w.Task.ID] })
+		pending = slices.ContainsFunc(waits, func(w plan.Wait) bool { return w.For == plan.Replacement || w.For == plan.Turn })
+	}
+	var reasons []placement.Waiting
+	if tasks := int(c.state.JobCounts(v.Job).Pending); pending && tasks > 0 && v.Permits(c.state, state.NoCause) {
+		reasons = c.placer.Explain(key, v.Now)
+	} else if pending && tasks > 0 {
+		reasons = []placement.Waiting{v.ExplainHold(tasks)}
+	}
+	return append(reasons, plan.Explain(v, waits)...)
+}
+
+// tasksOn returns, by job, the placed tasks on hosts or racks.
+func (c *copied) tasksOn(targets ...state.Target) (jobs []state.JobKey, tasks map[state.JobKey]map[state.TaskID]bool) {
+	tasks = map[state.JobKey]map[state.TaskID]bool{}
+	for _, target := range targets {
+		for agent := range c.state.AgentsOf(target) {
+			for task := range c.state.AgentTasks(agent.ID) {
+				if tasks[task.ID.Job] == nil {
+					tasks[task.ID.Job] = map[state.TaskID]bool{}
+				}
+				tasks[task.ID.Job][task.ID] = true
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(tasks), state.JobKey.Compare), tasks
+}
+
+// blockers says, for each job with tasks on a host or rack, why they are still there.
+func (c *copied) blockers(target state.Target) (blockers []Blocker) {
+	jobs, tasks := c.tasksOn(target)
+	for _, key := range jobs {
+		if reasons := c.explain(key, tasks[key]); len(reasons) > 0 {
+			reasons[0].Tasks = len(tasks[key])
+			blockers = append(blockers, Blocker{key.Name, reasons[0]})
+		}
+	}
+	return blockers
+}
