@@ -21,6 +21,7 @@ import (
 // "hang" never gets past its fetch; and "vanish" is lost. Where the map behave names the command, it counts as that other.
 type master struct {
 	agents     []*machine
+	byID       map[string]*machine
 	processes  map[string]*process
 	events     []protocol.Event
 	suppressed bool
@@ -57,7 +58,7 @@ type process struct {
 }
 
 func newMaster() *master {
-	return &master{processes: map[string]*process{}, behave: map[string]string{}}
+	return &master{byID: map[string]*machine{}, processes: map[string]*process{}, behave: map[string]string{}}
 }
 
 // after does something to a process later, if it still runs and is not being killed.
@@ -84,10 +85,11 @@ func (m *master) sicken(p *process) {
 func (m *master) join(id, host, rack string) {
 	total := resource.Amounts{CPUs: 4 * resource.Unit, Mem: 4096 * resource.Unit, Disk: 100 * resource.Unit}
 	m.agents = append(m.agents, &machine{Agent: state.Agent{ID: id, Host: host, Rack: rack, Total: total, Ports: resource.PortSet{{First: 1000, Last: 1999}}}})
+	m.byID[id] = m.agents[len(m.agents)-1]
 }
 
 func (m *master) agent(id string) *machine {
-	return m.agents[slices.IndexFunc(m.agents, func(a *machine) bool { return a.ID == id })]
+	return m.byID[id]
 }
 
 func (m *master) emit(e protocol.Event) { m.events = append(m.events, e) }

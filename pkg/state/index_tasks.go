@@ -135,15 +135,18 @@ func (s *Reader) JobCounts(j *Job) Counts {
 // It can be compared only between snapshots that descend from one New.
 func (s *Reader) EndpointChanges() uint64 { return s.endpoint }
 
-func (t *Task) putInto(s *State) {
-	old, _ := s.tasks.Set(t)
-	s.reindex(t.ID.StageKey, old, t)
-}
+func (t *Task) putInto(s *State)    { s.ApplyTask(t, false) }
+func (t *Task) deleteFrom(s *State) { s.ApplyTask(t, true) }
 
-func (t *Task) deleteFrom(s *State) {
-	if old, had := s.tasks.Delete(t); had {
+// ApplyTask puts or deletes a task that is not damaged, and returns the record that it had, or nil.
+func (s *State) ApplyTask(t *Task, deleted bool) (old *Task) {
+	if !deleted {
+		old, _ = s.tasks.Set(t)
+		s.reindex(t.ID.StageKey, old, t)
+	} else if old, _ = s.tasks.Delete(t); old != nil {
 		s.reindex(t.ID.StageKey, old, nil)
 	}
+	return old
 }
 
 // reindex moves one task's entries in the indexes. Either record may be nil.

@@ -11,21 +11,19 @@ import (
 
 func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 	j := a.load(task.ID.Job)
-	var old, now *state.Task
 	if task.State == state.Pending && task.ID.Launch == uuid.Nil {
 		task.ID.Launch = a.NewUUID()
-	} else {
-		old = a.state.Task(task.ID)
 	}
-	if !deleted {
-		if now = task; old == nil || old.State != now.State || old.Health != now.Health {
-			now.ChangedAt = a.now
-		}
+	old, now := a.state.ApplyTask(task, deleted), task
+	if deleted {
+		now = nil
+	} else if old == nil || old.State != now.State || old.Health != now.Health {
+		now.ChangedAt = a.now
 	}
 	if old != nil && old.State == state.Pending {
 		a.journal.dropDraft(old)
 	}
-	a.write(state.Change{Record: task, Delete: deleted})
+	a.journal.add(state.Change{Record: task, Delete: deleted})
 	j.index.TaskChanged(a.State(), old, now, fills)
 	switch {
 	case old != nil && old.State.Ended():
@@ -36,14 +34,11 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		a.placer.Observe(old, now, j.view.Stage(task))
 	}
 	a.observer.Changed(recordOf(old), recordOf(now))
-	if fills {
+	if fills || j.queues == nil && j.view.MerelyStarts(old, now) {
 		return
 	}
 	a.replan(task.ID.Slot)
-	// A task that merely starts concerns its job only if something waits for the budget.
-	if old == nil || now == nil || now.State > state.Running || j.queues != nil || j.view.Job.Deploy.Active() {
-		a.replanJob(j)
-	}
+	a.replanJob(j)
 	if old != nil && !old.State.Ended() && (now == nil || now.State.Ended()) {
 		a.RoomChanged()
 		if namesake := a.state.Job(task.ID.Job.Name); j.view.Job.Deleted && namesake != nil {

@@ -23,12 +23,10 @@ const (
 
 // Update returns the step that stores news from Mesos of a placed task. It is empty if the news changes nothing.
 func Update(v *View, task *state.Task, u *protocol.Update) Step {
-	p := newPlanner(v)
-	switch {
-	case u.Phase.Alive():
-		if next := v.advanced(task, u); next != nil {
-			return Put(next)
-		}
+	if u.Phase.Alive() {
+		return v.advance(task, u)
+	}
+	switch p := newPlanner(v); {
 	case u.Phase.Ended():
 		if p.conclusive(task, u) {
 			return p.end(v.instance(task.ID.Slot), task, endingOf(task, u))
@@ -60,8 +58,8 @@ func (p *planner) conclusive(task *state.Task, u *protocol.Update) bool {
 	return true
 }
 
-// advanced applies news that a task is alive, or returns nil. Mesos can repeat earlier states; they change nothing.
-func (v *View) advanced(task *state.Task, u *protocol.Update) *state.Task {
+// advance applies news that a task is alive. Mesos can repeat earlier states; they change nothing.
+func (v *View) advance(task *state.Task, u *protocol.Update) Step {
 	next := *task
 	next.Begun = task.Begun || u.Phase != protocol.Staging
 	switch {
@@ -79,14 +77,14 @@ func (v *View) advanced(task *state.Task, u *protocol.Update) *state.Task {
 	}
 	if next.State == task.State && next.Health == task.Health && next.Begun == task.Begun &&
 		next.FailedChecks == task.FailedChecks && next.SignalledAt == task.SignalledAt {
-		return nil
+		return Step{}
 	}
-	return &next
+	return Put(new(next))
 }
 
 // noteHealth counts failed checks. An agent sends one update for each; the master's answers only repeat the last.
 func (v *View) noteHealth(task *state.Task, u *protocol.Update) {
-	if task.Health == state.Unchecked || u.Health == state.Unchecked {
+	if task.Health == state.Unchecked || u.Health == state.Unchecked || task.Health == state.Healthy && u.Health == state.Healthy {
 		return
 	}
 	stage, check := v.Stage(task), crc32.ChecksumIEEE(u.UUID)

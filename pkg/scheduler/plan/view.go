@@ -127,3 +127,11 @@ func ConcernsInstances(old, now *state.Job) bool {
 	was, is := old.Deploy, now.Deploy
 	return was != nil && is != nil && (was.State != is.State && is.State == state.DeployHeld || was.Keep > old.Instances && was.Keep != is.Keep)
 }
+
+// MerelyStarts reports whether a change of a task, which may be nil before or after, concerns no plan that does not
+// wait in a queue. That is so for most changes: the first attempt of an instance comes up, and nothing times it.
+func (v *View) MerelyStarts(old, now *state.Task) bool {
+	return old != nil && now != nil && old.State <= now.State && now.State <= state.Running && now.State != state.Pending &&
+		now.ID.Attempt == 1 && now.Cause == state.NoCause && !now.Released && !now.Unproven && now.Health != state.Unhealthy &&
+		!v.Job.Deploy.Active() && v.Stage(now).Timeout == job.Forever
+}

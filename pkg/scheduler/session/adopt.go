@@ -47,7 +47,7 @@ func (s *Session) adopt(v *plan.View, id state.TaskID, u *protocol.Update) *stat
 	task := v.NewTask(id.Slot, id.Attempt, version)
 	if holder, _ := v.Holder(id.Slot); holder != nil {
 		released := *holder
-		released.Released, task.Retries = true, holder.Retries
+		released.Released, task.Retries, task.Unproven = true, holder.Retries, holder.State.Placed() && !holder.Batch()
 		step.Changes = []state.Change{{Record: &released, Delete: holder.State == state.Pending}}
 	}
 	if run := s.state.Run(id.Job, id.Run); run != nil {

@@ -155,7 +155,7 @@ func (s *Session) Update(u *protocol.Update) (placed *state.Task) {
 		placed = task
 	}
 	if placed != nil {
-		s.applier.Apply(plan.Update(s.applier.View(id.Job), placed, u))
+		s.applier.Apply(plan.Update(view, placed, u))
 		s.answered(id)
 	}
 	if task != nil && u.Phase.Ended() {
