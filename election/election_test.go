@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/go-hclog"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	"github.com/berth-scheduler/berth/store"
@@ -218,6 +219,10 @@ func TestTheRegistryListsRunningReplicas(t *testing.T) {
 		}
 	}
 	etcdtest.Eventually(t, "both are listed", lists(a.Self(), b.Self()))
+	if _, err := a.etcd.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{etcd.Delete(b.registryKey())}}); err != nil {
+		t.Fatal(err)
+	}
+	etcdtest.Eventually(t, "one whose key was lost is listed again", lists(a.Self(), b.Self()))
 	b.stop()
 	etcdtest.Eventually(t, "one is listed", lists(a.Self()))
 }

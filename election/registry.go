@@ -21,7 +21,7 @@ const (
 	leaveTimeout    = time.Second
 )
 
-var errLeaseExpired = errors.New("the registration's lease has expired")
+var errUnregistered = errors.New("the registration has ended")
 
 // Replicas lists the registered replicas by ID. One that was killed stays for some seconds.
 func (e *Election) Replicas(ctx context.Context) ([]Replica, error) {
@@ -53,7 +53,7 @@ func (e *Election) stayRegistered(ctx context.Context) {
 		if lease != 0 {
 			err = e.renew(ctx, lease)
 		}
-		if lease == 0 || errors.Is(err, errLeaseExpired) {
+		if lease == 0 || errors.Is(err, errUnregistered) {
 			lease, err = e.register(ctx)
 		}
 		if pause = renewInterval; err != nil {
@@ -101,8 +101,15 @@ func (e *Election) renew(ctx context.Context, lease int64) error {
 		}
 		return stream.Recv()
 	})
-	if err == nil && resp.TTL <= 0 {
-		return errLeaseExpired
+	if err != nil {
+		return err
+	} else if resp.TTL <= 0 {
+		return errUnregistered
+	}
+	// A registration that timed out can still arrive late, and the key then ends with that one's lease.
+	read, err := e.etcd.Read(ctx, etcd.Get(e.registryKey()))
+	if err == nil && etcd.First(read, 0) == nil {
+		return errUnregistered
 	}
 	return err
 }
