@@ -1,4 +1,4 @@
-# Three etcd members, three replicas and the local cluster, on one machine. See docs/install.md.
+# Three etcd members, three replicas and the local cluster, each in its own container. See docs/install.md.
 #
 #   export BERTH_TOKEN=$(openssl rand -hex 24)
 #   docker compose up --build --wait
@@ -13,25 +13,35 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-x-probe: &probe {interval: 5s, timeout: 5s, retries: 3, start_period: 1m}
+x-probe: &probe {interval: 5s, timeout: 30s, retries: 3, start_period: 2m}
 
-# etcd has no network. It listens on Unix sockets, in a volume that only it and the replicas mount.
 x-etcd: &etcd
   <<: *confined
   build: {context: ., target: etcd}
-  network_mode: none
-  # A member that was killed leaves its client socket behind, and would refuse to start beside it.
-  entrypoint: [sh, -c, 'rm -f "$$ETCD_NAME:2379" && exec etcd']
-  working_dir: /run/etcd # etcd takes unix://NAME:NUMBER as a file here
+  networks: [store]
+  depends_on:
+    etcd-keys: {condition: service_completed_successfully}
   healthcheck: {<<: *probe, test: [CMD, etcdctl, endpoint, health]}
 
+# Any user of a Linux host can reach a container's address, even on an internal network. So etcd demands certificates.
 x-etcd-settings: &etcd-settings
   ETCD_DATA_DIR: /data/etcd
-  ETCD_INITIAL_CLUSTER: etcd-1=unix://etcd-1:2380,etcd-2=unix://etcd-2:2380,etcd-3=unix://etcd-3:2380
+  ETCD_INITIAL_CLUSTER: etcd-1=https://etcd-1:2380,etcd-2=https://etcd-2:2380,etcd-3=https://etcd-3:2380
+  ETCD_LISTEN_CLIENT_URLS: https://0.0.0.0:2379
+  ETCD_LISTEN_PEER_URLS: https://0.0.0.0:2380
+  ETCD_CLIENT_CERT_AUTH: "true"
+  ETCD_TRUSTED_CA_FILE: /run/etcd/ca.pem
+  ETCD_PEER_CLIENT_CERT_AUTH: "true"
+  ETCD_PEER_TRUSTED_CA_FILE: /run/etcd/ca.pem
+  ETCD_PRE_VOTE: "true" # a member that returns from a partition does not depose the leader
   ETCD_AUTO_COMPACTION_MODE: periodic
   ETCD_AUTO_COMPACTION_RETENTION: 5m
   ETCD_ENABLE_GRPC_GATEWAY: "false"
   ETCD_LOGGER: zap
+  ETCDCTL_ENDPOINTS: https://localhost:2379
+  ETCDCTL_CACERT: /run/etcd/ca.pem
+  ETCDCTL_CERT: /run/etcd/berth.pem
+  ETCDCTL_KEY: /run/etcd/berth-key.pem
 
 x-berth: &berth
   <<: *confined
@@ -40,19 +50,24 @@ x-berth: &berth
 x-replica: &replica
   <<: *berth
   command: [server]
-  network_mode: service:network
+  networks: [default, store]
   # A replica answers a read only when it has caught up with etcd.
   healthcheck: {<<: *probe, test: [CMD, berth, rack, list]}
 
 x-replica-settings: &replica-settings
   BERTH_TOKEN: ${BERTH_TOKEN:?set it to a long random string, such as the output of openssl rand -hex 24}
-  BERTH_SERVER_ETCD: unix:///run/etcd/etcd-1:2379,unix:///run/etcd/etcd-2:2379,unix:///run/etcd/etcd-3:2379
-  # A published port must listen beyond the container's loopback. The host publishes it on its own loopback only.
+  BERTH_ADDR: http://127.0.0.1:7070 # for commands that are run in the container
+  BERTH_SERVER_LISTEN: 0.0.0.0:7070
+  # Its traffic stays on this machine: the host publishes the port on loopback only.
   BERTH_SERVER_ALLOW_PLAINTEXT: "true"
+  BERTH_SERVER_ETCD: https://etcd-1:2379,https://etcd-2:2379,https://etcd-3:2379
+  BERTH_SERVER_ETCD_CA: /run/etcd/ca.pem
+  BERTH_SERVER_ETCD_CERT: /run/etcd/berth.pem
+  BERTH_SERVER_ETCD_KEY: /run/etcd/berth-key.pem
 
 x-on-local: &on-local
   <<: *replica
-  volumes: ["etcd-sockets:/run/etcd", "cluster-secret:/run/mesos:ro"]
+  volumes: ["etcd-keys:/run/etcd:ro", "cluster-secret:/run/mesos:ro"]
   depends_on:
     <<: &store
       etcd-1: {condition: service_healthy}
@@ -62,7 +77,7 @@ x-on-local: &on-local
 
 x-local-settings: &local-settings
   <<: *replica-settings
-  BERTH_SERVER_MESOS: http://127.0.0.1:5050
+  BERTH_SERVER_MESOS: http://cluster:5050
   BERTH_SERVER_MESOS_PRINCIPAL: berth
   BERTH_SERVER_MESOS_SECRET_FILE: /run/mesos/secret
 
@@ -70,7 +85,7 @@ x-on-mesos: &on-mesos
   <<: *replica
   profiles: [mesos]
   volumes:
-    - etcd-sockets:/run/etcd
+    - etcd-keys:/run/etcd:ro
     - ${BERTH_MESOS_SECRET_FILE:-/dev/null}:/etc/berth/mesos-secret:ro
     - ${BERTH_MESOS_CA:-/dev/null}:/etc/berth/mesos-ca.pem:ro
   depends_on: *store
@@ -86,115 +101,109 @@ x-mesos-settings: &mesos-settings
   BERTH_SERVER_FRAMEWORK_NAME: ${BERTH_FRAMEWORK_NAME:-}
 
 services:
-  # The local cluster listens only on loopback, so it and the replicas share one network namespace.
-  # This service only holds it, so that any other can be killed and restarted.
-  network:
-    <<: *berth
-    entrypoint: [sleep, infinity]
-    ports:
-      - 127.0.0.1:7070-7072:7070-7072
-      - 127.0.0.1:7080-7082:7080-7082
+  berth-1:
+    <<: *on-local
+    ports: ["127.0.0.1:7070:7070"]
+    environment: {<<: *local-settings, BERTH_SERVER_ID: berth-1, BERTH_SERVER_ADVERTISE: "http://berth-1:7070"}
+  berth-2:
+    <<: *on-local
+    ports: ["127.0.0.1:7071:7070"]
+    environment: {<<: *local-settings, BERTH_SERVER_ID: berth-2, BERTH_SERVER_ADVERTISE: "http://berth-2:7070"}
+  berth-3:
+    <<: *on-local
+    ports: ["127.0.0.1:7072:7070"]
+    environment: {<<: *local-settings, BERTH_SERVER_ID: berth-3, BERTH_SERVER_ADVERTISE: "http://berth-3:7070"}
 
   etcd-1:
     <<: *etcd
-    volumes: ["etcd-sockets:/run/etcd", "etcd-1:/data"]
+    volumes: ["etcd-1:/data", "etcd-keys:/run/etcd:ro"]
     environment:
       <<: *etcd-settings
       ETCD_NAME: etcd-1
-      ETCD_LISTEN_CLIENT_URLS: &client-1 unix://etcd-1:2379
-      ETCD_ADVERTISE_CLIENT_URLS: *client-1
-      ETCDCTL_ENDPOINTS: *client-1
-      ETCD_LISTEN_PEER_URLS: &peer-1 unix://etcd-1:2380
-      ETCD_INITIAL_ADVERTISE_PEER_URLS: *peer-1
+      ETCD_ADVERTISE_CLIENT_URLS: https://etcd-1:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: https://etcd-1:2380
+      ETCD_CERT_FILE: /run/etcd/etcd-1.pem
+      ETCD_KEY_FILE: /run/etcd/etcd-1-key.pem
+      ETCD_PEER_CERT_FILE: /run/etcd/etcd-1.pem
+      ETCD_PEER_KEY_FILE: /run/etcd/etcd-1-key.pem
   etcd-2:
     <<: *etcd
-    volumes: ["etcd-sockets:/run/etcd", "etcd-2:/data"]
+    volumes: ["etcd-2:/data", "etcd-keys:/run/etcd:ro"]
     environment:
       <<: *etcd-settings
       ETCD_NAME: etcd-2
-      ETCD_LISTEN_CLIENT_URLS: &client-2 unix://etcd-2:2379
-      ETCD_ADVERTISE_CLIENT_URLS: *client-2
-      ETCDCTL_ENDPOINTS: *client-2
-      ETCD_LISTEN_PEER_URLS: &peer-2 unix://etcd-2:2380
-      ETCD_INITIAL_ADVERTISE_PEER_URLS: *peer-2
+      ETCD_ADVERTISE_CLIENT_URLS: https://etcd-2:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: https://etcd-2:2380
+      ETCD_CERT_FILE: /run/etcd/etcd-2.pem
+      ETCD_KEY_FILE: /run/etcd/etcd-2-key.pem
+      ETCD_PEER_CERT_FILE: /run/etcd/etcd-2.pem
+      ETCD_PEER_KEY_FILE: /run/etcd/etcd-2-key.pem
   etcd-3:
     <<: *etcd
-    volumes: ["etcd-sockets:/run/etcd", "etcd-3:/data"]
+    volumes: ["etcd-3:/data", "etcd-keys:/run/etcd:ro"]
     environment:
       <<: *etcd-settings
       ETCD_NAME: etcd-3
-      ETCD_LISTEN_CLIENT_URLS: &client-3 unix://etcd-3:2379
-      ETCD_ADVERTISE_CLIENT_URLS: *client-3
-      ETCDCTL_ENDPOINTS: *client-3
-      ETCD_LISTEN_PEER_URLS: &peer-3 unix://etcd-3:2380
-      ETCD_INITIAL_ADVERTISE_PEER_URLS: *peer-3
+      ETCD_ADVERTISE_CLIENT_URLS: https://etcd-3:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: https://etcd-3:2380
+      ETCD_CERT_FILE: /run/etcd/etcd-3.pem
+      ETCD_KEY_FILE: /run/etcd/etcd-3-key.pem
+      ETCD_PEER_CERT_FILE: /run/etcd/etcd-3.pem
+      ETCD_PEER_KEY_FILE: /run/etcd/etcd-3-key.pem
 
-  # Tasks run in this container, which has neither the token nor etcd's sockets.
+  # Makes etcd's certificates on the first start, and exits. The CA's key is not kept.
+  etcd-keys:
+    <<: *confined
+    build: {context: ., target: etcd}
+    restart: "no"
+    network_mode: none
+    volumes: ["etcd-keys:/run/etcd"]
+    tmpfs: [/tmp]
+    working_dir: /run/etcd
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        test ! -f ca.pem || exit 0
+        new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650"
+        $$new -subj /CN=etcd-ca -keyout /tmp/ca-key.pem -out ca.new
+        for name in etcd-1 etcd-2 etcd-3 berth; do
+          $$new -subj /CN=$$name -CA ca.new -CAkey /tmp/ca-key.pem -keyout $$name-key.pem -out $$name.pem \
+            -addext subjectAltName=DNS:$$name,DNS:localhost -addext basicConstraints=CA:FALSE
+        done
+        mv ca.new ca.pem
+
+  # Tasks run in this container, which has neither the token, nor etcd's keys, nor etcd's network.
   cluster:
     <<: *berth
-    command: [local, "--listen=127.0.0.1:5050", --secret-file=/run/mesos/secret, --dir=/data/agents]
-    network_mode: service:network
+    command: [local, "--listen=cluster:5050", --allow-plaintext, --secret-file=/run/mesos/secret, --dir=/data/agents]
     volumes: ["cluster:/data", "cluster-secret:/run/mesos"]
     tmpfs: [/tmp]
     healthcheck:
       <<: *probe
-      test: [CMD, berth, local, --check, "--listen=127.0.0.1:5050", --secret-file=/run/mesos/secret]
-
-  berth-1:
-    <<: *on-local
-    environment:
-      <<: *local-settings
-      BERTH_SERVER_ID: berth-1
-      BERTH_SERVER_LISTEN: 0.0.0.0:7070
-      BERTH_SERVER_ADVERTISE: &berth-1 http://127.0.0.1:7070
-      BERTH_ADDR: *berth-1
-  berth-2:
-    <<: *on-local
-    environment:
-      <<: *local-settings
-      BERTH_SERVER_ID: berth-2
-      BERTH_SERVER_LISTEN: 0.0.0.0:7071
-      BERTH_SERVER_ADVERTISE: &berth-2 http://127.0.0.1:7071
-      BERTH_ADDR: *berth-2
-  berth-3:
-    <<: *on-local
-    environment:
-      <<: *local-settings
-      BERTH_SERVER_ID: berth-3
-      BERTH_SERVER_LISTEN: 0.0.0.0:7072
-      BERTH_SERVER_ADVERTISE: &berth-3 http://127.0.0.1:7072
-      BERTH_ADDR: *berth-3
+      test: [CMD, berth, local, --check, "--listen=cluster:5050", --secret-file=/run/mesos/secret]
 
   # The profile "mesos": BERTH_MESOS=http://MASTER:5050 docker compose up --wait mesos-1 mesos-2 mesos-3
   mesos-1:
     <<: *on-mesos
-    environment:
-      <<: *mesos-settings
-      BERTH_SERVER_ID: mesos-1
-      BERTH_SERVER_LISTEN: 0.0.0.0:7080
-      BERTH_SERVER_ADVERTISE: &mesos-1 http://127.0.0.1:7080
-      BERTH_ADDR: *mesos-1
+    ports: ["127.0.0.1:7080:7070"]
+    environment: {<<: *mesos-settings, BERTH_SERVER_ID: mesos-1, BERTH_SERVER_ADVERTISE: "http://mesos-1:7070"}
   mesos-2:
     <<: *on-mesos
-    environment:
-      <<: *mesos-settings
-      BERTH_SERVER_ID: mesos-2
-      BERTH_SERVER_LISTEN: 0.0.0.0:7081
-      BERTH_SERVER_ADVERTISE: &mesos-2 http://127.0.0.1:7081
-      BERTH_ADDR: *mesos-2
+    ports: ["127.0.0.1:7081:7070"]
+    environment: {<<: *mesos-settings, BERTH_SERVER_ID: mesos-2, BERTH_SERVER_ADVERTISE: "http://mesos-2:7070"}
   mesos-3:
     <<: *on-mesos
-    environment:
-      <<: *mesos-settings
-      BERTH_SERVER_ID: mesos-3
-      BERTH_SERVER_LISTEN: 0.0.0.0:7082
-      BERTH_SERVER_ADVERTISE: &mesos-3 http://127.0.0.1:7082
-      BERTH_ADDR: *mesos-3
+    ports: ["127.0.0.1:7082:7070"]
+    environment: {<<: *mesos-settings, BERTH_SERVER_ID: mesos-3, BERTH_SERVER_ADVERTISE: "http://mesos-3:7070"}
+
+networks:
+  store: {internal: true}
 
 volumes:
   etcd-1:
   etcd-2:
   etcd-3:
-  etcd-sockets:
+  etcd-keys:
   cluster:
   cluster-secret:

@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 )
 
 // answerVariable turns the test program into a task.
@@ -53,7 +54,7 @@ type balancer struct {
 }
 
 func startBalancer(t *testing.T, cluster *devcluster.Cluster) *balancer {
-	b := &balancer{t: t, dir: shortDir(t), address: freeAddress()}
+	b := &balancer{t: t, dir: shortDir(t), address: etcdtest.FreeAddress(t)}
 	write(t, filepath.Join(b.dir, "hosts.map"), read(t, "haproxy/hosts.map"))
 	write(t, filepath.Join(b.dir, "00-front.cfg"), adapt(t, "haproxy/00-front.cfg",
 		"bind :80", "bind "+b.address, "/etc/haproxy/conf.d", b.dir, "user haproxy", "", "group haproxy", ""))

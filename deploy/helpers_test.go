@@ -5,8 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -15,11 +13,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -102,9 +100,10 @@ func fails(t *testing.T, cmd *exec.Cmd, saying string) {
 
 // daemon is a process group that ends with its test.
 type daemon struct {
-	pid  int
-	log  string
-	wait func() error
+	pid   int
+	log   string
+	ended chan struct{}
+	err   error // set before ended is closed
 }
 
 func start(t *testing.T, cmd *exec.Cmd) *daemon {
@@ -113,9 +112,13 @@ func start(t *testing.T, cmd *exec.Cmd) *daemon {
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	check(t, cmd.Start())
-	d := &daemon{pid: cmd.Process.Pid, log: log.Name(), wait: sync.OnceValue(cmd.Wait)}
+	d := &daemon{pid: cmd.Process.Pid, log: log.Name(), ended: make(chan struct{})}
+	go func() {
+		d.err = cmd.Wait()
+		close(d.ended)
+	}()
 	t.Cleanup(func() {
-		if cmd.ProcessState == nil {
+		if d.running() {
 			_ = d.end(syscall.SIGKILL)
 		}
 		if output := read(t, d.log); t.Failed() || strings.Contains(output, "DATA RACE") {
@@ -125,22 +128,23 @@ func start(t *testing.T, cmd *exec.Cmd) *daemon {
 	return d
 }
 
+func (d *daemon) running() bool {
+	select {
+	case <-d.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+func (d *daemon) wait() error {
+	<-d.ended
+	return d.err
+}
+
 func (d *daemon) end(signal syscall.Signal) error {
 	_ = syscall.Kill(-d.pid, signal)
 	return d.wait()
-}
-
-// lastPort counts below the ports of the dev cluster and of outgoing connections, so that nothing takes one while its owner restarts.
-var lastPort atomic.Int32
-
-func freeAddress() string {
-	lastPort.CompareAndSwap(0, 7200+rand.Int32N(2500))
-	for {
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort.Add(1))); err == nil {
-			listener.Close()
-			return listener.Addr().String()
-		}
-	}
 }
 
 // shortDir has a path that leaves room for the name of a Unix socket.
@@ -175,6 +179,13 @@ func awaitEndpoints(t *testing.T, api *client.Client, name string, count int) {
 		list, err := api.Endpoints(t.Context(), name)
 		return err == nil && len(list.Items) == count
 	})
+}
+
+func taskIDs(t *testing.T, api *client.Client, job string) (ids []string) {
+	for _, task := range must(api.Tasks(t.Context(), v1.TaskQuery{Job: job}))(t).Items {
+		ids = append(ids, task.ID+" "+string(task.State))
+	}
+	return ids
 }
 
 // exchange returns a response's status and body.

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 )
 
 const plainService = "{name: web, instances: 3, command: serve, resources: {cpus: 0.1, mem: 32}, ports: 1}"
@@ -17,7 +19,7 @@ const plainService = "{name: web, instances: 3, command: serve, resources: {cpus
 func TestASecureInstallFromTheSampleSettings(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	eventually(t, "the check passes", func() bool { return s.server(0, "--check").Run() == nil })
+	s.await("the check passes", func() bool { return s.server(0, "--check").Run() == nil })
 	// The failing checks wait for etcd, so they run meanwhile.
 	var checks sync.WaitGroup
 	defer checks.Wait()
@@ -31,13 +33,13 @@ func TestASecureInstallFromTheSampleSettings(t *testing.T) {
 		t.Fatalf("a write through a standby gave %d: %s", status, answer)
 	}
 	awaitEndpoints(t, s.api, "web", 3)
-	tasks := s.taskIDs("web")
+	tasks := taskIDs(t, s.api, "web")
 
 	s.checkEveryRouteAgainstEveryRole(standby)
 	s.failOver()
 	s.restartInTurn()
 	s.rotateAToken()
-	if now := s.taskIDs("web"); !slices.Equal(now, tasks) {
+	if now := taskIDs(t, s.api, "web"); !slices.Equal(now, tasks) {
 		t.Errorf("the tasks were %q, and are %q", tasks, now)
 	}
 }
@@ -52,7 +54,7 @@ func (s *site) checkWrongSettings(checks *sync.WaitGroup) {
 		{"--mesos-principal=stranger", "401"},
 		{"--tokens-file=absent.yaml", "absent.yaml"},
 	} {
-		cmd := s.server(0, append(strings.Fields(wrong.flags), "--check", "--listen="+freeAddress())...)
+		cmd := s.server(0, append(strings.Fields(wrong.flags), "--check", "--listen="+etcdtest.FreeAddress(s.t))...)
 		cmd.Dir = s.dir
 		checks.Go(func() { fails(s.t, cmd, wrong.says) })
 	}

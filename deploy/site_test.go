@@ -8,12 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
-	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/internal/app/server"
+	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/local"
 )
@@ -31,12 +32,14 @@ type site struct {
 	configs  []string
 	urls     []string
 	replicas []*daemon
+	etcd     []*daemon
 	api      *client.Client
 	web      *http.Client
 }
 
 func newSite(t *testing.T) *site {
 	program(t, "etcd")
+	program(t, "berth") // building it is no part of any wait
 	s := &site{t: t, dir: t.TempDir(), replicas: make([]*daemon, 3), tokens: map[string]string{"unknown": rand.Text()}}
 	s.writeCertificate("berth", "ca")
 	s.writeCertificate("etcd", "etcd-ca")
@@ -53,7 +56,7 @@ func newSite(t *testing.T) *site {
 		places = append(places, fmt.Sprintf("http://mesos-%d.example.com:5050", i+1), s.mesos.URL())
 	}
 	for i := range s.replicas {
-		address := freeAddress()
+		address := etcdtest.FreeAddress(t)
 		settings := adapt(t, "berth.yaml", append(places, "0.0.0.0:7070", address, "berth-1.example.com:7070", address)...)
 		s.configs, s.urls = append(s.configs, write(t, s.path(fmt.Sprint("berth-", i, ".yaml")), settings)), append(s.urls, "https://"+address)
 	}
@@ -91,15 +94,15 @@ func (s *site) writeTokens() {
 
 // startEtcd returns the sample's URLs in pairs with the real ones.
 func (s *site) startEtcd() (places []string) {
-	peers := []string{"http://" + freeAddress(), "http://" + freeAddress(), "http://" + freeAddress()}
+	peers := []string{"http://" + etcdtest.FreeAddress(s.t), "http://" + etcdtest.FreeAddress(s.t), "http://" + etcdtest.FreeAddress(s.t)}
 	for i, peer := range peers {
-		url := "https://" + freeAddress()
+		url := "https://" + etcdtest.FreeAddress(s.t)
 		places = append(places, fmt.Sprintf("https://etcd-%d.example.com:2379", i+1), url)
-		start(s.t, command(s.t, nil, "etcd", fmt.Sprint("--name=m", i), "--data-dir="+s.path(fmt.Sprint("etcd-", i)),
+		s.etcd = append(s.etcd, start(s.t, command(s.t, nil, "etcd", fmt.Sprint("--name=m", i), "--data-dir="+s.path(fmt.Sprint("etcd-", i)),
 			"--listen-client-urls="+url, "--advertise-client-urls="+url, "--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer,
 			fmt.Sprintf("--initial-cluster=m0=%s,m1=%s,m2=%s", peers[0], peers[1], peers[2]), "--enable-grpc-gateway=false",
 			"--cert-file="+s.path("tls/etcd.pem"), "--key-file="+s.path("tls/etcd-key.pem"),
-			"--client-cert-auth", "--trusted-ca-file="+s.path("tls/etcd-client-ca.pem")))
+			"--client-cert-auth", "--trusted-ca-file="+s.path("tls/etcd-client-ca.pem"))))
 	}
 	return places
 }
@@ -116,10 +119,24 @@ func (s *site) cli(args ...string) *exec.Cmd {
 	return command(s.t, env, "berth", args...)
 }
 
+// await gives up at once, with the cause, if a process has ended that should be running.
+func (s *site) await(what string, holds func() bool) {
+	s.t.Helper()
+	eventually(s.t, what, func() bool {
+		for _, process := range slices.Concat(s.etcd, s.replicas) {
+			if process != nil && !process.running() {
+				output := read(s.t, process.log)
+				s.t.Fatalf("while waiting until %s, a process ended with %v:\n%s", what, process.err, output[max(0, len(output)-1000):])
+			}
+		}
+		return holds()
+	})
+}
+
 // settle waits until the three running processes are caught up and Mesos is connected, and returns the leader's index.
 func (s *site) settle() (leader int) {
 	s.t.Helper()
-	eventually(s.t, "three replicas are caught up", func() bool {
+	s.await("three replicas are caught up", func() bool {
 		status, err := s.api.Status(s.t.Context())
 		caughtUp := 0
 		for i, process := range s.replicas {
@@ -139,7 +156,7 @@ func (s *site) settle() (leader int) {
 // send repeats a request for as long as the answer is that there is no leader.
 func (s *site) send(replica int, token, method, path, body string) (status int, answer string) {
 	s.t.Helper()
-	eventually(s.t, method+" "+path+" is answered", func() bool {
+	s.await(method+" "+path+" is answered", func() bool {
 		request := must(http.NewRequestWithContext(s.t.Context(), method, s.urls[replica]+path, strings.NewReader(body)))(s.t)
 		if token != "" {
 			request.Header.Set("Authorization", "Bearer "+token)
@@ -150,11 +167,4 @@ func (s *site) send(replica int, token, method, path, body string) (status int, 
 		return status != http.StatusServiceUnavailable
 	})
 	return status, answer
-}
-
-func (s *site) taskIDs(job string) (ids []string) {
-	for _, task := range must(s.api.Tasks(s.t.Context(), v1.TaskQuery{Job: job}))(s.t).Items {
-		ids = append(ids, task.ID+" "+string(task.State))
-	}
-	return ids
 }
