@@ -2,7 +2,6 @@
 package agenda
 
 import (
-	"cmp"
 	"iter"
 
 	"github.com/tidwall/btree"
@@ -10,46 +9,51 @@ import (
 
 // Agenda holds at most one time for each key. Keys that are due together come out in the order
 // in which they were added. The zero value is empty.
-type Agenda[K comparable, T cmp.Ordered] struct {
-	entries map[K]*entry[K, T]
-	order   *btree.BTreeG[*entry[K, T]]
+type Agenda[K comparable, T ~int | ~int64] struct {
+	entries map[K]*entry[K]
+	order   *btree.BTreeG[*position]
 	added   uint64
 }
 
-type entry[K comparable, T cmp.Ordered] struct {
-	key    K
-	at     T
+// position has no type parameter, because each instance of the tree costs seconds to compile in every package that can reach it.
+type position struct {
+	at     int64
 	serial uint64
+	entry  any
 }
 
-func earlier[K comparable, T cmp.Ordered](a, b *entry[K, T]) bool {
-	return a.at < b.at || a.at == b.at && a.serial < b.serial
+type entry[K comparable] struct {
+	position
+	key K
 }
+
+func earlier(a, b *position) bool { return a.at < b.at || a.at == b.at && a.serial < b.serial }
 
 // Set adds a key, or replaces its time.
 func (a *Agenda[K, T]) Set(key K, at T) {
 	e := a.entries[key]
 	switch {
-	case e != nil && e.at == at:
+	case e != nil && e.at == int64(at):
 		return
 	case e != nil:
-		a.order.Delete(e)
-		e.at = at
+		a.order.Delete(&e.position)
+		e.at = int64(at)
 	default:
 		if a.entries == nil {
-			a.entries = map[K]*entry[K, T]{}
-			a.order = btree.NewBTreeGOptions(earlier[K, T], btree.Options{NoLocks: true})
+			a.entries = map[K]*entry[K]{}
+			a.order = btree.NewBTreeGOptions(earlier, btree.Options{NoLocks: true})
 		}
 		a.added++
-		e = &entry[K, T]{key, at, a.added}
+		e = &entry[K]{key: key}
+		e.position = position{int64(at), a.added, e}
 		a.entries[key] = e
 	}
-	a.order.Set(e)
+	a.order.Set(&e.position)
 }
 
 // By makes a key due no later than at.
 func (a *Agenda[K, T]) By(key K, at T) {
-	if e := a.entries[key]; e == nil || at < e.at {
+	if e := a.entries[key]; e == nil || int64(at) < e.at {
 		a.Set(key, at)
 	}
 }
@@ -57,7 +61,7 @@ func (a *Agenda[K, T]) By(key K, at T) {
 // Remove takes a key out, if it is there.
 func (a *Agenda[K, T]) Remove(key K) {
 	if e := a.entries[key]; e != nil {
-		a.order.Delete(e)
+		a.order.Delete(&e.position)
 		delete(a.entries, key)
 	}
 }
@@ -73,8 +77,8 @@ func (a *Agenda[K, T]) First() (key K, at T, ok bool) {
 	if len(a.entries) == 0 {
 		return key, at, false
 	}
-	e, _ := a.order.Min()
-	return e.key, e.at, true
+	p, _ := a.order.Min()
+	return p.entry.(*entry[K]).key, T(p.at), true
 }
 
 // Next returns the earliest time, or limit if that is earlier or there is none.
@@ -100,7 +104,7 @@ func (a *Agenda[K, T]) Pop(now T) (key K, due bool) {
 func (a *Agenda[K, T]) All() iter.Seq[K] {
 	return func(yield func(K) bool) {
 		if a.order != nil {
-			a.order.Scan(func(e *entry[K, T]) bool { return yield(e.key) })
+			a.order.Scan(func(p *position) bool { return yield(p.entry.(*entry[K]).key) })
 		}
 	}
 }
