@@ -121,6 +121,7 @@ func (a *Applier) load(key state.JobKey) *loadedJob {
 func (a *Applier) unload(j *loadedJob) {
 	key := j.view.Job.Key
 	delete(a.jobs, key)
+	j.queues = nil
 	a.work.sweeps.Remove(key)
 	for obstacle := range a.work.waiting {
 		a.work.waiting[obstacle].Remove(key)
