@@ -43,13 +43,8 @@ func (c *Cluster) Docker(args ...string) string {
 // its copy. The result is the image's full name.
 func (c *Cluster) PushImage(name, dir string, lines ...string) string {
 	c.t.Helper()
-	image, archive := Registry+"/"+name, filepath.Join(c.dir, "image.tar")
-	run(c.t, "tar", "-C", dir, "-cf", archive, ".")
-	args := []string{"import"}
-	for _, line := range lines {
-		args = append(args, "--change", line)
-	}
-	c.Docker(append(args, archive, image)...)
+	image := Registry + "/" + name
+	c.Docker("build", "--tag", image, "--file", c.write("Dockerfile", "FROM scratch\nCOPY . /\n"+strings.Join(lines, "\n")), dir)
 	c.Docker("push", image)
 	return image
 }
