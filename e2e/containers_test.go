@@ -51,16 +51,18 @@ func TestContainersDoWhatTheirJobsSay(t *testing.T) {
 		}
 		s.each("unhealthy", all, (*site).saysWhatItsCheckAsked)
 
-		for cause, job := range map[string]fields{
-			`the agent has no user \"absent\"`: {"user": "absent"},
-			"401 Unauthorized":                 {"image": s.server + ":other", "docker": fields{"containerizer": "mesos"}},
-			"Docker could not start it":        {"network": "absent"},
-			"no network of that name":          {"network": "absent", "image": nil, "command": "true"},
-		} {
-			s.each("refused", map[string]fields{strings.ToLower(cause[:2]): job}, func(s *site, name string, job fields) {
-				s.expect("the failure names its cause", mentions(s.failure(name, job), cause))
-			})
+		causes := map[string]string{
+			"lacks-user": `the agent has no user "absent"`, "lacks-login": "401 Unauthorized",
+			"lacks-docker-network": "Docker could not start it", "lacks-cni-network": "no network of that name",
 		}
+		s.each("lacks", map[string]fields{
+			"user":           {"user": "absent"},
+			"login":          {"image": s.server + ":other", "docker": fields{"containerizer": "mesos"}},
+			"docker-network": {"network": "absent"},
+			"cni-network":    {"network": "absent", "image": nil, "command": "true"},
+		}, func(s *site, job string, variant fields) {
+			s.expect("the failure names its cause", mentions(s.failure(job, variant), causes[job]))
+		})
 	})
 }
 
@@ -148,7 +150,7 @@ func (s *site) saysWhatItsCheckAsked(job string, variant fields) {
 	}))
 	reason := regexp.MustCompile(`http://127\.0\.0\.1:\d+/ready .*could not connect to 127\.0\.0\.1 port \d+`)
 	s.await("the reason names the address and the answer", func() error {
-		tasks, _ := s.try("", "task", "list", job, "--json")
+		tasks := fmt.Sprint(s.tasks(job))
 		if !reason.MatchString(tasks) {
 			return fmt.Errorf("the tasks are %s", tasks)
 		}

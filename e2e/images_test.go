@@ -3,7 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"debug/elf"
-	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -126,7 +126,7 @@ func (s *site) failure(name string, more ...fields) string {
 	s.t.Helper()
 	s.submit(s.contained("batch", name, more...))
 	s.awaitJob(name, v1.JobFailed)
-	return s.berth("task", "list", name, "--json")
+	return fmt.Sprint(s.tasks(name))
 }
 
 func (s *site) awaitOutput(task, text string) {
@@ -137,6 +137,17 @@ func (s *site) awaitOutput(task, text string) {
 	})
 }
 
+// tasks lists the states and messages of a job's tasks.
+func (s *site) tasks(job string) (lines []string) {
+	s.t.Helper()
+	list, err := s.api.Tasks(s.ctx(), v1.TaskQuery{Job: job})
+	s.check(err)
+	for _, task := range list.Items {
+		lines = append(lines, fmt.Sprint(task.State, ": ", task.Message))
+	}
+	return lines
+}
+
 // endpoint waits until a service has a healthy task.
 func (s *site) endpoint(job string) (endpoint v1.Endpoint) {
 	s.t.Helper()
@@ -144,7 +155,7 @@ func (s *site) endpoint(job string) (endpoint v1.Endpoint) {
 		list, err := s.api.Endpoints(s.ctx(), job)
 		s.check(err)
 		if len(list.Items) == 0 {
-			return errors.New("there is none")
+			return fmt.Errorf("there is none: %+v", s.tasks(job))
 		}
 		endpoint = list.Items[0]
 		return nil

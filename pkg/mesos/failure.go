@@ -3,6 +3,7 @@ package mesos
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -10,8 +11,9 @@ import (
 
 var noSuchUser = regexp.MustCompile(`(?:No such user|Failed to get user information for) '([^']*)'`)
 
-// dockerKilled is all that the Docker containerizer says of a container that ran out of memory.
-const dockerKilled = "Container exited with status 137"
+// sigkilled is all that the Docker containerizer says of a task that ran out of memory. The Mesos containerizer gives
+// the reason, unless its executor sees the task die before the agent has heard from the kernel.
+var sigkilled = []string{"Container exited with status 137", "Command exited with status 137", "Command terminated with signal Killed"}
 
 // hints say what to do about a failure that Mesos words for its own developers.
 var hints = []struct{ mesosSays, hint string }{
@@ -33,11 +35,12 @@ func explainFailure(u *protocol.Update) {
 		u.Message = fmt.Sprintf("the agent has no user %q; add it there, or name another. An image under the docker containerizer may also have a numeric user", user[1])
 		return
 	}
-	if u.Message == dockerKilled && u.Because == protocol.Other {
+	if slices.Contains(sigkilled, u.Message) && u.Because == protocol.Other {
 		u.Because = protocol.OutOfMemory
-		u.Message += ": SIGKILL, which is taken for running out of memory, since Docker gives no reason"
+		u.Message += ": most often, it ran out of memory"
 		return
 	}
+	u.Message, _, _ = strings.Cut(u.Message, "\n\nMEMORY STATISTICS") // a page of the kernel's counters
 	for _, h := range hints {
 		if strings.Contains(u.Message, h.mesosSays) {
 			u.Message += ": " + h.hint

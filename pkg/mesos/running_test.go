@@ -130,6 +130,17 @@ func TestImagesAreSimulated(t *testing.T) {
 	same(t, protocol.OutOfMemory, update.Because)
 }
 
+func TestASIGKILLWithoutAReasonCountsAsRunningOutOfMemory(t *testing.T) {
+	drivertest.OnBoth(t, roomyAgent, func(t *testing.T, config mesos.Config) {
+		f := drivertest.Start(t, config)
+		for fields, want := range map[string]protocol.Because{
+			`command: kill -9 $$`: protocol.OutOfMemory, `args: [sh, -c, kill -9 $$]`: protocol.OutOfMemory, `command: kill -15 $$`: protocol.Other,
+		} {
+			same(t, want, f.Await(f.Run(containerJob(fields), 1).Tasks[0].Task, protocol.Failed).Because)
+		}
+	})
+}
+
 func TestAUserWhomTheAgentLacksFailsTheTask(t *testing.T) {
 	_, config := drivertest.Local(t, local.Config{Simulate: true, Agents: 1})
 	config.User = "1000"

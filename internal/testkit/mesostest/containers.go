@@ -80,6 +80,7 @@ func (c *Cluster) startContainerServers() {
 	for i, name := range []string{"mesos-bridge", NamedNetwork} {
 		c.write("cni/"+name+".json", string(c.marshal(object{
 			"cniVersion": "0.2.0", "name": name, "type": "mesos-cni-port-mapper", "chain": fmt.Sprint("MESOS-PORTS-", i),
+			"excludeDevices": []string{fmt.Sprint("cni", i)},
 			"delegate": object{"cniVersion": "0.2.0", "type": "bridge", "bridge": fmt.Sprint("cni", i), "isGateway": true, "ipam": object{
 				"type": "host-local", "subnet": fmt.Sprintf("10.%d.0.0/24", 203+i), "routes": []object{{"dst": "0.0.0.0/0"}}, "dataDir": "/run/cni-addresses",
 			}},
