@@ -54,10 +54,6 @@ func (r *room) of(revocable bool) *resource.Amounts {
 
 func (r room) max(o room) room { return room{r.ordinary.Max(o.ordinary), r.revocable.Max(o.revocable)} }
 
-func domainSuffix(text string) string {
-	return strings.TrimSuffix("."+strings.Trim(strings.ToLower(text), "."), ".")
-}
-
 // shortName is the form in which host names are compared.
 func (p *Placer) shortName(name string) string {
 	return strings.TrimSuffix(strings.ToLower(name), p.suffix)
@@ -80,7 +76,7 @@ func (p *Placer) readAgents() bool {
 			p.others.Delete(a.ID)
 		}
 	}
-	p.stale, p.agents = false, p.agents[:0]
+	p.stale, p.agents, p.lastRefusal = false, p.agents[:0], refusal{}
 	p.version++
 	for record := range p.state.Agents("") {
 		a, intent := p.agentByID[record.ID], p.state.Governing(record.Host, record.Rack)

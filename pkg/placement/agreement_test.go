@@ -86,10 +86,7 @@ func TestASnapshotExplainsAndPlacesAsTheOriginalDoes(t *testing.T) {
 		w, stages := drawHistory(t)
 		preview := w.fork()
 		for name := range w.stages {
-			// Among a job's queues the oldest speaks first, which the copy cannot know.
-			if j := w.jobs[key(name)]; j != nil && len(j.queues) == 1 {
-				w.expect(preview.Explain(key(name), w.now), w.Explain(key(name), w.now))
-			}
+			w.expect(preview.Explain(key(name), w.now), w.Explain(key(name), w.now))
 		}
 		w.settle()
 		preview, twin := w.fork(), w.fork()

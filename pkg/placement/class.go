@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/tidwall/btree"
 
@@ -16,21 +17,21 @@ import (
 type classKey struct {
 	need, overhead           resource.Amounts // of the task, and of a shared executor
 	ports, role, constraints string
-	priority                 int
-	revocable, recovery      bool
+	rank                     int // twice the priority, plus one for recovery; the higher goes first whatever the turns
+	revocable                bool
 	nominated                bool // such tasks have room that no offer shows, so they cannot be skipped with the others
 }
 
 // class holds what is worked out once for the queues of any number of jobs.
 type class struct {
 	classKey
-	serial   uint64
+	serial   int
 	rules    *job.Placement   // only its racks and attributes are common to the class
 	task     resource.Request // in an executor that is already paid for
 	whole    resource.Request // with a new shared executor, whose ports follow the task's
 	verdicts []cause          // see judgeAgents
 	racks    []*rack          // those with an eligible agent
-	hosts    []int32          // how many are eligible, by rack index; nil until a spread needs it
+	hosts    map[*rack]int32  // see countHosts
 
 	active   *btree.BTreeG[*queue] // in the order of placement
 	runnable bool                  // it is in Placer.runnable
@@ -62,8 +63,14 @@ func overheadOf(stage *job.Stage) resource.Amounts {
 }
 
 func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
-	ports := hostPorts(stage)
-	key := classKey{t.Need, overheadOf(stage), "", stage.Role, constraintsKey(&stage.Placement), stage.Priority, stage.Revocable, t.Recovery, t.Nominated != ""}
+	ports, rules := hostPorts(stage), &stage.Placement
+	key := classKey{need: t.Need, overhead: overheadOf(stage), role: stage.Role, rank: 2 * stage.Priority, revocable: stage.Revocable, nominated: t.Nominated != ""}
+	if len(rules.Racks)+len(rules.Attributes) > 0 {
+		key.constraints = fmt.Sprintf("%q%q", rules.Racks, rules.Attributes)
+	}
+	if t.Recovery {
+		key.rank++
+	}
 	if ports != nil {
 		key.ports = fmt.Sprint(len(stage.Ports), ports)
 	}
@@ -71,9 +78,9 @@ func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 		return c
 	}
 	if p.verdicts[key.constraints] == nil {
-		p.verdicts[key.constraints] = p.judgeAgents(&stage.Placement)
+		p.verdicts[key.constraints] = p.judgeAgents(rules)
 	}
-	c := &class{classKey: key, serial: p.nextSerial(), rules: &stage.Placement, verdicts: p.verdicts[key.constraints], active: newTree((*queue).before)}
+	c := &class{classKey: key, serial: len(p.classes), rules: rules, verdicts: p.verdicts[key.constraints], hosts: map[*rack]int32{}, active: newTree((*queue).before)}
 	c.task = resource.Request{Amounts: key.need, Revocable: key.revocable, Ports: ports[:len(stage.Ports)]}
 	c.whole = resource.Request{Amounts: key.need.Plus(key.overhead), Revocable: key.revocable, Ports: ports}
 	for _, r := range p.racks {
@@ -96,26 +103,123 @@ func fewerCPUs(a, b *class) bool {
 	return cmp.Or(cmp.Compare(a.whole.Amounts.CPUs, b.whole.Amounts.CPUs), cmp.Compare(a.serial, b.serial)) < 0
 }
 
-// compareRank is negative if k goes before o whatever their turns.
-func (k *classKey) compareRank(o *classKey) int {
-	if k.priority != o.priority {
-		return cmp.Compare(o.priority, k.priority)
-	}
-	return trueFirst(k.recovery, o.recovery)
-}
-
 // compareSize is negative if c is the larger.
 func (c *class) compareSize(o *class) int {
 	a, b := &c.whole.Amounts, &o.whole.Amounts
 	return cmp.Or(cmp.Compare(b.Mem, a.Mem), cmp.Compare(b.CPUs, a.CPUs), cmp.Compare(b.GPUs, a.GPUs), cmp.Compare(b.Disk, a.Disk))
 }
 
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
+// countHosts counts the eligible hosts of a rack, once for all jobs of the class.
+func (c *class) countHosts(r *rack) int32 {
+	if _, known := c.hosts[r]; !known {
+		c.hosts[r] = int32(len(slices.DeleteFunc(slices.Clone(r.agents), func(a *agent) bool { return c.agentOn(a.host) != a })))
 	}
-	return 1
+	return c.hosts[r]
+}
+
+// cause is why an agent cannot take a task.
+type cause uint8
+
+const (
+	eligible cause = iota
+	// The first four follow resource.Scalars.
+	lacksCPUs
+	lacksMem
+	lacksDisk
+	lacksGPUs
+	lacksPorts
+	otherRole
+	rackDecommissioning
+	hostDecommissioning
+	frozen
+	deactivated
+	lost
+	otherAttributes
+	otherRack
+	tooSmall // even when empty; explanations turn it into what is lacking
+)
+
+// check is the one test of eligibility: whether an agent could take a task of the class, given room.
+func (c *class) check(a *agent) cause {
+	why := c.verdicts[a.index]
+	if why == eligible && (!c.fits(&a.size) || len(c.whole.Ports) > 0 && !a.ports.Satisfies(c.whole.Ports)) {
+		return tooSmall
+	}
+	return why
+}
+
+func (c *class) mayUse(a *agent) bool { return c.check(a) == eligible }
+
+// agentOn returns the first of a host's agents that the class may use, or nil. The host may be nil.
+func (c *class) agentOn(h *host) *agent {
+	if h != nil {
+		if i := slices.IndexFunc(h.agents, c.mayUse); i >= 0 {
+			return h.agents[i]
+		}
+	}
+	return nil
+}
+
+// lastResort reports whether other agents come first: this one awaits maintenance, or its GPUs would be stranded.
+func (c *class) lastResort(a *agent, now state.Time) bool {
+	return a.Maintenance.End > now || a.size.ordinary.GPUs > 0 && c.whole.Amounts.GPUs == 0
+}
+
+func whyClosed(a *state.Agent, intent *state.Intent) cause {
+	switch {
+	case a.Liveness != state.Alive:
+		return lost
+	case intent == nil && a.Deactivated:
+		return deactivated
+	case intent == nil:
+		return eligible
+	case intent.Want == state.Freeze:
+		return frozen
+	case intent.Target.Scope == state.RackScope:
+		return rackDecommissioning
+	}
+	return hostDecommissioning
+}
+
+// judgeAgents applies the filters that do not depend on a task's size, by agent index.
+func (p *Placer) judgeAgents(rules *job.Placement) []cause {
+	verdicts := make([]cause, len(p.agents))
+	for i, a := range p.agents {
+		verdicts[i] = a.closed
+	}
+	for name, value := range rules.Attributes {
+		matches := matchAny(value)
+		for i, a := range p.agents {
+			if !slices.ContainsFunc(a.Attributes[name], matches) {
+				verdicts[i] = otherAttributes
+			}
+		}
+	}
+	allowed := matchAny(rules.Racks...)
+	for _, r := range p.racks {
+		if len(rules.Racks) > 0 && !allowed(r.name) {
+			for _, a := range r.agents {
+				verdicts[a.index] = otherRack
+			}
+		}
+	}
+	return verdicts
+}
+
+// matchAny returns a test for any of these rack or attribute values. Mesos turns text that looks like
+// a number into one, so 007 must match the 7 that an agent then reports.
+func matchAny(values ...string) func(string) bool {
+	var numbers []float64
+	for _, text := range values {
+		if number, err := strconv.ParseFloat(text, 64); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return func(text string) bool {
+		if found := slices.Contains(values, text); found || numbers == nil {
+			return found
+		}
+		number, err := strconv.ParseFloat(text, 64)
+		return err == nil && slices.Contains(numbers, number)
+	}
 }

@@ -50,12 +50,7 @@ func countAgents(n int, one, many string) string {
 	return fmt.Sprintf("%d agents %s", n, many)
 }
 
-func nounOf(kind resource.Kind) string {
-	if kind == resource.Mem {
-		return "memory"
-	}
-	return string(kind)
-}
+func nounOf(kind resource.Kind) string { return strings.Replace(string(kind), "mem", "memory", 1) }
 
 func (p *Placer) diagnose(c *class, from source) *diagnosis {
 	d, r := &c.diagnosis, rejections{class: c}
@@ -80,7 +75,7 @@ func (p *Placer) diagnose(c *class, from source) *diagnosis {
 			r.add(why, a.Host)
 		}
 	}
-	d.reasons = append(r.shortages(), r.exclusions()...)
+	d.reasons = r.reasons()
 	return d
 }
 
@@ -137,74 +132,69 @@ func (r *rejections) lack(why cause, free, need resource.Milli) {
 	}
 }
 
-// shortages words what agents lack, the commonest first.
-func (r *rejections) shortages() (found []Waiting) {
-	for i, reason := range [...]Reason{InsufficientCPUs, InsufficientMem, InsufficientDisk, InsufficientGPUs, InsufficientPorts} {
-		t := r.byCause[lacksCPUs+cause(i)]
-		// Tasks counts agents until they are sorted.
-		switch lack := countAgents(t.agents, "lacks", "lack"); {
-		case t.agents == 0:
-		case reason == InsufficientPorts:
-			found = append(found, Waiting{Reason: reason, Detail: r.portDetail(lack), Tasks: t.agents})
-		default:
-			found = append(found, Waiting{Reason: reason, Detail: r.scalarDetail(lack, resource.Scalars[i], t.best), Tasks: t.agents})
+// reasons words the shortages, the commonest first, and then why agents are out of the question.
+func (r *rejections) reasons() (found []Waiting) {
+	c := r.class
+	// Tasks counts agents until the reasons are sorted.
+	add := func(why cause, reason Reason, one, many, rest string) {
+		if n := r.byCause[why].agents; n > 0 {
+			found = append(found, Waiting{Reason: reason, Detail: countAgents(n, one, many) + " " + rest, Tasks: n})
 		}
 	}
+	names := func(why cause) string { return listNames(r.byCause[why].names) }
+	for i, reason := range [...]Reason{InsufficientCPUs, InsufficientMem, InsufficientDisk, InsufficientGPUs} {
+		if why := lacksCPUs + cause(i); r.byCause[why].agents > 0 {
+			if add(why, reason, "lacks", "lack", r.scalarDetail(resource.Scalars[i], r.byCause[why].best)); c.racks == nil {
+				found[len(found)-1].Detail = "the task is larger than any agent that it may use; " + found[len(found)-1].Detail
+			}
+		}
+	}
+	add(lacksPorts, InsufficientPorts, "lacks", "lack", r.portDetail())
 	slices.SortStableFunc(found, func(a, b Waiting) int { return cmp.Compare(b.Tasks, a.Tasks) })
+	wanted := slices.Sorted(maps.Keys(c.rules.Attributes))
+	for i, name := range wanted {
+		wanted[i] += "=" + c.rules.Attributes[name]
+	}
+	add(otherRole, NoOffers, "is", "are", "offered to role "+names(otherRole)+", and the job needs role "+c.role)
+	add(rackDecommissioning, RackDecommissioning, "is", "are", "out of service with rack "+names(rackDecommissioning))
+	add(hostDecommissioning, AgentDecommissioning, "is", "are", "out of service: "+names(hostDecommissioning))
+	add(frozen, Frozen, "is", "are", "frozen: "+names(frozen))
+	add(deactivated, NoOffers, "is", "are", "deactivated in Mesos: "+names(deactivated))
+	add(lost, NoOffers, "is", "are", "lost: "+names(lost))
+	add(otherAttributes, AttributeMismatch, "lacks", "lack", "the attributes "+strings.Join(wanted, ", "))
+	add(otherRack, RackAffinity, "is", "are", "in rack "+names(otherRack)+", and the job may use only "+listNames(c.rules.Racks))
+	if found == nil && c.racks == nil {
+		return []Waiting{{Reason: NoOffers, Detail: "no agent is registered with Mesos"}}
+	}
 	return found
 }
 
-func (r *rejections) scalarDetail(lack string, kind resource.Kind, best resource.Milli) string {
-	c, noun := r.class, nounOf(kind)
+func (r *rejections) scalarDetail(kind resource.Kind, best resource.Milli) string {
+	c := r.class
+	needed := nounOf(kind) + ": " + kind.Format(c.whole.Amounts.Of(kind)) + " needed"
 	if c.revocable && kind == resource.CPUs {
-		noun = "revocable cpus"
+		needed = "revocable " + needed
 	}
-	needed := kind.Format(c.whole.Amounts.Of(kind)) + " needed"
 	if c.overhead.Of(kind) > 0 {
 		needed += " with the executor"
 	}
 	if c.racks == nil {
-		return fmt.Sprintf("the task is larger than any agent that it may use; %s %s: %s, the largest has %s", lack, noun, needed, kind.Format(best))
+		return needed + ", the largest has " + kind.Format(best)
 	}
-	return fmt.Sprintf("%s %s: %s, the best has %s free", lack, noun, needed, kind.Format(best))
+	return needed + ", the best has " + kind.Format(best) + " free"
 }
 
-func (r *rejections) portDetail(lack string) string {
+func (r *rejections) portDetail() string {
 	const mostShown = 8
-	if r.missingPort == 0 {
-		return fmt.Sprintf("%s ports: %d needed, the best has %d free", lack, len(r.class.whole.Ports), r.byCause[lacksPorts].best)
-	}
 	ranges := r.offeredPorts[:min(len(r.offeredPorts), mostShown)].String()
 	if len(r.offeredPorts) > mostShown {
 		ranges += " and others"
 	}
-	if r.offeredPorts.Contains(r.missingPort) && r.class.racks != nil {
-		return fmt.Sprintf("%s port %d: it is in use; the offered ports are %s", lack, r.missingPort, ranges)
+	switch {
+	case r.missingPort == 0:
+		return fmt.Sprintf("ports: %d needed, the best has %d free", len(r.class.whole.Ports), r.byCause[lacksPorts].best)
+	case r.offeredPorts.Contains(r.missingPort) && r.class.racks != nil:
+		return fmt.Sprintf("port %d: it is in use; the offered ports are %s", r.missingPort, ranges)
 	}
-	return fmt.Sprintf("%s port %d: the offered ports are %s", lack, r.missingPort, ranges)
-}
-
-// exclusions words why agents are out of the question, whatever they have free.
-func (r *rejections) exclusions() (found []Waiting) {
-	rules := r.class.rules
-	add := func(why cause, reason Reason, before, after string) {
-		if t := &r.byCause[why]; t.agents > 0 {
-			found = append(found, Waiting{Reason: reason, Detail: countAgents(t.agents, "is ", "are ") + before + listNames(t.names) + after})
-		}
-	}
-	add(otherRole, NoOffers, "offered to role ", ", and the job needs role "+r.class.role)
-	add(rackDecommissioning, RackDecommissioning, "out of service with rack ", "")
-	add(hostDecommissioning, AgentDecommissioning, "out of service: ", "")
-	add(frozen, Frozen, "frozen: ", "")
-	add(deactivated, NoOffers, "deactivated in Mesos: ", "")
-	add(lost, NoOffers, "lost: ", "")
-	if n := r.byCause[otherAttributes].agents; n > 0 {
-		wanted := slices.Sorted(maps.Keys(rules.Attributes))
-		for i, name := range wanted {
-			wanted[i] += "=" + rules.Attributes[name]
-		}
-		found = append(found, Waiting{Reason: AttributeMismatch, Detail: countAgents(n, "lacks", "lack") + " the attributes " + strings.Join(wanted, ", ")})
-	}
-	add(otherRack, RackAffinity, "in rack ", ", and the job may use only "+listNames(rules.Racks))
-	return found
+	return fmt.Sprintf("port %d: the offered ports are %s", r.missingPort, ranges)
 }

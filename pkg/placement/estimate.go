@@ -1,6 +1,11 @@
 package placement
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -78,4 +83,87 @@ func (p *Placer) estimate(a *agent, without *state.Task) *offer {
 	}
 	pool := resource.NewPool(a.Total.Minus(u.total.Plus(others).Minus(u.revocable)), a.Revocable.Minus(u.revocable), a.ports.Without(u.ports))
 	return &offer{agent: a, estimated: true, pool: pool, free: roomIn(pool)}
+}
+
+// SetQuotas replaces the quotas. The placer adds its own launches and ends to their use until the next call.
+func (p *Placer) SetQuotas(quotas []Quota) {
+	p.quotas, p.lastRefusal = slices.Clone(quotas), refusal{}
+	p.wake(p.quotaWaiters)
+}
+
+// SetRoles names the framework's roles, any of which a job without a role may use.
+func (p *Placer) SetRoles(roles []string) {
+	p.roles = slices.Clone(roles)
+	p.SetQuotas(p.quotas)
+}
+
+func (p *Placer) rolesOf(stage *job.Stage) []string {
+	if stage.Role == "" && len(p.roles) > 0 {
+		return p.roles
+	}
+	return []string{stage.Role}
+}
+
+func (q *Quota) covers(role string) bool {
+	below, ok := strings.CutPrefix(role, q.Role)
+	return ok && (below == "" || below[0] == '/')
+}
+
+// charged is the share of an amount that counts toward a quota. Revocable cpus do not.
+func charged(amounts resource.Amounts, revocable bool) resource.Amounts {
+	if revocable {
+		amounts.CPUs = 0
+	}
+	return amounts
+}
+
+// charge counts an amount toward the quotas of these roles.
+func (p *Placer) charge(amounts resource.Amounts, roles ...string) {
+	for i := range p.quotas {
+		if q := &p.quotas[i]; slices.ContainsFunc(roles, q.covers) {
+			q.Used = q.Used.Plus(amounts)
+		}
+	}
+}
+
+// refund gives back what a task held. Its record names no role, so only
+// the quotas gain that cover every role that it could have been launched in.
+func (p *Placer) refund(t *state.Task) {
+	for i := range p.quotas {
+		q, stage := &p.quotas[i], p.state.Stage(t)
+		if stage != nil && !slices.ContainsFunc(p.rolesOf(stage), func(role string) bool { return !q.covers(role) }) {
+			q.Used = q.Used.Minus(charged(p.freedBy(t)))
+		}
+	}
+}
+
+// chargeNominees counts what the nominated tasks, but for one, need beyond what their predecessors will give back.
+func (p *Placer) chargeNominees(except, ended *state.Task) {
+	for id := range p.nominations.Scan {
+		for _, n := range p.nominees(id, ended) {
+			if n.Task.ID != except.ID {
+				p.charge(charged(n.request.Amounts.Minus(n.awaited), n.request.Revocable), p.rolesOf(n.Stage)...)
+			}
+		}
+	}
+}
+
+// roleFor returns the first role whose quotas leave room for a task of a queue, or else says which are in the way.
+func (p *Placer) roleFor(q *queue) (role string, lacks []string) {
+	need := charged(q.class.whole.Amounts, q.class.revocable)
+	for _, role := range p.rolesOf(q.stage) {
+		before := len(lacks)
+		for _, quota := range p.quotas {
+			for _, kind := range quota.Limited {
+				if quota.covers(role) && need.Of(kind) > quota.Limit.Minus(quota.Used).Of(kind) {
+					lacks = append(lacks, fmt.Sprintf("the quota of role %s lacks %s: %s needed, %s of %s in use",
+						quota.Role, nounOf(kind), kind.Format(need.Of(kind)), kind.Format(quota.Used.Of(kind)), kind.Format(quota.Limit.Of(kind))))
+				}
+			}
+		}
+		if len(lacks) == before {
+			return role, nil
+		}
+	}
+	return "", slices.Compact(slices.Sorted(slices.Values(lacks)))
 }

@@ -30,7 +30,7 @@ func (o *offer) executorFor(q *queue) *sharedExecutor {
 
 // bestExecutor returns the best place in one of the stage's latest executors, which are paid for.
 func (ps *pass) bestExecutor(q *queue) (best choice) {
-	if q.stage.Executor == nil || ps.executors == nil {
+	if q.stage.Executor == nil {
 		return best
 	}
 	latest := ps.executors[q.stageVersion]
@@ -56,9 +56,6 @@ func (ps *pass) startExecutor(q *queue, c choice) (*sharedExecutor, resource.Req
 	e := &sharedExecutor{Executor: Executor{ID: "executor." + c.task.ID.String()}, offer: o, first: q, slots: max(q.stage.Executor.Slots, 1)}
 	e.Takes, e.Ports = o.take(resource.Request{Amounts: q.class.overhead, Revocable: task.Revocable, Ports: ports})
 	ps.charge(charged(q.class.overhead, task.Revocable), o.role)
-	if ps.executors == nil {
-		ps.executors = map[stageVersion][]*sharedExecutor{}
-	}
 	o.executors, ps.executors[q.stageVersion] = append(o.executors, e), append(ps.executors[q.stageVersion], e)
 	return e, task
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -22,9 +23,13 @@ func (p *Placer) Explain(key state.JobKey, now state.Time) (all []Waiting) {
 	p.sync(offered)
 	p.sync(estimated)
 	ps := p.newPass(estimated, now)
-	for _, q := range slices.SortedFunc(maps.Keys(p.jobs[key].queues), func(a, b *queue) int {
-		return cmp.Or(trueFirst(ready(a.tasks, now) != nil, ready(b.tasks, now) != nil), cmp.Compare(a.Step, b.Step), cmp.Compare(a.serial, b.serial))
-	}) {
+	queues := slices.DeleteFunc(slices.Collect(maps.Keys(p.jobs[key].queues)), func(q *queue) bool { return q.tasks.Len() == 0 })
+	// The order depends on the tasks alone, so that a snapshot says the same.
+	slices.SortFunc(queues, func(a, b *queue) int {
+		s, t := a.head(), b.head()
+		return cmp.Or(cmp.Compare(max(since(s), now), max(since(t), now)), cmp.Compare(a.Step, b.Step), cmp.Compare(s.CreatedAt, t.CreatedAt), s.ID.Compare(&t.ID))
+	})
+	for _, q := range queues {
 		earlier := len(all)
 		for _, w := range ps.explainQueue(q) {
 			if len(all) >= maxNamedSteps {
@@ -71,9 +76,7 @@ func timeLeft(until, now state.Time) string {
 // obstacles lists what keeps a queue's first task from being placed. There is always something.
 func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
 	c := q.class
-	if c.racks == nil && d.reasons == nil {
-		return []Waiting{{Reason: NoOffers, Detail: "no agent is registered with Mesos"}}
-	} else if c.racks == nil {
+	if c.racks == nil {
 		return d.reasons
 	}
 	if q.nominated != "" { // its own nomination does not count against it
@@ -84,8 +87,8 @@ func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
 	if !free {
 		found = append(found, d.reasons...)
 	}
-	if _, lack := ps.roleFor(q); lack != "" {
-		return slices.Insert(found, 0, Waiting{Reason: RoleQuota, Detail: lack})
+	if _, lacks := ps.roleFor(q); lacks != nil {
+		return slices.Insert(found, 0, Waiting{Reason: RoleQuota, Detail: strings.Join(lacks, "; ")})
 	} else if found != nil {
 		return found
 	}
@@ -104,11 +107,19 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 	}
 	t, agents, own := cmp.Or(unbound, q.head()), ps.agents, ps.ownAgents(q)
 	if unbound == nil {
-		agents = ps.preferredAgents(q, t)
+		agents = nil
+		for _, name := range q.preferred(t) {
+			if h := ps.host(name); q.locality.byHost[h] != nil {
+				agents = append(agents, h.agents...)
+			}
+		}
 	} else if d.roomy == 0 {
 		agents = own
 	}
-	var taken, unevenRacks, unevenHosts, held int
+	if len(agents) == 0 && unbound != nil {
+		return nil, false
+	}
+	held, unevenRacks, unevenHosts, taken := "", 0, 0, 0
 	for _, a := range agents {
 		switch ownRoom := slices.Contains(own, a) && ps.chooseOn(q, a).offer != nil; {
 		case !ownRoom && !d.hasRoom[a.index]:
@@ -119,53 +130,31 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 		case !s.score(a).even() && q.patient(t, ps.now):
 			unevenHosts++
 		case !ownRoom && ps.hold.bars(q.class, a):
-			held++
+			held = a.Host
 		default:
 			return nil, true
 		}
 	}
-	add := func(reason Reason, detail string) { found = append(found, Waiting{Reason: reason, Detail: detail}) }
-	if held > 0 {
-		add(HeldBack, ps.agentByID[ps.hold.agent].Host+" has room, but is held back for a larger task that has waited long")
+	patience := "; patience ends in " + timeLeft(since(t).After(q.stage.Patience), ps.now)
+	if q.stage.Patience == job.Forever {
+		patience = "; patience is forever"
 	}
-	if unevenRacks > 0 {
-		add(RackSaturated, s.rackDetail()+q.patienceLeft(t, ps.now))
-	}
-	if unevenHosts > 0 {
-		add(AgentSaturated, countAgents(unevenHosts, "has", "have")+" room, but more of the job's tasks than other hosts"+q.patienceLeft(t, ps.now))
-	}
-	if taken > 0 {
-		add(AgentSaturated, countAgents(taken, "has", "have")+" room, but also one of the job's tasks, and `agents: separate` allows one a host")
-	}
-	if unbound == nil && agents == nil {
-		add(PreferredHosts, "waiting for "+listNames(q.preferred(t))+", which the job cannot use now"+q.patienceLeft(t, ps.now))
-	} else if unbound == nil && found == nil {
-		add(PreferredHosts, "waiting for room on "+listNames(q.preferred(t))+q.patienceLeft(t, ps.now))
-	}
-	return found, false
-}
-
-// preferredAgents returns the agents that a task prefers and may use.
-func (p *Placer) preferredAgents(q *queue, t *state.Task) (found []*agent) {
-	for _, name := range q.preferred(t) {
-		if a := q.class.agentOn(p.host(name)); a != nil {
-			found = append(found, a.host.agents...)
+	add := func(applies bool, reason Reason, detail string) {
+		if applies {
+			found = append(found, Waiting{Reason: reason, Detail: detail})
 		}
 	}
-	return found
-}
-
-func (s *spread) rackDetail() string {
-	var names []string
-	for _, r := range s.lightestRacks() {
-		names = append(names, r.name)
+	add(held != "", HeldBack, held+" has room, but is held back for a larger task that has waited long")
+	if unevenRacks > 0 {
+		var names []string
+		for _, r := range s.lightestRacks() {
+			names = append(names, r.name)
+		}
+		add(true, RackSaturated, fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", listNames(names), s.rackLevels.least)+patience)
 	}
-	return fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", listNames(names), s.rackLevels.least)
-}
-
-func (q *queue) patienceLeft(t *state.Task, now state.Time) string {
-	if q.stage.Patience == job.Forever {
-		return "; patience is forever"
-	}
-	return "; patience ends in " + timeLeft(since(t).After(q.stage.Patience), now)
+	add(unevenHosts > 0, AgentSaturated, countAgents(unevenHosts, "has", "have")+" room, but more of the job's tasks than other hosts"+patience)
+	add(taken > 0, AgentSaturated, countAgents(taken, "has", "have")+" room, but also one of the job's tasks, and `agents: separate` allows one a host")
+	add(unbound == nil && agents == nil, PreferredHosts, "waiting for "+listNames(q.preferred(t))+", which the job cannot use now"+patience)
+	add(unbound == nil && found == nil, PreferredHosts, "waiting for room on "+listNames(q.preferred(t))+patience)
+	return found, false
 }

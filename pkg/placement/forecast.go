@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -10,10 +11,10 @@ import (
 
 // refusal remembers why FindRoom last found no room, since the wording takes a walk over the agents.
 type refusal struct {
-	version uint64
-	class   *class
-	spread  *spread
-	why     Waiting
+	class  *class // nil once anything has changed
+	spread *spread
+	local  bool // it speaks of one task's preferred hosts, and is true of no other
+	why    Waiting
 }
 
 // trialQueue returns a queue, known to nothing else, that holds a copy of a task whose patience is over.
@@ -33,7 +34,7 @@ func (p *Placer) trialQueue(t state.Task, stage *job.Stage, now state.Time) *que
 func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Forecast {
 	p.sync(estimated)
 	task := *c.Task
-	if _, i := p.nominees(&task); i < 0 {
+	if !p.isNominee(&task) {
 		task.Nominated = ""
 	}
 	ps, q := p.newPass(estimated, now), p.trialQueue(task, c.Stage, now)
@@ -51,7 +52,7 @@ func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Fore
 			ps.freed = p.estimate(a, leaving)
 			p.keepRoom(ps.freed, leaving)
 		}
-		if leaving.ID.Job == q.Job && leaving.ID.Step == q.Step {
+		if spreadKey(leaving.ID.StageKey) == spreadKey(q.StageKey) {
 			p.count(q.spread, leaving, -1)
 			defer p.count(q.spread, leaving, 1)
 		}
@@ -61,11 +62,8 @@ func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Fore
 		return Forecast{Agent: best.offer.agent.Agent}
 	}
 	r := &p.lastRefusal
-	if r.version != p.version || r.class != q.class || r.spread != q.spread || q.locality != nil || allowed == (r.why.Reason == RoleQuota) {
-		*r = refusal{p.version, q.class, q.spread, ps.obstacles(q, p.diagnose(q.class, estimated))[0]}
-	}
-	if q.locality != nil {
-		r.class = nil // what it says of hosts is not true of the class
+	if r.class != q.class || r.spread != q.spread || r.local || q.locality != nil || allowed == (r.why.Reason == RoleQuota) {
+		*r = refusal{q.class, q.spread, q.locality != nil, ps.obstacles(q, p.diagnose(q.class, estimated))[0]}
 	}
 	return Forecast{Why: Waiting{r.why.Reason, r.why.Detail, 1, c.Stage.Name}}
 }
@@ -121,4 +119,37 @@ func mostCrowdedFirst(tasks []*state.Task, byRack bool) []*state.Task {
 	}
 	slices.Reverse(tasks)
 	return tasks
+}
+
+// Snapshot is what a placer knew beyond the state at one moment. It is safe for concurrent use.
+type Snapshot struct {
+	mu    sync.Mutex // copying a tree writes to its header
+	known knowledge
+}
+
+func (k knowledge) clone() knowledge {
+	k.others, k.nominations, k.arrivals = k.others.Copy(), k.nominations.Copy(), k.arrivals.Copy()
+	k.quotas, k.hold.queue = slices.Clone(k.quotas), nil
+	return k
+}
+
+// Snapshot takes a time that grows only with the number of quotas.
+func (p *Placer) Snapshot() *Snapshot { return &Snapshot{known: p.clone()} }
+
+// Placer returns a placer for explanations and previews, on a copy of the state from the same moment. It has
+// no pending tasks until they are observed, though it keeps the room of all that are nominated. It holds no
+// offers, though its explanations go by those that were held.
+func (s *Snapshot) Placer(st *state.State) *Placer {
+	p := New(st, "")
+	s.mu.Lock()
+	p.knowledge, p.source = s.known.clone(), estimated
+	s.mu.Unlock()
+	for _, h := range p.arrivals.Scan {
+		p.heldOn[h.Agent] = append(p.heldOn[h.Agent], h)
+	}
+	if p.arrivals.Clear(); p.hold.agent == "" {
+		p.hold.until = state.Never
+	}
+	p.hold.reviewAt = p.hold.until
+	return p
 }

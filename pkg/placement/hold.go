@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -33,7 +34,7 @@ type hold struct {
 
 // bars reports whether an agent is held back from a class.
 func (h *hold) bars(c *class, a *agent) bool {
-	return h.agent != "" && a.ID == h.agent && c.compareRank(&h.class) >= 0 && !c.whole.Amounts.Covers(h.class.need.Plus(h.class.overhead))
+	return h.agent != "" && a.ID == h.agent && c.rank <= h.class.rank && !c.whole.Amounts.Covers(h.class.need.Plus(h.class.overhead))
 }
 
 func (q *queue) unservedSince() state.Time { return max(since(q.head()), q.servedAt) }
@@ -58,7 +59,7 @@ func (p *Placer) releaseHold(now state.Time) {
 func (p *Placer) reviewHold(now state.Time) {
 	h := &p.hold
 	h.reviewedAt, h.reviewAt = now, state.Never
-	if a := p.agentByID[h.agent]; a != nil && h.queue != nil && h.queue.status != idle && now < h.until && p.wouldFit(h.queue, a, now) {
+	if a := p.agentByID[h.agent]; a != nil && h.queue != nil && h.queue.status != idle && now < h.until && p.shortfall(h.queue, a, now) <= 1 {
 		// An agent without batch tasks gets until the next review to send its offer.
 		wasDrained := h.drained
 		if h.drained = !p.runsBatch(a); !wasDrained || !h.drained {
@@ -78,7 +79,7 @@ func (p *Placer) reviewHold(now state.Time) {
 			}
 		}
 	}
-	if starved != nil {
+	if starved != nil && slices.ContainsFunc(p.agents, p.runsBatch) {
 		p.startHold(starved, now)
 	}
 }
@@ -87,11 +88,12 @@ func (p *Placer) runsBatch(a *agent) bool { return p.state.Usage(a.ID).Batch != 
 
 func (p *Placer) startHold(starved []*queue, now state.Time) {
 	slices.SortFunc(starved, func(a, b *queue) int {
-		return cmp.Or(a.class.compareRank(&b.class.classKey), cmp.Compare(a.unservedSince(), b.unservedSince()), a.class.compareSize(b.class), cmp.Compare(a.serial, b.serial))
+		return cmp.Or(cmp.Compare(b.class.rank, a.class.rank), cmp.Compare(a.unservedSince(), b.unservedSince()), a.class.compareSize(b.class), cmp.Compare(a.serial, b.serial))
 	})
 	h, busy := &p.hold, slices.DeleteFunc(slices.Clone(p.agents), func(a *agent) bool { return !p.runsBatch(a) })
 	for _, q := range starved[:min(len(starved), maxReviewed)] {
-		if a := p.soonestFree(q, busy, now); a != nil {
+		a := slices.MinFunc(busy, func(a, b *agent) int { return cmp.Compare(p.shortfall(q, a, now), p.shortfall(q, b, now)) })
+		if p.shortfall(q, a, now) <= 1 {
 			h.agent, h.class, h.queue, h.drained = a.ID, q.class.classKey, q, false
 			h.until, h.reviewAt = now.Add(max(shortestHold, now.Since(since(q.head())))), now.Add(reviewEvery)
 			p.touch(a.ID)
@@ -101,32 +103,18 @@ func (p *Placer) startHold(starved []*queue, now state.Time) {
 	}
 }
 
-// soonestFree returns the agent that would fit a queue's task and lacks the least for it now, or nil.
-func (p *Placer) soonestFree(q *queue, busy []*agent, now state.Time) (best *agent) {
-	need, least := q.class.whole.Amounts, 0.0
-	for _, a := range busy {
-		if !p.wouldFit(q, a, now) {
-			continue
-		}
-		p.relist(estimated)
-		lacking, share := need.Minus(*a.offers[estimated][0].free.of(q.class.revocable)), 0.0
-		for _, kind := range resource.Scalars {
-			share = max(share, float64(lacking.Of(kind))/float64(max(need.Of(kind), 1)))
-		}
-		if best == nil || share < least {
-			best, least = a, share
-		}
-	}
-	return best
-}
-
-// wouldFit reports whether an agent could take a queue's task once Berth's batch tasks there have ended.
-func (p *Placer) wouldFit(q *queue, a *agent, now state.Time) bool {
-	c, head := q.class, q.head()
-	if !c.mayUse(a) || q.spread.taken(a) || q.patient(head, now) && (!q.spread.score(a).even() || q.firstUnbound(now) == nil && !p.prefers(q, head, a)) {
-		return false
-	}
-	usage := p.state.Usage(a.ID)
+// shortfall returns the greatest share of a task's need that an agent lacks now. It is infinite
+// unless the agent could take the task once Berth's batch tasks there have ended.
+func (p *Placer) shortfall(q *queue, a *agent, now state.Time) (share float64) {
+	c, head, usage := q.class, q.head(), p.state.Usage(a.ID)
 	others, _ := p.others.Get(a.ID)
-	return a.size.of(c.revocable).Minus(usage.Total.Minus(usage.Batch).Plus(others)).Covers(c.whole.Amounts)
+	need, lasting := c.whole.Amounts, a.size.of(c.revocable).Minus(usage.Total.Minus(usage.Batch).Plus(others))
+	if !lasting.Covers(need) || !c.mayUse(a) || q.spread.taken(a) ||
+		q.patient(head, now) && (!q.spread.score(a).even() || q.firstUnbound(now) == nil && !p.prefers(q, head, a)) {
+		return math.Inf(1)
+	}
+	for _, kind := range resource.Scalars {
+		share = max(share, float64(need.Minus(lasting.Minus(usage.Batch)).Of(kind))/float64(max(need.Of(kind), 1)))
+	}
+	return share
 }

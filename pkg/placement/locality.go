@@ -10,14 +10,9 @@ import (
 // locality indexes a queue's tasks by the hosts that they prefer and may use.
 // If the stage names the hosts, every list that is not empty is the queue's own.
 type locality struct {
-	hosts   []hostTasks
 	byHost  map[*host]*taskList
+	stops   []stop    // the agents of those hosts
 	unbound *taskList // the tasks that may use none of the hosts that they prefer
-}
-
-type hostTasks struct {
-	host  *host
-	tasks *taskList
 }
 
 // stop is an agent on which some tasks would like to run.
@@ -51,47 +46,33 @@ func (p *Placer) indexLocality(q *queue) {
 	q.locality = &locality{byHost: map[*host]*taskList{}, unbound: newTree(waitedLonger)}
 	if q.ownHosts {
 		for t := range q.tasks.Scan {
-			p.indexInput(q, t)
+			p.eachList(q, t, (*taskList).Load)
 		}
-	} else if p.listsOf(q, q.head()); q.locality.hosts == nil {
+	} else if p.eachList(q, q.head(), (*taskList).Get); q.locality.stops == nil {
 		q.locality.unbound = q.tasks
 	}
 }
 
-// listsOf returns the lists in which a task belongs, and makes those that are missing.
-func (p *Placer) listsOf(q *queue, t *state.Task) (lists []*taskList) {
-	l := q.locality
+// eachList applies an operation to each list in which a task belongs, and makes the lists that are missing.
+func (p *Placer) eachList(q *queue, t *state.Task, apply func(*taskList, *state.Task) (*state.Task, bool)) {
+	l, bound := q.locality, false
 	for _, name := range q.preferred(t) {
 		h := p.host(name)
 		if l.byHost[h] == nil && q.class.agentOn(h) != nil {
 			if l.byHost[h] = q.tasks; q.ownHosts {
 				l.byHost[h] = newTree(waitedLonger)
 			}
-			l.hosts = append(l.hosts, hostTasks{h, l.byHost[h]})
+			for _, a := range h.agents {
+				l.stops = append(l.stops, stop{a, l.byHost[h]})
+			}
 		}
 		if tasks := l.byHost[h]; tasks != nil {
-			lists = append(lists, tasks)
+			apply(tasks, t)
+			bound = true
 		}
 	}
-	if lists == nil {
-		return []*taskList{l.unbound}
-	}
-	return lists
-}
-
-func (p *Placer) indexInput(q *queue, t *state.Task) {
-	if q.ownHosts && q.locality != nil {
-		for _, tasks := range p.listsOf(q, t) {
-			tasks.Load(t)
-		}
-	}
-}
-
-func (p *Placer) unindexInput(q *queue, t *state.Task) {
-	if q.ownHosts && q.locality != nil {
-		for _, tasks := range p.listsOf(q, t) {
-			tasks.Delete(t)
-		}
+	if !bound {
+		apply(l.unbound, t)
 	}
 }
 
@@ -104,18 +85,6 @@ func (q *queue) firstUnbound(now state.Time) *state.Task {
 		return nil
 	}
 	return ready(q.locality.unbound, now)
-}
-
-func (l *locality) stops() (stops []stop) {
-	if l == nil {
-		return nil
-	}
-	for _, h := range l.hosts {
-		for _, a := range h.host.agents {
-			stops = append(stops, stop{a, h.tasks})
-		}
-	}
-	return stops
 }
 
 // chooseLocal finds a task for one of its preferred hosts. It goes round the hosts, so that

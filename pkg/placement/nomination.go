@@ -8,82 +8,85 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// nominees returns the nominations on a task's nominated agent, and the index of its own or -1.
-func (p *Placer) nominees(t *state.Task) ([]Candidate, int) {
+func (p *Placer) isNominee(t *state.Task) bool {
 	list, _ := p.nominations.Get(t.Nominated)
-	return list, slices.IndexFunc(list, func(c Candidate) bool { return c.Task.ID == t.ID })
+	return slices.ContainsFunc(list, func(c Candidate) bool { return c.Task.ID == t.ID })
 }
 
 // nominate keeps a pending task's room, unless a snapshot has already told of it.
 func (p *Placer) nominate(t *state.Task, stage *job.Stage) {
-	if list, i := p.nominees(t); i < 0 && t.Nominated != "" {
+	if t.Nominated != "" && !p.isNominee(t) {
+		list, _ := p.nominations.Get(t.Nominated)
 		p.nominations.Set(t.Nominated, append(slices.Clip(list), Candidate{t, stage}))
 		p.recount(t, t.Nominated, 1)
 	}
 }
 
 func (p *Placer) withdraw(t *state.Task) {
-	list, i := p.nominees(t)
-	if i < 0 {
-		return
+	if t.Nominated != "" && p.isNominee(t) {
+		if list, _ := p.nominations.Delete(t.Nominated); len(list) > 1 {
+			p.nominations.Set(t.Nominated, slices.DeleteFunc(slices.Clone(list), func(c Candidate) bool { return c.Task.ID == t.ID }))
+		}
+		p.recount(t, t.Nominated, -1)
+		p.changes++
 	}
-	if p.nominations.Set(t.Nominated, slices.Concat(list[:i], list[i+1:])); len(list) == 1 {
-		p.nominations.Delete(t.Nominated)
-	}
-	p.recount(t, t.Nominated, -1)
-	p.changes++
 }
 
-// nominationsOn returns the nominations that count on an agent: those of the tasks that may use it.
-func (p *Placer) nominationsOn(a *agent) []Candidate {
-	list, _ := p.nominations.Get(a.ID)
-	return slices.DeleteFunc(slices.Clone(list), func(c Candidate) bool { return !p.classOf(c.Task, c.Stage).mayUse(a) })
+// nominee is a nomination that counts, with what its predecessor on the agent has yet to give back.
+type nominee struct {
+	Candidate
+	request      resource.Request
+	awaited      resource.Amounts
+	awaitedPorts []uint16
 }
 
-// predecessor returns the task of the same instance that is leaving and still holds its room, or nil.
-func (p *Placer) predecessor(nominee, ended *state.Task) *state.Task {
-	for t := range p.state.SlotTasks(nominee.ID.Slot) {
-		if t.State.Placed() && t.Leaving() && t.Agent == nominee.Nominated && (ended == nil || t.ID != ended.ID) {
-			return t
+// nominees returns the nominated tasks that may use their agent, as they will be after the end of a task, which may be nil.
+func (p *Placer) nominees(agentID string, ended *state.Task) (found []nominee) {
+	list, _ := p.nominations.Get(agentID)
+	for _, candidate := range list {
+		c := p.classOf(candidate.Task, candidate.Stage)
+		n := nominee{Candidate: candidate, request: c.whole}
+		for t := range p.state.SlotTasks(n.Task.ID.Slot) {
+			if t.State.Placed() && t.Leaving() && t.Agent == agentID && (ended == nil || t.ID != ended.ID) {
+				if freed, revocable := p.freedBy(t); revocable == c.revocable {
+					n.awaited, n.awaitedPorts = freed, t.Ports
+				}
+			}
+		}
+		if a := p.agentByID[agentID]; a != nil && c.mayUse(a) {
+			found = append(found, n)
 		}
 	}
-	return nil
+	return found
 }
 
 // keepRoom takes out of a new offer what the nominated tasks need, beyond what their predecessors will give back.
 // The offer is one for after the end of a task, which may be nil.
 func (p *Placer) keepRoom(o *offer, ended *state.Task) {
-	nominees := p.nominationsOn(o.agent)
-	if len(nominees) == 0 {
+	nominees := p.nominees(o.agent.ID, ended)
+	if nominees == nil {
 		return
 	}
 	// Mesos may offer a task's room before it tells of its end. So what is offered beyond
-	// the estimate may be a predecessor's, and cannot be expected a second time.
-	expected, offeredRoom := o.free, o.free
+	// the estimate may be a predecessor's, and cannot be awaited a second time.
+	free, expected, freePorts := o.free, o.free, o.pool.PortSet()
 	if !o.estimated {
 		expected = p.estimate(o.agent, nil).free
 	}
 	// Fixed ports go first, or one could be kept for a task that takes any port.
-	offeredPorts, fixed := o.pool.PortSet(), []uint16(nil)
 	o.kept = make(map[state.TaskID]resource.Pool, len(nominees))
+	var fixed []uint16
 	for _, n := range nominees {
-		ports := slices.DeleteFunc(hostPorts(n.Stage), func(port uint16) bool { return port == 0 })
-		o.kept[n.Task.ID], _ = o.take(resource.Request{Revocable: n.Stage.Revocable, Ports: ports})
+		ports := slices.DeleteFunc(slices.Clone(n.request.Ports), func(port uint16) bool { return port == 0 })
+		o.kept[n.Task.ID], _ = o.take(resource.Request{Revocable: n.request.Revocable, Ports: ports})
 		fixed = append(fixed, ports...)
 	}
 	for _, n := range nominees {
-		r := p.classOf(n.Task, n.Stage).whole
+		r := n.request
+		r.Amounts = r.Amounts.Minus(n.awaited.Minus(free.of(r.Revocable).Minus(*expected.of(r.Revocable))))
+		awaited := slices.DeleteFunc(slices.Clone(n.awaitedPorts), func(port uint16) bool { return slices.Contains(fixed, port) || freePorts.Contains(port) })
 		r.Ports = slices.DeleteFunc(slices.Clone(r.Ports), func(port uint16) bool { return port != 0 })
-		if t := p.predecessor(n.Task, ended); t != nil {
-			if freed, revocable := p.freedBy(t); revocable == r.Revocable {
-				r.Amounts = r.Amounts.Minus(freed.Minus(offeredRoom.of(revocable).Minus(*expected.of(revocable))))
-			}
-			for _, port := range t.Ports {
-				if len(r.Ports) > 0 && !slices.Contains(fixed, port) && !offeredPorts.Contains(port) {
-					r.Ports = r.Ports[1:]
-				}
-			}
-		}
+		r.Ports = r.Ports[min(len(awaited), len(r.Ports)):]
 		taken, _ := o.take(r)
 		o.kept[n.Task.ID] = append(o.kept[n.Task.ID], taken...)
 	}

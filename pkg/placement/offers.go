@@ -48,6 +48,10 @@ func (o *offer) take(r resource.Request) (resource.Pool, []uint16) {
 	return taken, ports
 }
 
+func sameRoom(a, b *offer) bool {
+	return a.role == b.role && a.free == b.free && slices.Equal(a.pool.PortSet(), b.pool.PortSet())
+}
+
 // offerLog is a rack's offers in the order in which they were listed, with some that are gone.
 type offerLog struct {
 	offers      []*offer
@@ -58,7 +62,8 @@ type offerLog struct {
 // AddOffer holds an offer, whose agent is in the state.
 func (p *Placer) AddOffer(o Offer, now state.Time) {
 	p.Rescind(o.ID)
-	h := &heldOffer{o, p.nextSerial(), now}
+	p.arrived++
+	h := &heldOffer{o, p.arrived, now}
 	p.held[o.ID], p.heldOn[o.Agent] = h, append(p.heldOn[o.Agent], h)
 	p.arrivals.Load(h.serial, h)
 	p.touch(o.Agent)
@@ -99,13 +104,11 @@ func (p *Placer) Held() (offers int, oldest state.Time) {
 
 // useUp drops the held offers that make up an offer, and returns their IDs.
 func (p *Placer) useUp(o *offer) (ids []string) {
-	for _, h := range p.heldOn[o.agent.ID] {
+	for _, h := range slices.Clone(p.heldOn[o.agent.ID]) {
 		if h.Role == o.role && !o.estimated {
 			ids = append(ids, h.ID)
+			p.Rescind(h.ID)
 		}
-	}
-	for _, id := range ids {
-		p.Rescind(id)
 	}
 	p.touchHost(o.agent.host)
 	return ids
@@ -129,8 +132,8 @@ func (p *Placer) pooled(a *agent) (offers []*offer) {
 func (p *Placer) relist(from source) (grown bool) {
 	var most room
 	for _, a := range p.touched[from] {
-		log := &a.rack.offers[from]
-		log.retire(a.offers[from])
+		log, before := &a.rack.offers[from], a.offers[from]
+		log.retire(before)
 		switch a.touched[from], a.offers[from] = false, nil; {
 		case a.closed != eligible:
 		case from == offered:
@@ -145,6 +148,9 @@ func (p *Placer) relist(from source) (grown bool) {
 				p.wake(a.host.waiters)
 				p.wake(a.rack.waiters)
 			}
+		}
+		if !slices.EqualFunc(before, a.offers[from], sameRoom) {
+			p.version++
 		}
 	}
 	if p.touched[from] = p.touched[from][:0]; from == p.source && most != (room{}) {

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/resource"
@@ -31,7 +30,8 @@ type pass struct {
 }
 
 func (p *Placer) newPass(from source, now state.Time) *pass {
-	return &pass{Placer: p, serial: p.nextSerial(), now: now, source: from, rotation: int(p.round % 1024)}
+	p.passes++
+	return &pass{Placer: p, serial: p.passes, now: now, source: from, rotation: int(p.round % 1024), executors: map[stageVersion][]*sharedExecutor{}}
 }
 
 // Place assigns pending tasks to held offers, about limit at most. The caller must report
@@ -68,26 +68,24 @@ func (p *Placer) place(from source, now state.Time, limit int) (launches []Launc
 func (ps *pass) run(limit int) {
 	heads := newTree((*queue).before) // the first queue of each class
 	for _, c := range ps.runnable {
+		c.runnable = false
 		if q, ok := c.active.Min(); ok {
 			heads.Set(q)
 		}
 	}
+	ps.runnable = ps.runnable[:0]
 	for heads.Len() > 0 && ps.placed < limit {
 		q, _ := heads.PopMin()
-		c := q.class
-		if !c.nominated && len(ps.offeredRacks(c)) == 0 {
-			continue // its queues stay active until an offer is announced
-		}
-		ps.setStatus(q, idle)
-		ps.step(q)
-		if next, ok := c.active.Min(); ok {
-			heads.Load(next)
+		rival, _ := heads.Min()
+		// A class without offers drops out. Its queues stay active until an offer is announced.
+		for c := q.class; q != nil && (c.nominated || len(ps.offeredRacks(c)) > 0); q, _ = c.active.Min() {
+			if ps.placed >= limit || rival != nil && rival.before(q) {
+				heads.Load(q)
+				break
+			}
+			ps.step(q)
 		}
 	}
-	for _, c := range ps.runnable {
-		c.runnable = false
-	}
-	ps.runnable = slices.Delete(ps.runnable, 0, len(ps.runnable))
 	for q := range heads.Scan {
 		ps.markRunnable(q.class)
 	}
@@ -95,40 +93,46 @@ func (ps *pass) run(limit int) {
 
 // step serves a queue whose turn it is, or else moves it back or blocks it.
 func (ps *pass) step(q *queue) {
-	var c choice
-	switch head, j := ready(q.tasks, ps.now), q.job; {
-	case head == nil:
+	head, j := ready(q.tasks, ps.now), q.job
+	if head == nil {
+		ps.setStatus(q, idle)
 		return
-	case q.turn < j.turn:
+	}
+	if q.turn < j.turn {
 		// Another queue has used the job's turn. The many queues of a large workflow get one
 		// turn each, since moving them all back at every turn would take quadratic time.
-		if q.turn = j.turn; len(j.queues) > fewQueues {
-			q.turn = max(j.turn, j.lastTurn+1)
-			j.lastTurn = q.turn
+		if j.lastTurn = max(j.turn, j.lastTurn+1); len(j.queues) <= fewQueues {
+			j.lastTurn = j.turn
 		}
-		ps.setStatus(q, active)
+		q.reorder(j.lastTurn, q.hostsFirst)
 		return
-	case ps.withinQuota(q) && (!q.hostsFirst || ps.now < since(head).Add(hostsFirstFor)):
+	}
+	var c choice
+	if ps.withinQuota(q) && (!q.hostsFirst || ps.now < since(head).Add(hostsFirstFor)) {
 		c = ps.choose(q)
 	}
-	switch {
+	switch before := ps.placed; {
 	case c.offer != nil:
-		before := ps.placed
 		if ps.assign(q, c); q.stage.Executor != nil {
 			ps.fillExecutors(q)
 		}
 		ps.round = max(ps.round, q.turn)
-		q.turn = ps.round + uint64(ps.placed-before)
-		q.job.turn = q.turn
+		j.turn = ps.round + uint64(ps.placed-before)
+		q.reorder(j.turn, q.hostsFirst)
 	case q.hostsFirst:
-		q.hostsFirst = false
+		q.reorder(q.turn, false)
 	default:
 		ps.block(q, ps.now)
-		return
 	}
-	if q.tasks.Len() > 0 {
-		ps.setStatus(q, active)
+}
+
+// reorder moves the first active queue of a class back.
+func (q *queue) reorder(turn uint64, hostsFirst bool) {
+	if active := q.class.active; active.Len() > 1 {
+		active.PopMin()
+		defer active.Load(q)
 	}
+	q.turn, q.hostsFirst = turn, hostsFirst
 }
 
 // withinQuota is always true of held offers, since Mesos offers nothing beyond a quota.
@@ -136,12 +140,12 @@ func (ps *pass) withinQuota(q *queue) bool {
 	if ps.source == offered {
 		return true
 	}
-	_, lack := ps.roleFor(q)
-	return lack == ""
+	_, lacks := ps.roleFor(q)
+	return lacks == nil
 }
 
 func (ps *pass) assign(q *queue, c choice) {
-	o, request := c.offer, q.class.task
+	o, request, free := c.offer, q.class.task, c.offer.free
 	if o.estimated {
 		o.role, _ = ps.roleFor(q)
 	}
@@ -159,7 +163,9 @@ func (ps *pass) assign(q *queue, c choice) {
 	if a.Takes, a.Ports = o.take(request); o.tasks == nil {
 		ps.used = append(ps.used, o)
 	}
-	o.tasks = append(o.tasks, a)
+	if o.tasks = append(o.tasks, a); o.free != free {
+		ps.version++
+	}
 	ps.charge(charged(request.Amounts, request.Revocable), o.role)
 	ps.countLaunch(c.task, o.agent, 1)
 	ps.remove(q, c.task)
@@ -175,7 +181,7 @@ func (ps *pass) assign(q *queue, c choice) {
 
 // countLaunch counts a pending task as placed on an agent, or with -1 takes that back.
 func (p *Placer) countLaunch(t *state.Task, a *agent, n int32) {
-	for _, s := range p.spreads[spreadKey{t.ID.Job, t.ID.Step}] {
+	for _, s := range p.spreads[spreadKey(t.ID.StageKey)] {
 		if s.add(a.host, a.rack, n, n); t.Nominated != "" {
 			p.count(s, t, -n)
 		}

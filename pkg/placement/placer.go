@@ -1,6 +1,9 @@
 package placement
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/tidwall/btree"
 
 	"github.com/berth-scheduler/berth/internal/base/agenda"
@@ -27,11 +30,10 @@ type Placer struct {
 	changed []*queue                  // their status and timer are out of date
 	timers  agenda.Agenda[*queue, state.Time]
 
-	round   uint64 // the latest turn that was served
-	made    uint64 // numbers the queues, apart from what questions use up
-	serial  uint64 // numbers offers, classes and passes
-	changes uint64 // see Demand
-	version uint64 // grows with whatever could change an explanation
+	round                 uint64 // the latest turn that was served
+	made, arrived, passes uint64 // number the queues, the offers and the passes
+	changes               uint64 // see Demand
+	version               uint64 // grows with whatever could change a diagnosis
 }
 
 // knowledge is what a snapshot passes on. The slices in nominations and roles are replaced, never changed.
@@ -56,7 +58,7 @@ type derived struct {
 	verdicts map[string][]cause // by constraints, then by agent index
 	classes  map[classKey]*class
 	byCPUs   *btree.BTreeG[*class] // the classes that some agent is eligible for
-	spreads  map[spreadKey][]*spread
+	spreads  map[state.StageKey][]*spread
 
 	runnable     []*class // the next pass visits these
 	waiting      int      // counts the queues that are not idle
@@ -72,7 +74,7 @@ const spareEntries = 1024
 // there, and must be told of the pending ones by Observe. The suffix may be left out of preferred hosts.
 func New(s *state.State, hostSuffix string) *Placer {
 	p := &Placer{state: s, stale: true, held: map[string]*heldOffer{}, heldOn: map[string][]*heldOffer{}, queues: map[queueKey]*queue{}, jobs: map[state.JobKey]*jobTurn{}}
-	p.suffix, p.hold.reviewAt = domainSuffix(hostSuffix), state.Never
+	p.suffix, p.hold.reviewAt = strings.TrimSuffix("."+strings.Trim(strings.ToLower(hostSuffix), "."), "."), state.Never
 	p.others, p.nominations, p.arrivals = new(btree.Map[string, resource.Amounts]), new(btree.Map[string, []Candidate]), new(btree.Map[uint64, *heldOffer])
 	p.invalidate()
 	return p
@@ -80,11 +82,6 @@ func New(s *state.State, hostSuffix string) *Placer {
 
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
 	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
-}
-
-func (p *Placer) nextSerial() uint64 {
-	p.serial++
-	return p.serial
 }
 
 // Observe reports a change of a task, after it was applied to the state and before any question is asked.
@@ -95,8 +92,9 @@ func (p *Placer) Observe(old, now *state.Task, stage *job.Stage) {
 		p.dequeue(old, stage)
 	}
 	if now != nil && now.State == state.Pending && stage != nil {
-		p.nominate(now, stage)
-		p.enqueue(now, stage)
+		if p.nominate(now, stage); !now.Gated {
+			p.enqueue(now, stage)
+		}
 	}
 	was, is := old != nil && old.State.Placed(), now != nil && now.State.Placed()
 	if was && is && old.Agent == now.Agent && old.Need == now.Need && old.Leaving() == now.Leaving() && len(old.Ports) == len(now.Ports) {
@@ -137,8 +135,7 @@ func (p *Placer) update(now state.Time) {
 	for _, q := range p.changed {
 		p.reschedule(q, now)
 	}
-	clear(p.changed)
-	p.changed = p.changed[:0]
+	p.changed = slices.Delete(p.changed, 0, len(p.changed))
 	if now >= p.hold.reviewAt {
 		p.reviewHold(now)
 		p.update(now)
@@ -160,7 +157,7 @@ func (p *Placer) invalidate() {
 	p.changes++
 	p.derived = derived{
 		agentByID: make(map[string]*agent, len(p.agents)), hosts: make(map[string]*host, len(p.agents)), rackByName: map[string]*rack{},
-		verdicts: map[string][]cause{}, classes: map[classKey]*class{}, byCPUs: newTree(fewerCPUs), spreads: map[spreadKey][]*spread{},
+		verdicts: map[string][]cause{}, classes: map[classKey]*class{}, byCPUs: newTree(fewerCPUs), spreads: map[state.StageKey][]*spread{},
 	}
 	p.indexAgents()
 	for _, q := range p.queues {
@@ -177,10 +174,10 @@ func (p *Placer) touch(agentID string) {
 }
 
 func (p *Placer) touchHost(h *host) {
-	p.version++
-	for _, a := range h.agents {
+	p.lastRefusal.class = nil
+	for i := 0; h != nil && i < len(h.agents); i++ {
 		for from := range sources {
-			if !a.touched[from] {
+			if a := h.agents[i]; !a.touched[from] {
 				a.touched[from], p.touched[from] = true, append(p.touched[from], a)
 			}
 		}

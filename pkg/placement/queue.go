@@ -17,11 +17,8 @@ type taskList = btree.BTreeG[*state.Task]
 func since(t *state.Task) state.Time { return max(t.CreatedAt, t.NotBefore) }
 
 func waitedLonger(a, b *state.Task) bool {
-	switch {
-	case since(a) != since(b):
-		return since(a) < since(b)
-	case a.CreatedAt != b.CreatedAt:
-		return a.CreatedAt < b.CreatedAt
+	if since(a) != since(b) || a.CreatedAt != b.CreatedAt {
+		return since(a) < since(b) || since(a) == since(b) && a.CreatedAt < b.CreatedAt
 	}
 	return a.ID.Compare(&b.ID) < 0
 }
@@ -61,7 +58,7 @@ func queueKeyOf(t *state.Task, stage *job.Stage) queueKey {
 // queue holds the pending tasks of one stage that are alike. It may be empty until the next update.
 type queue struct {
 	queueCache
-	// These give its order, with its class. They must not change while it is active.
+	// These give its order, with its class. While it is active, only reorder changes them.
 	hostsFirst bool // it goes ahead of tasks that can run anywhere, but only to its preferred hosts
 	turn       uint64
 	born       state.Time
@@ -96,12 +93,9 @@ type jobTurn struct {
 
 // before gives the order of placement.
 func (q *queue) before(o *queue) bool {
-	if q.class != o.class {
-		if c := q.class.compareRank(&o.class.classKey); c != 0 {
-			return c < 0
-		}
-	}
 	switch {
+	case q.class.rank != o.class.rank:
+		return q.class.rank > o.class.rank
 	case q.hostsFirst != o.hostsFirst:
 		return q.hostsFirst
 	case q.turn != o.turn:
@@ -134,9 +128,6 @@ func (q *queue) delayed(now state.Time) iter.Seq[*state.Task] {
 }
 
 func (p *Placer) enqueue(t *state.Task, stage *job.Stage) {
-	if t.Gated {
-		return
-	}
 	key := queueKeyOf(t, stage)
 	q := p.queues[key]
 	if q == nil {
@@ -151,7 +142,9 @@ func (p *Placer) enqueue(t *state.Task, stage *job.Stage) {
 		p.queues[key], j.queues[q] = q, struct{}{}
 	}
 	q.tasks.Load(t)
-	p.indexInput(q, t)
+	if q.ownHosts && q.locality != nil {
+		p.eachList(q, t, (*taskList).Load)
+	}
 	p.recheck(q)
 	p.changes++
 }
@@ -159,31 +152,24 @@ func (p *Placer) enqueue(t *state.Task, stage *job.Stage) {
 // dequeue removes a task, unless a pass has done so.
 func (p *Placer) dequeue(t *state.Task, stage *job.Stage) {
 	key := queueKeyOf(t, stage)
-	p.remove(p.queues[key], t)
-	if stage == nil { // its version is gone, so it may be in either queue
-		key.ownHosts = true
+	if q := p.queues[key]; q != nil && q.tasks.Len() > 0 && !waitedLonger(t, q.head()) {
+		p.remove(q, t)
+	}
+	if key.ownHosts = true; stage == nil && p.queues[key] != nil { // its version is gone, so it may be in either queue
 		p.remove(p.queues[key], t)
 	}
 }
 
 func (p *Placer) remove(q *queue, t *state.Task) {
-	if q == nil || q.tasks.Len() == 0 || waitedLonger(t, q.head()) {
-		return
-	}
 	if q.head() == t {
 		q.tasks.PopMin()
-	} else if _, found := q.tasks.Delete(t); !found {
-		return
+	} else {
+		q.tasks.Delete(t)
 	}
-	p.unindexInput(q, t)
+	if q.ownHosts && q.locality != nil {
+		p.eachList(q, t, (*taskList).Delete)
+	}
 	p.recheck(q)
-}
-
-func (p *Placer) dropQueue(q *queue) {
-	delete(p.queues, q.queueKey)
-	if delete(q.job.queues, q); len(q.job.queues) == 0 {
-		delete(p.jobs, q.Job)
-	}
 }
 
 // prepare derives what a queue with tasks knows of the agents and of its job's placed tasks.

@@ -8,9 +8,8 @@ import (
 )
 
 // spreadKey names the tasks that are spread together: a job's, or a step's, in all versions and runs.
-type spreadKey struct {
-	job  state.JobKey
-	step int32
+func spreadKey(stage state.StageKey) state.StageKey {
+	return state.StageKey{Job: stage.Job, Step: stage.Step}
 }
 
 // spread counts such tasks for one class and one set of rules. A task's load counts toward evenness until
@@ -21,10 +20,10 @@ type spread struct {
 	agents job.Spread
 
 	racks      []rackLoad         // by rack index
-	hosts      map[*host]hostLoad // without those that have no claim; nil unless the rules concern hosts
+	hosts      map[*host]hostLoad // without those that have no claim; empty unless byHost
 	rackLevels histogram          // of the eligible racks, if byRack
 
-	offers  offerIndex // in place of the class's, if the rules concern hosts
+	offers  offerIndex // in place of the class's, if byHost
 	waiters waitlist
 }
 
@@ -46,9 +45,7 @@ type histogram struct {
 
 // move changes the load of one member.
 func (h *histogram) move(from, to int32) {
-	for int(to) >= len(h.counts) {
-		h.counts = append(h.counts, 0)
-	}
+	h.counts = append(h.counts, make([]int32, max(int(to)+1-len(h.counts), 0))...)
 	h.counts[from]--
 	h.counts[to]++
 	for h.least = min(h.least, to); h.counts[h.least] == 0; {
@@ -61,7 +58,7 @@ func (h *histogram) move(from, to int32) {
 
 // spreadOf returns nil for a queue that has no rule of spread.
 func (p *Placer) spreadOf(q *queue) *spread {
-	key, rules := spreadKey{q.Job, q.Step}, &q.stage.Placement
+	key, rules := spreadKey(q.StageKey), &q.stage.Placement
 	if !rules.RackSensitive && rules.Agents != job.Separate && rules.Agents != job.Optimistic {
 		return nil
 	}
@@ -75,30 +72,28 @@ func (p *Placer) spreadOf(q *queue) *spread {
 	return s
 }
 
-func (p *Placer) newSpread(key spreadKey, c *class, byRack bool, agents job.Spread) *spread {
-	s := &spread{class: c, byRack: byRack, agents: agents, racks: make([]rackLoad, len(p.racks)), rackLevels: histogram{counts: []int32{int32(len(c.racks))}}}
-	if agents == job.Separate || agents == job.Optimistic {
-		s.hosts = map[*host]hostLoad{}
-	}
+func (p *Placer) newSpread(key state.StageKey, c *class, byRack bool, agents job.Spread) *spread {
+	s := &spread{class: c, byRack: byRack, agents: agents, racks: make([]rackLoad, len(p.racks)), hosts: map[*host]hostLoad{}}
+	s.rackLevels.counts = []int32{int32(len(c.racks))}
 	var levels *histogram
 	for _, r := range c.racks {
 		if agents == job.Optimistic {
 			if byRack || levels == nil {
 				levels = &histogram{counts: []int32{0}}
 			}
-			levels.counts[0] += p.eligibleHosts(c)[r.index]
+			levels.counts[0] += c.countHosts(r)
 		}
 		s.racks[r.index] = rackLoad{eligible: true, hostLevels: levels}
 	}
 	// The tasks are stored by run and then step, so this skips over the other steps of each run.
-	for stage, more := (state.StageKey{Job: key.job, Step: key.step}), true; more; {
+	for stage, more := key, true; more; {
 		more = false
 		for t := range p.state.TasksFrom(state.TaskID{Slot: state.Slot{StageKey: stage}}) {
 			if t.ID.StageKey != stage {
-				more, stage.Run = t.ID.Job == key.job, max(t.ID.Run, stage.Run+1)
+				more, stage.Run = t.ID.Job == key.Job, max(t.ID.Run, stage.Run+1)
 				break
 			}
-			if _, i := p.nominees(t); i >= 0 || t.State.Placed() {
+			if t.State.Placed() || p.isNominee(t) {
 				p.count(s, t, 1)
 			}
 		}
@@ -106,17 +101,7 @@ func (p *Placer) newSpread(key spreadKey, c *class, byRack bool, agents job.Spre
 	return s
 }
 
-func (p *Placer) eligibleHosts(c *class) []int32 {
-	if c.hosts == nil {
-		c.hosts = make([]int32, len(p.racks))
-		for _, a := range p.agents {
-			if c.agentOn(a.host) == a {
-				c.hosts[a.rack.index]++
-			}
-		}
-	}
-	return c.hosts
-}
+func (s *spread) byHost() bool { return s.agents == job.Separate || s.agents == job.Optimistic }
 
 // add changes the counts of a host and a rack, either of which may be nil.
 func (s *spread) add(h *host, r *rack, claims, load int32) {
@@ -125,7 +110,7 @@ func (s *spread) add(h *host, r *rack, claims, load int32) {
 		s.racks[r.index].load += load
 		s.rackLevels.move(before, before+load)
 	}
-	if h == nil || s.hosts == nil {
+	if h == nil || !s.byHost() {
 		return
 	}
 	before := s.hosts[h]
@@ -157,11 +142,11 @@ func (p *Placer) count(s *spread, t *state.Task, n int32) {
 // recount follows a task that comes to an agent, or with -1 goes from it.
 func (p *Placer) recount(t *state.Task, agentID string, n int32) {
 	p.touch(agentID)
-	for _, s := range p.spreads[spreadKey{t.ID.Job, t.ID.Step}] {
+	for _, s := range p.spreads[spreadKey(t.ID.StageKey)] {
 		p.count(s, t, n)
 		p.wake(s.waiters)
-		if h := p.host(t.Host); h != nil {
-			p.touchHost(h) // its agent may be forgotten, and the host have another
+		if p.agentByID[agentID] == nil {
+			p.touchHost(p.host(t.Host)) // which may have registered anew
 		}
 		if p.jobs[t.ID.Job] != nil {
 			p.changes++

@@ -66,7 +66,10 @@ func (p *Placer) reschedule(q *queue, now state.Time) {
 	p.setStatus(q, idle)
 	p.timers.Remove(q)
 	if q.tasks.Len() == 0 {
-		p.dropQueue(q)
+		delete(p.queues, q.queueKey)
+		if delete(q.job.queues, q); len(q.job.queues) == 0 {
+			delete(p.jobs, q.Job)
+		}
 		return
 	}
 	p.prepare(q)
@@ -106,8 +109,8 @@ func (p *Placer) block(q *queue, now state.Time) {
 	}
 	switch t := q.firstUnbound(now); {
 	case t == nil:
-		for _, h := range q.locality.hosts {
-			q.join(&h.host.waiters)
+		for _, s := range q.locality.stops {
+			q.join(&s.agent.host.waiters)
 		}
 	case q.stage.Placement.RackSensitive && q.patient(t, now) && q.nominated == "":
 		for _, r := range q.spread.lightestRacks() {

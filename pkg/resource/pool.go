@@ -40,10 +40,11 @@ type Pool []Part
 
 // NewPool returns unreserved parts for these amounts and ports.
 func NewPool(ordinary, revocable Amounts, ports PortSet) Pool {
-	var parts Pool
+	parts := make(Pool, 0, 2*len(Scalars)+1)
 	for _, kind := range Scalars {
 		parts = append(parts, Part{Kind: kind, Amount: ordinary.Of(kind)}, Part{Kind: kind, Amount: revocable.Of(kind), Revocable: true})
 	}
+	parts = slices.DeleteFunc(parts, func(p Part) bool { return p.Amount <= 0 }) // so that Merge allocates no more than it needs
 	return Merge(append(parts, Part{Kind: Ports, Ports: ports}))
 }
 
