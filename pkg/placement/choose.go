@@ -38,11 +38,7 @@ type choice struct {
 func (c choice) beats(o choice) bool { return c.offer != nil && (o.offer == nil || c.score < o.score) }
 
 func (ps *pass) scored(q *queue, o *offer, e *sharedExecutor) choice {
-	c := choice{offer: o, executor: e, score: q.spread.score(o.agent)}
-	if q.class.lastResort(o.agent, ps.now) {
-		c.score += onLastResort
-	}
-	return c
+	return choice{offer: o, executor: e, score: q.spread.score(o.agent) + q.class.penalty(o.agent, ps.now)}
 }
 
 // choose finds a queue's next task and its place.
@@ -65,7 +61,7 @@ func (ps *pass) choose(q *queue) choice {
 		return choice{}
 	}
 	best := ps.bestExecutor(q)
-	for _, a := range ps.ownAgents(q) {
+	for _, a := range q.own {
 		if c := ps.chooseOn(q, a); c.beats(best) {
 			best = c
 		}
@@ -80,22 +76,11 @@ func (ps *pass) choose(q *queue) choice {
 	return best
 }
 
-// ownAgents returns the agents on which a queue's task has room that others do not see: kept for it, or freed for it.
-func (ps *pass) ownAgents(q *queue) (own []*agent) {
-	if q.nominated != "" && ps.agentByID[q.nominated] != nil {
-		own = append(own, ps.agentByID[q.nominated])
-	}
-	if ps.freed != nil {
-		own = append(own, ps.freed.agent)
-	}
-	return own
-}
-
 // chooseOn finds a place on one agent. A hold does not keep a task out of its own room.
 func (ps *pass) chooseOn(q *queue, a *agent) choice {
-	c, offers, own := q.class, a.offers[ps.source], a.ID == q.nominated
+	c, offers, own := q.class, a.offers[ps.source], slices.Contains(q.own, a)
 	if ps.freed != nil && ps.freed.agent == a {
-		offers, own = []*offer{ps.freed}, true
+		offers = []*offer{ps.freed}
 	}
 	for _, o := range offers {
 		e := o.executorFor(q)
@@ -146,7 +131,7 @@ func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
 		return false
 	}
 	for _, a := range ps.agents {
-		if len(a.offers[offered]) == 0 && !c.lastResort(a, ps.now) && c.mayUse(a) && !q.spread.taken(a) && q.spread.score(a).even() {
+		if len(a.offers[offered]) == 0 && c.penalty(a, ps.now) == 0 && c.mayUse(a) && !q.spread.taken(a) && q.spread.score(a).even() {
 			if ps.relist(estimated); a.ID == q.nominated || ps.suits(c, a.offers[estimated][0]) {
 				q.waitsUntil = until
 				ps.timers.By(q, until)
@@ -180,13 +165,10 @@ func (ps *pass) bucketOf(c *class, s *spread, o *offer) (bucket int) {
 	if !ps.suits(c, o) || s.taken(o.agent) {
 		return -1
 	}
-	if s != nil && s.agents == job.Optimistic {
+	if s != nil {
 		bucket = 2 * int(s.hosts[o.agent.host].load)
 	}
-	if c.lastResort(o.agent, ps.now) {
-		bucket++
-	}
-	return bucket
+	return bucket + int(c.penalty(o.agent, ps.now))
 }
 
 func (x *rackIndex) file(o *offer, bucket int) {

@@ -122,11 +122,6 @@ type cause uint8
 
 const (
 	eligible cause = iota
-	// The first four follow resource.Scalars.
-	lacksCPUs
-	lacksMem
-	lacksDisk
-	lacksGPUs
 	lacksPorts
 	otherRole
 	rackDecommissioning
@@ -136,7 +131,8 @@ const (
 	lost
 	otherAttributes
 	otherRack
-	tooSmall // even when empty; explanations turn it into what is lacking
+	tooSmall    // even when empty; explanations turn it into what is lacking
+	lacksScalar // and on, in the order of resource.Scalars
 )
 
 // check is the one test of eligibility: whether an agent could take a task of the class, given room.
@@ -160,9 +156,12 @@ func (c *class) agentOn(h *host) *agent {
 	return nil
 }
 
-// lastResort reports whether other agents come first: this one awaits maintenance, or its GPUs would be stranded.
-func (c *class) lastResort(a *agent, now state.Time) bool {
-	return a.Maintenance.End > now || a.size.ordinary.GPUs > 0 && c.whole.Amounts.GPUs == 0
+// penalty scores an agent as a last resort if it awaits maintenance, or has GPUs that the task would strand.
+func (c *class) penalty(a *agent, now state.Time) score {
+	if a.Maintenance.End > now || a.size.ordinary.GPUs > 0 && c.whole.Amounts.GPUs == 0 {
+		return onLastResort
+	}
+	return 0
 }
 
 func whyClosed(a *state.Agent, intent *state.Intent) cause {
@@ -183,23 +182,19 @@ func whyClosed(a *state.Agent, intent *state.Intent) cause {
 
 // judgeAgents applies the filters that do not depend on a task's size, by agent index.
 func (p *Placer) judgeAgents(rules *job.Placement) []cause {
-	verdicts := make([]cause, len(p.agents))
-	for i, a := range p.agents {
-		verdicts[i] = a.closed
+	verdicts, allows := slices.Repeat([]cause{otherRack}, len(p.agents)), matchAny(rules.Racks...)
+	for _, r := range p.racks {
+		if len(rules.Racks) == 0 || allows(r.name) {
+			for _, a := range r.agents {
+				verdicts[a.index] = a.closed
+			}
+		}
 	}
 	for name, value := range rules.Attributes {
 		matches := matchAny(value)
 		for i, a := range p.agents {
-			if !slices.ContainsFunc(a.Attributes[name], matches) {
+			if verdicts[i] != otherRack && !slices.ContainsFunc(a.Attributes[name], matches) {
 				verdicts[i] = otherAttributes
-			}
-		}
-	}
-	allowed := matchAny(rules.Racks...)
-	for _, r := range p.racks {
-		if len(rules.Racks) > 0 && !allowed(r.name) {
-			for _, a := range r.agents {
-				verdicts[a.index] = otherRack
 			}
 		}
 	}

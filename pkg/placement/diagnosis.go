@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/internal/base/plural"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -23,7 +24,7 @@ type diagnosis struct {
 // rejections sums up the agents that cannot take a task of a class.
 type rejections struct {
 	class   *class
-	byCause [tooSmall]struct {
+	byCause [int(lacksScalar) + len(resource.Scalars)]struct {
 		agents int
 		names  []string       // the first few that they go by
 		best   resource.Milli // the most that any has free of what they lack
@@ -40,14 +41,6 @@ func listNames(names []string) string {
 		return strings.Join(names[:maxNames], ", ") + " and others"
 	}
 	return strings.Join(names, ", ")
-}
-
-// countAgents gives a count with its verb, such as "1 agent is" or "2 agents are".
-func countAgents(n int, one, many string) string {
-	if n == 1 {
-		return "1 agent " + one
-	}
-	return fmt.Sprintf("%d agents %s", n, many)
 }
 
 func nounOf(kind resource.Kind) string { return strings.Replace(string(kind), "mem", "memory", 1) }
@@ -108,10 +101,12 @@ func (r *rejections) measure(a *agent, o *offer) bool {
 	free, need := o.free.of(r.class.revocable), &r.class.whole
 	switch {
 	case !free.Covers(need.Amounts):
-		r.lack(lacksCPUs, free.CPUs, need.Amounts.CPUs)
-		r.lack(lacksMem, free.Mem, need.Amounts.Mem)
-		r.lack(lacksDisk, free.Disk, need.Amounts.Disk)
-		r.lack(lacksGPUs, free.GPUs, need.Amounts.GPUs)
+		has, wants := [...]resource.Milli{free.CPUs, free.Mem, free.Disk, free.GPUs}, [...]resource.Milli{need.Amounts.CPUs, need.Amounts.Mem, need.Amounts.Disk, need.Amounts.GPUs}
+		for i := range has {
+			if t := &r.byCause[lacksScalar+cause(i)]; has[i] < wants[i] {
+				t.agents, t.best = t.agents+1, max(t.best, has[i])
+			}
+		}
 	case o.fits(need):
 		return true
 	default:
@@ -126,24 +121,18 @@ func (r *rejections) measure(a *agent, o *offer) bool {
 	return false
 }
 
-func (r *rejections) lack(why cause, free, need resource.Milli) {
-	if t := &r.byCause[why]; free < need {
-		t.agents, t.best = t.agents+1, max(t.best, free)
-	}
-}
-
 // reasons words the shortages, the commonest first, and then why agents are out of the question.
 func (r *rejections) reasons() (found []Waiting) {
 	c := r.class
 	// Tasks counts agents until the reasons are sorted.
 	add := func(why cause, reason Reason, one, many, rest string) {
 		if n := r.byCause[why].agents; n > 0 {
-			found = append(found, Waiting{Reason: reason, Detail: countAgents(n, one, many) + " " + rest, Tasks: n})
+			found = append(found, Waiting{Reason: reason, Detail: plural.Of(n, "agent "+one, "agents "+many) + " " + rest, Tasks: n})
 		}
 	}
 	names := func(why cause) string { return listNames(r.byCause[why].names) }
 	for i, reason := range [...]Reason{InsufficientCPUs, InsufficientMem, InsufficientDisk, InsufficientGPUs} {
-		if why := lacksCPUs + cause(i); r.byCause[why].agents > 0 {
+		if why := lacksScalar + cause(i); r.byCause[why].agents > 0 {
 			if add(why, reason, "lacks", "lack", r.scalarDetail(resource.Scalars[i], r.byCause[why].best)); c.racks == nil {
 				found[len(found)-1].Detail = "the task is larger than any agent that it may use; " + found[len(found)-1].Detail
 			}

@@ -20,7 +20,8 @@ type usage struct {
 }
 
 // usageOn sums an agent's tasks but for one, which may be nil.
-func (p *Placer) usageOn(a *state.Agent, without *state.Task) (u usage) {
+func (p *Placer) usageOn(a *state.Agent, without *state.Task) usage {
+	u := usage{executors: map[string]int{}}
 	for t := range p.state.AgentTasks(a.ID) {
 		if without != nil && t.ID == without.ID {
 			continue
@@ -28,9 +29,6 @@ func (p *Placer) usageOn(a *state.Agent, without *state.Task) (u usage) {
 		u.total, u.ports = u.total.Plus(t.Need), append(u.ports, t.Ports...)
 		if t.Executor == "" && a.Revocable == (resource.Amounts{}) {
 			continue // its stage has nothing to add, and costs a look-up
-		}
-		if u.executors == nil {
-			u.executors = map[string]int{}
 		}
 		u.executors[t.Executor]++
 		holds, revocable := p.holding(t, u.executors[t.Executor] == 1)
@@ -91,11 +89,8 @@ func (p *Placer) SetQuotas(quotas []Quota) {
 	p.wake(p.quotaWaiters)
 }
 
-// SetRoles names the framework's roles, any of which a job without a role may use.
-func (p *Placer) SetRoles(roles []string) {
-	p.roles = slices.Clone(roles)
-	p.SetQuotas(p.quotas)
-}
+// SetRoles names the framework's roles, any of which a job without a role may use. Call it before placing.
+func (p *Placer) SetRoles(roles []string) { p.roles, p.lastRefusal = slices.Clone(roles), refusal{} }
 
 func (p *Placer) rolesOf(stage *job.Stage) []string {
 	if stage.Role == "" && len(p.roles) > 0 {

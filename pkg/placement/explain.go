@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/base/plural"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -92,7 +93,7 @@ func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
 	} else if found != nil {
 		return found
 	}
-	detail := fmt.Sprintf("%s room for %s; waiting for an offer from Mesos", countAgents(max(d.roomy, 1), "should have", "should have"), c.whole.Amounts)
+	detail := fmt.Sprintf("%s room for %s; waiting for an offer from Mesos", plural.Of(max(d.roomy, 1), "agent should have", "agents should have"), c.whole.Amounts)
 	if c.role != "" {
 		detail += " to role " + c.role
 	}
@@ -105,7 +106,7 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 	if q.stage.Placement.Agents == job.Separate && !slices.ContainsFunc(ps.agents, func(a *agent) bool { return q.class.mayUse(a) && !s.taken(a) }) {
 		return []Waiting{{Reason: AgentSaturated, Detail: "every host that the job may use has one of its tasks, and `agents: separate` allows one a host"}}, false
 	}
-	t, agents, own := cmp.Or(unbound, q.head()), ps.agents, ps.ownAgents(q)
+	t, agents := cmp.Or(unbound, q.head()), ps.agents
 	if unbound == nil {
 		agents = nil
 		for _, name := range q.preferred(t) {
@@ -113,15 +114,12 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 				agents = append(agents, h.agents...)
 			}
 		}
-	} else if d.roomy == 0 {
-		agents = own
-	}
-	if len(agents) == 0 && unbound != nil {
+	} else if d.roomy == 0 && q.own == nil {
 		return nil, false
 	}
 	held, unevenRacks, unevenHosts, taken := "", 0, 0, 0
 	for _, a := range agents {
-		switch ownRoom := slices.Contains(own, a) && ps.chooseOn(q, a).offer != nil; {
+		switch ownRoom := slices.Contains(q.own, a) && ps.chooseOn(q, a).offer != nil; {
 		case !ownRoom && !d.hasRoom[a.index]:
 		case s.taken(a):
 			taken++
@@ -152,8 +150,8 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 		}
 		add(true, RackSaturated, fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", listNames(names), s.rackLevels.least)+patience)
 	}
-	add(unevenHosts > 0, AgentSaturated, countAgents(unevenHosts, "has", "have")+" room, but more of the job's tasks than other hosts"+patience)
-	add(taken > 0, AgentSaturated, countAgents(taken, "has", "have")+" room, but also one of the job's tasks, and `agents: separate` allows one a host")
+	add(unevenHosts > 0, AgentSaturated, plural.Of(unevenHosts, "agent has", "agents have")+" room, but more of the job's tasks than other hosts"+patience)
+	add(taken > 0, AgentSaturated, plural.Of(taken, "agent has", "agents have")+" room, but also one of the job's tasks, and `agents: separate` allows one a host")
 	add(unbound == nil && agents == nil, PreferredHosts, "waiting for "+listNames(q.preferred(t))+", which the job cannot use now"+patience)
 	add(unbound == nil && found == nil, PreferredHosts, "waiting for room on "+listNames(q.preferred(t))+patience)
 	return found, false

@@ -38,18 +38,16 @@ func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Fore
 		task.Nominated = ""
 	}
 	ps, q := p.newPass(estimated, now), p.trialQueue(task, c.Stage, now)
-	if leaving != nil {
-		leaving = p.state.Task(leaving.ID) // as the spreads have counted it
-	}
 	if quotas := p.quotas; len(quotas) > 0 {
 		p.quotas = slices.Clone(quotas)
 		defer func() { p.quotas = quotas }()
 		p.chargeNominees(&task, leaving)
 	}
-	if leaving != nil && leaving.State.Placed() {
+	if leaving != nil && p.state.Task(leaving.ID) != nil && p.state.Task(leaving.ID).State.Placed() {
+		leaving = p.state.Task(leaving.ID) // as the spreads have counted it
 		p.refund(leaving)
 		if a := p.agentByID[leaving.Agent]; a != nil && q.class.mayUse(a) {
-			ps.freed = p.estimate(a, leaving)
+			ps.freed, q.own = p.estimate(a, leaving), append(q.own, a)
 			p.keepRoom(ps.freed, leaving)
 		}
 		if spreadKey(leaving.ID.StageKey) == spreadKey(q.StageKey) {
@@ -72,33 +70,30 @@ func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Fore
 // the most useful move first. Each move improves evenness and has room. It changes nothing.
 func (p *Placer) Rebalance(stage *job.Stage, tasks []*state.Task) (moves []*state.Task) {
 	p.sync(estimated)
-	ps := p.newPass(estimated, p.state.Clock())
+	ps := p.newPass(estimated, 1) // the time only tells which agents are a last resort, and none of those is ruled out
 	for _, t := range mostCrowdedFirst(tasks, stage.Placement.RackSensitive) {
 		from, q := p.agentByID[t.Agent], p.trialQueue(state.Task{ID: t.ID, Need: stage.Need}, stage, ps.now)
 		s := q.spread
 		if s == nil || from == nil || !t.State.Placed() || t.Leaving() {
 			continue
 		}
-		// The move is played on the spread and the estimates, and taken back when all are known.
-		s.add(from.host, from.rack, 0, -1)
-		stay := s.score(from)
+		// Each move is played on the spread and the estimates, and taken back when all are known.
+		p.count(s, t, -1)
+		stay, to := s.score(from), ps.choose(q)
 		if !q.class.mayUse(from) {
 			stay = s.rackScore(from.rack) // its host does not count toward evenness
 		}
-		to := ps.choose(q)
 		if to.offer == nil || to.score/perHostTask >= stay/perHostTask {
-			s.add(from.host, from.rack, 0, 1)
+			p.count(s, t, 1)
 			continue
 		}
 		a := to.offer.agent
 		to.offer.take(q.class.whole)
 		s.add(a.host, a.rack, 1, 1)
 		moves = append(moves, t)
-		defer func() {
-			s.add(a.host, a.rack, -1, -1)
-			s.add(from.host, from.rack, 0, 1)
-			p.touchHost(a.host)
-		}()
+		defer p.touchHost(a.host)
+		defer s.add(a.host, a.rack, -1, -1)
+		defer p.count(s, t, 1)
 	}
 	return moves
 }
@@ -147,9 +142,7 @@ func (s *Snapshot) Placer(st *state.State) *Placer {
 	for _, h := range p.arrivals.Scan {
 		p.heldOn[h.Agent] = append(p.heldOn[h.Agent], h)
 	}
-	if p.arrivals.Clear(); p.hold.agent == "" {
-		p.hold.until = state.Never
-	}
+	p.arrivals.Clear()
 	p.hold.reviewAt = p.hold.until
 	return p
 }

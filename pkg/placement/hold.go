@@ -22,11 +22,11 @@ const (
 
 // hold keeps a stream of small tasks from starving a large one: it holds back one agent until its batch tasks have ended.
 type hold struct {
-	agent   string   // its ID; empty if none is held
-	class   classKey // of the starved task
-	queue   *queue   // of that task; nil in a snapshot, where the hold can only lapse
-	until   state.Time
-	drained bool // the agent had no batch task at the last review
+	agent   string     // its ID; empty if none is held
+	class   classKey   // of the starved task
+	queue   *queue     // of that task; nil in a snapshot, where the hold can only lapse
+	until   state.Time // Never if none is held
+	drained bool       // the agent had no batch task at the last review
 
 	reviewAt, reviewedAt state.Time
 	placedAt             state.Time // when any task was last placed
@@ -52,20 +52,18 @@ func (p *Placer) releaseHold(now state.Time) {
 	}
 	p.touch(p.hold.agent)
 	p.changes++
-	p.hold.agent, p.hold.queue = "", nil
+	p.hold.agent, p.hold.queue, p.hold.until = "", nil, state.Never
 }
 
 // reviewHold ends a hold that cannot help, and starts one for the first starved queue that it would help.
 func (p *Placer) reviewHold(now state.Time) {
 	h := &p.hold
 	h.reviewedAt, h.reviewAt = now, state.Never
-	if a := p.agentByID[h.agent]; a != nil && h.queue != nil && h.queue.status != idle && now < h.until && p.shortfall(h.queue, a, now) <= 1 {
-		// An agent without batch tasks gets until the next review to send its offer.
-		wasDrained := h.drained
-		if h.drained = !p.runsBatch(a); !wasDrained || !h.drained {
-			h.reviewAt = now.Add(reviewEvery)
-			return
-		}
+	// An agent without batch tasks gets until the next review to send its offer.
+	if a := p.agentByID[h.agent]; a != nil && h.queue != nil && h.queue.status != idle && now < h.until &&
+		p.shortfall(h.queue, a, now) <= 1 && (!h.drained || p.runsBatch(a)) {
+		h.drained, h.reviewAt = !p.runsBatch(a), now.Add(reviewEvery)
+		return
 	}
 	if h.agent != "" {
 		p.releaseHold(now)

@@ -19,6 +19,7 @@ func (p *Placer) nominate(t *state.Task, stage *job.Stage) {
 		list, _ := p.nominations.Get(t.Nominated)
 		p.nominations.Set(t.Nominated, append(slices.Clip(list), Candidate{t, stage}))
 		p.recount(t, t.Nominated, 1)
+		p.nomineeCount++
 	}
 }
 
@@ -28,7 +29,7 @@ func (p *Placer) withdraw(t *state.Task) {
 			p.nominations.Set(t.Nominated, slices.DeleteFunc(slices.Clone(list), func(c Candidate) bool { return c.Task.ID == t.ID }))
 		}
 		p.recount(t, t.Nominated, -1)
-		p.changes++
+		p.changes, p.nomineeCount = p.changes+1, p.nomineeCount-1
 	}
 }
 

@@ -1,8 +1,10 @@
 package placement
 
 import (
+	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -26,12 +28,12 @@ type pass struct {
 
 	placed    int
 	used      []*offer
-	executors map[stageVersion][]*sharedExecutor
+	executors map[*job.Stage][]*sharedExecutor
 }
 
 func (p *Placer) newPass(from source, now state.Time) *pass {
 	p.passes++
-	return &pass{Placer: p, serial: p.passes, now: now, source: from, rotation: int(p.round % 1024), executors: map[stageVersion][]*sharedExecutor{}}
+	return &pass{Placer: p, serial: p.passes, now: now, source: from, rotation: int(p.round % 1024), executors: map[*job.Stage][]*sharedExecutor{}}
 }
 
 // Place assigns pending tasks to held offers, about limit at most. The caller must report
@@ -184,6 +186,76 @@ func (p *Placer) countLaunch(t *state.Task, a *agent, n int32) {
 	for _, s := range p.spreads[spreadKey(t.ID.StageKey)] {
 		if s.add(a.host, a.rack, n, n); t.Nominated != "" {
 			p.count(s, t, -n)
+		}
+	}
+}
+
+// sharedExecutor is an executor that this pass starts. Later passes never add to it: it may have exited by then.
+type sharedExecutor struct {
+	Executor
+	offer *offer
+	first *queue
+	slots int // that are free
+}
+
+// admits reports whether a queue's next task can join the executor.
+func (e *sharedExecutor) admits(q *queue) bool {
+	return e.slots > 0 && e.first.stage == q.stage && e.first.StageKey == q.StageKey && e.offer.fits(&q.class.task) && !q.spread.taken(e.offer.agent)
+}
+
+func (o *offer) executorFor(q *queue) *sharedExecutor {
+	for _, e := range slices.Backward(o.executors) {
+		if e.admits(q) {
+			return e
+		}
+	}
+	return nil
+}
+
+// bestExecutor returns the best place in one of the stage's latest executors, which are paid for.
+func (ps *pass) bestExecutor(q *queue) (best choice) {
+	if q.stage.Executor == nil {
+		return best
+	}
+	latest := ps.executors[q.stage]
+	for i, oldest := len(latest)-1, max(len(latest)-2*window, 0); i >= oldest && (best.offer == nil || best.score > 0); i-- {
+		if e := latest[i]; e.admits(q) {
+			if c := ps.scored(q, e.offer, e); c.beats(best) {
+				best = c
+			}
+		} else if e.slots == 0 || e.first == q {
+			latest = slices.Delete(latest, i, i+1)
+		}
+	}
+	ps.executors[q.stage] = latest
+	return best
+}
+
+// startExecutor pays for a new executor, and returns it with what its first task is to request.
+func (ps *pass) startExecutor(q *queue, c choice) (*sharedExecutor, resource.Request) {
+	o, task := c.offer, q.class.task
+	// The ports are chosen together, so that neither takes a port that the other has fixed.
+	ports := o.pool.ChoosePorts(q.class.whole)
+	task.Ports, ports = ports[:len(task.Ports)], ports[len(task.Ports):]
+	e := &sharedExecutor{Executor: Executor{ID: "executor." + c.task.ID.String()}, offer: o, first: q, slots: max(q.stage.Executor.Slots, 1)}
+	e.Takes, e.Ports = o.take(resource.Request{Amounts: q.class.overhead, Revocable: task.Revocable, Ports: ports})
+	ps.charge(charged(q.class.overhead, task.Revocable), o.role)
+	o.executors, ps.executors[q.stage] = append(o.executors, e), append(ps.executors[q.stage], e)
+	return e, task
+}
+
+// fillExecutors gives the free slots of a stage's executors to its waiting tasks, out of turn.
+// By their next turn, other jobs could have taken the room.
+func (ps *pass) fillExecutors(served *queue) {
+	for i := range 4 {
+		key := served.queueKey
+		key.ownHosts, key.recovery = key.ownHosts != (i&1 != 0), key.recovery != (i&2 != 0)
+		for q := ps.queues[key]; q != nil && q.tasks.Len() > 0 && ps.withinQuota(q); {
+			c := ps.choose(q)
+			if c.executor == nil {
+				break
+			}
+			ps.assign(q, c)
 		}
 	}
 }

@@ -38,13 +38,14 @@ type Placer struct {
 
 // knowledge is what a snapshot passes on. The slices in nominations and roles are replaced, never changed.
 type knowledge struct {
-	suffix      string
-	others      *btree.Map[string, resource.Amounts] // what other frameworks use, by agent
-	nominations *btree.Map[string, []Candidate]      // by agent
-	arrivals    *btree.Map[uint64, *heldOffer]       // by serial number
-	quotas      []Quota
-	roles       []string
-	hold        hold
+	suffix       string
+	others       *btree.Map[string, resource.Amounts] // what other frameworks use, by agent
+	nominations  *btree.Map[string, []Candidate]      // by agent
+	nomineeCount int
+	arrivals     *btree.Map[uint64, *heldOffer] // by serial number
+	quotas       []Quota
+	roles        []string
+	hold         hold
 }
 
 // derived is all that invalidate drops.
@@ -74,7 +75,7 @@ const spareEntries = 1024
 // there, and must be told of the pending ones by Observe. The suffix may be left out of preferred hosts.
 func New(s *state.State, hostSuffix string) *Placer {
 	p := &Placer{state: s, stale: true, held: map[string]*heldOffer{}, heldOn: map[string][]*heldOffer{}, queues: map[queueKey]*queue{}, jobs: map[state.JobKey]*jobTurn{}}
-	p.suffix, p.hold.reviewAt = strings.TrimSuffix("."+strings.Trim(strings.ToLower(hostSuffix), "."), "."), state.Never
+	p.suffix, p.hold = strings.TrimSuffix("."+strings.Trim(strings.ToLower(hostSuffix), "."), "."), hold{until: state.Never, reviewAt: state.Never}
 	p.others, p.nominations, p.arrivals = new(btree.Map[string, resource.Amounts]), new(btree.Map[string, []Candidate]), new(btree.Map[uint64, *heldOffer])
 	p.invalidate()
 	return p
@@ -144,7 +145,7 @@ func (p *Placer) update(now state.Time) {
 
 // sync brings the agents, and the offers of one source, up to date.
 func (p *Placer) sync(from source) {
-	if p.readAgents() || len(p.classes)+len(p.spreads) > spareEntries+2*len(p.queues) {
+	if p.readAgents() || len(p.classes)+len(p.spreads) > spareEntries+2*(len(p.queues)+p.nomineeCount) {
 		p.invalidate()
 	}
 	for p.relist(from) {

@@ -31,14 +31,9 @@ func ready(l *taskList, now state.Time) *state.Task {
 	return nil
 }
 
-// stageVersion names the tasks that can share an executor.
-type stageVersion struct {
-	state.StageKey
-	version int32
-}
-
 type queueKey struct {
-	stageVersion
+	state.StageKey
+	version   int32
 	instance  int32 // zero unless nominated: such a task has room of its own, and so a queue of its own
 	need      resource.Amounts
 	recovery  bool
@@ -47,7 +42,7 @@ type queueKey struct {
 }
 
 func queueKeyOf(t *state.Task, stage *job.Stage) queueKey {
-	key := queueKey{stageVersion: stageVersion{t.ID.StageKey, t.Version}, need: t.Need, recovery: t.Recovery, nominated: t.Nominated}
+	key := queueKey{StageKey: t.ID.StageKey, version: t.Version, need: t.Need, recovery: t.Recovery, nominated: t.Nominated}
 	key.ownHosts = stage != nil && len(inputHosts(t, stage)) > 0
 	if t.Nominated != "" {
 		key.instance = t.ID.Instance
@@ -80,6 +75,7 @@ type queueCache struct {
 	class     *class
 	spread    *spread   // nil if the job has no rule of spread
 	locality  *locality // nil if no host is preferred
+	own       []*agent  // where its task has room that others do not see: kept for it, or freed for it
 	status    status
 	waitlists []waitlist // those that it is on, while it is blocked
 }
@@ -178,5 +174,8 @@ func (p *Placer) prepare(q *queue) {
 		q.class = p.classOf(q.head(), q.stage)
 		q.spread = p.spreadOf(q)
 		p.indexLocality(q)
+		if a := p.agentByID[q.nominated]; a != nil {
+			q.own = []*agent{a}
+		}
 	}
 }

@@ -88,17 +88,6 @@ type Waiting struct {
 	Step   string `json:"step,omitempty"`
 }
 
-// Trial describes a change whose placement is to be foreseen.
-type Trial struct {
-	Closed  []state.Target // these take no tasks
-	Leaving []*state.Task  // placed tasks that balance ignores
-	// Freed also gives back what the Leaving tasks hold, as a rolling deploy does.
-	Freed bool
-	// Apart judges each candidate as if it were the only one. Its forecast names some agent with room.
-	Apart bool
-	Tasks []Candidate
-}
-
 // Candidate is a pending task, which need not be stored, with its stage.
 type Candidate struct {
 	Task  *state.Task
