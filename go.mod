@@ -10,6 +10,7 @@ require (
 	github.com/danielgtaylor/huma/v2 v2.40.0
 	github.com/docker/go-units v0.5.0
 	github.com/go-zookeeper/zk v1.0.4
+	github.com/goccy/go-json v0.12.0
 	github.com/google/go-cmp v0.7.0
 	github.com/google/uuid v1.6.0
 	github.com/hashicorp/go-hclog v1.6.3

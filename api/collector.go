@@ -87,6 +87,7 @@ func (g gauges) work(c view.Census) {
 		"finished": t.Finished, "failed": t.Failed, "killed": t.Killed, "lost": t.Lost, "retried": t.Retried,
 	})
 	g.one("tasks_unhealthy", "Running tasks that fail their health check.", float64(t.Unhealthy))
+	g.one("tasks_unheard", "Running tasks whose agents a new master has not heard from.", float64(t.Unheard))
 	g.one("jobs_below_budget", "Services with fewer healthy instances than their budget allows.", float64(len(c.BelowBudget)))
 	g.one("jobs_waiting", "Jobs with pending tasks.", float64(len(c.Waiting)))
 	g.one("deploys_failed", "Deploys that failed and are paused or rolling back.", float64(len(c.DeployFailed)))
@@ -94,7 +95,10 @@ func (g gauges) work(c view.Census) {
 
 func (g gauges) machines(s *state.State, c view.Census) {
 	states := func(m v1.MachineCounts) map[string]int {
-		return map[string]int{"active": m.Active, "frozen": m.Frozen, "decommissioning": m.Decommissioning, "decommissioned": m.Decommissioned, "dead": m.Dead}
+		return map[string]int{
+			"active": m.Active, "frozen": m.Frozen, "decommissioning": m.Decommissioning, "decommissioned": m.Decommissioned,
+			"unheard": m.Unheard, "dead": m.Dead,
+		}
 	}
 	amounts := func(r v1.Resources) map[string]float64 {
 		return map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "disk": r.Disk, "gpus": r.GPUs}

@@ -18,6 +18,10 @@ func (d *dashboard) act(w http.ResponseWriter, r *request) {
 		d.show(func(*request) (page, error) { return page{}, err })(w, r)
 		return
 	}
+	if r.PostForm.Has("preview") {
+		d.show(func(r *request) (page, error) { return confirmPage(r, c) })(w, r)
+		return
+	}
 	result, err := c.perform(r)
 	switch {
 	case err != nil:

@@ -33,6 +33,7 @@ func TestInABrowser(t *testing.T) {
 		"a withdrawn token ends the session on an open page":      withdrawnTokenEndsSession,
 		"a refusal is shown, and can be mended":                   refusalCanBeMended,
 		"a page on another port can neither read nor write":       otherPortIsRefused,
+		"a count is previewed before it is set":                   scalingIsPreviewed,
 		"no page is wider than a phone, or runs what users wrote": fitsAPhone,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -103,6 +104,17 @@ func refusalCanBeMended(b browser, f *fixture) {
 	b.sees("h1", "Agents / node-1")
 	if commands := f.submitted(); len(commands) != 1 || commands[0].Reason != "bad disk" || commands[0].Machine.Deadline.Hours() != 1 {
 		b.t.Errorf("submitted: %+v", commands)
+	}
+}
+
+func scalingIsPreviewed(b browser, f *fixture) {
+	b.signIn(serve(b.t, f)+"/ui/act/jobs/scale?name=web&number=9", operator)
+	b.sees("#preview", "instances: 9")
+	b.until(`(document.querySelector("[name=number]").value = "12") === "12"`)
+	b.keys("#preview-again", enter)
+	b.sees("#preview", "instances: 12")
+	if commands := f.submitted(); len(commands) > 0 {
+		b.t.Errorf("submitted: %+v", commands[0])
 	}
 }
 

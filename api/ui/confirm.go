@@ -26,8 +26,9 @@ type confirmation struct {
 	Key     string // makes it take effect once, however often it is sent
 	Problem string
 
-	Preview *drainPreview
-	Held    some[v1.Held]
+	Preview    *drainPreview
+	JobPreview *jobPreview
+	Held       some[v1.Held]
 }
 
 type form struct {
@@ -81,18 +82,8 @@ func confirmPage(r *request, c *confirmation) (page, error) {
 	if err := c.describe(r); err != nil {
 		return page{}, err
 	}
-	switch c.Verb {
-	case "decommission":
-		result, err := r.ActOnMachines(r.Context(), v1.Decommission, c.machineRequest(v1.MachineOptions{DryRun: true}), "")
-		if err != nil {
-			c.Problem = cmp.Or(c.Problem, "there is no preview: "+err.Error())
-			break
-		}
-		c.Preview = summarize(result.Preview)
-	case "resume":
-		if brake := r.Status(r.Context()).Brake; brake != nil {
-			c.Held = first(maxPreviewJobs, brake.OnResume)
-		}
+	if err := c.preview(r); err != nil {
+		c.Problem = cmp.Or(c.Problem, "there is no preview: "+err.Error())
 	}
 	return page{Template: "confirm", Title: c.Label + " " + c.Subject, Section: string(c.Kind), Still: true, Data: c}, nil
 }

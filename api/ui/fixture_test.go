@@ -40,6 +40,8 @@ type replica struct {
 	cutOff atomic.Bool
 	// blocker, if set, is why every drain waits.
 	blocker placement.Waiting
+	// outcome answers every command.
+	outcome state.Outcome
 
 	mu       sync.Mutex
 	commands []*scheduler.Command
@@ -68,7 +70,7 @@ func (b *replica) Submit(_ context.Context, command *scheduler.Command) (state.O
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.commands = append(b.commands, command)
-	return state.Outcome{Changed: true}, b.stored.Load(), nil
+	return b.outcome, b.stored.Load(), nil
 }
 
 func (b *replica) submitted() []*scheduler.Command {
@@ -80,6 +82,9 @@ func (b *replica) submitted() []*scheduler.Command {
 func (b *replica) Ask(_ context.Context, query scheduler.Query) (scheduler.Answer, error) {
 	short := placement.Waiting{Reason: "INSUFFICIENT_MEM", Detail: "12 agents lack memory: 2 GiB needed, and the best has 1.5 GiB", Tasks: 2}
 	answer, stored := scheduler.Answer{Waiting: map[string][]placement.Waiting{"cache": {short}}}, b.stored.Load()
+	if query.Job != nil {
+		answer.Put = &scheduler.PutPreview{Changed: true, Start: 2, Unfit: []placement.Waiting{short}}
+	}
 	for range query.Blocked {
 		answer.Blocked = append(answer.Blocked, []scheduler.Blocker{{Job: "cache", Waiting: cmp.Or(b.blocker, short)}})
 	}
@@ -113,7 +118,7 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB, s size) *fixture {
-	f := &fixture{replica: &replica{}, ServeMux: http.NewServeMux(), t: t, tokenFile: filepath.Join(t.TempDir(), "tokens.yaml")}
+	f := &fixture{replica: &replica{outcome: state.Outcome{Changed: true}}, ServeMux: http.NewServeMux(), t: t, tokenFile: filepath.Join(t.TempDir(), "tokens.yaml")}
 	f.stored.Store(newWorld(t, s))
 	f.writeTokens(operator)
 	var err error

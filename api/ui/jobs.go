@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -56,6 +57,7 @@ func jobVerbs(j v1.Job) []string {
 
 type summary struct {
 	Waiting some[v1.Waiting]
+	WayOn   []button // from a paused deploy
 	Racks   some[rackShare]
 	Labels  some[string]
 	Steps   *steps
@@ -66,8 +68,11 @@ type summary struct {
 func jobSummary(r *request) (page, error) {
 	return r.jobPage("summary", func(j v1.Job) (any, error) {
 		s := summary{
-			Waiting: first(maxReasons, j.Waiting), Racks: byRack(r.view.State, j),
+			Waiting: first(maxReasons, wording.Reasons(j)), Racks: byRack(r.view.State, j),
 			Events: r.latestEvents(v1.EventQuery{Job: j.Name, Tail: recentEvents}),
+		}
+		if d := j.Deploy; d != nil && d.State == v1.DeployPaused {
+			s.WayOn = append(r.buttons(jobs, j.Name, "restart"), numbered(d.From, r.buttons(jobs, j.Name, "rollback"))...)
 		}
 		if j.Spec != nil {
 			s.Labels = first(maxLabels, slices.Sorted(maps.Keys(j.Spec.Labels)))
@@ -215,12 +220,4 @@ func shorten[T any](items []T, shortened *bool) []T {
 	kept := first(maxSpecItems, items)
 	*shortened = *shortened || kept.More > 0
 	return slices.Clone(kept.Items)
-}
-
-// expected is the count that a job's progress is shown against. A finished run keeps its size when the job is scaled.
-func expected(j v1.Job) int {
-	if j.State == v1.JobFinished {
-		return j.Counts.Finished
-	}
-	return j.Instances
 }

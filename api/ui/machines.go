@@ -64,8 +64,11 @@ func machineVerbs(scope string, state v1.MachineState, intent *v1.Intent, drain 
 	if drain == nil || drain.Failed {
 		verbs = append(verbs, "decommission")
 	}
+	if state == v1.Dead || state == v1.Unheard {
+		verbs = append(verbs, "gone")
+	}
 	if state == v1.Dead {
-		verbs = append(verbs, "gone", "forget")
+		verbs = append(verbs, "forget")
 	}
 	return verbs
 }

@@ -95,14 +95,14 @@ func TestPagesSayWhatTheStateHolds(t *testing.T) {
 	v, pages := newFixture(t, typical).signIn(admin), everyPage(typical)
 	for name, texts := range map[string][]string{
 		"overview":  {"below budget", "drain blocked", "2 GiB needed", "lag 2", "node-12: dead", "node-3: frozen", "Last takeover: 217 ms"},
-		"service":   {"120 of 120 instances healthy", "40 of 120 healthy on the wanted version; 80 outdated", "Instances by rack"},
+		"service":   {"120 of 120 instances healthy", "40/120 updated, 80 outdated", "Instances by rack"},
 		"waiting":   {"Why tasks wait", "INSUFFICIENT_MEM"},
 		"history":   {`<del class="bad">web:1.8</del>`, `<ins class="ok">web:1.9</ins>`, "rollback?name=web&amp;number=1"},
 		"workflow":  {"publish needs merge, thumbnails, fetch", "5/8"},
 		"run":       {"step fetch failed", "retry?name=report&amp;number=1"},
 		"task":      {"on node-"},
 		"rack":      {"Reason: new switch", "What it waits for", "activate?name=r2"},
-		"preview":   {"would not fit elsewhere", "Decommission anyway"},
+		"preview":   {"would not fit", "Decommission anyway"},
 		"failovers": {"147 ms", "332 ms"},
 	} {
 		expect(t, v.get(pages[name]), http.StatusOK, texts...)

@@ -5,8 +5,50 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 )
+
+// preview finds out what the action would do, if that can be known.
+func (c *confirmation) preview(r *request) error {
+	switch {
+	case c.Verb == "decommission":
+		result, err := r.ActOnMachines(r.Context(), v1.Decommission, c.machineRequest(v1.MachineOptions{DryRun: true}), "")
+		if err != nil {
+			return err
+		}
+		c.Preview = &drainPreview{result.Preview, summarize(result.Preview.Moves)}
+	case c.Verb == "resume":
+		if brake := r.Status(r.Context()).Brake; brake != nil {
+			c.Held = first(maxPreviewJobs, brake.OnResume)
+		}
+	case c.HasPreview() && (c.Field == "" || c.Form.Number != ""):
+		result, err := c.actOnJob(r, service.JobWrite{DryRun: true})
+		if err != nil {
+			return err
+		}
+		c.JobPreview = &jobPreview{JobResult: result, Changes: first(maxChanges, result.Preview.Diff), Moves: summarize(result.Preview.Moves)}
+		if c.Field != "" {
+			c.JobPreview.Of = c.Field + ": " + c.Form.Number
+		}
+	}
+	return nil
+}
+
+// HasPreview reports whether it is an action on a job that has a dry run.
+func (c *confirmation) HasPreview() bool { return c.Kind == jobs && v1.JobVerb(c.Verb).HasDryRun() }
+
+// Unfit reports whether the preview advises against the action.
+func (c *confirmation) Unfit() bool {
+	return c.Preview != nil && !c.Preview.Fits || c.JobPreview != nil && !c.JobPreview.Preview.Fits
+}
+
+type jobPreview struct {
+	v1.JobResult
+	Of      string // the number that it was made for, since the form's may be edited afterwards
+	Changes some[v1.Change]
+	Moves   some[*jobMoves]
+}
 
 // drainPreview sums up a preview by job, since a rack may hold thousands of tasks.
 type drainPreview struct {
@@ -27,9 +69,9 @@ func (m *jobMoves) Hosts() some[string] {
 	return first(named, slices.SortedFunc(maps.Keys(m.hosts), naturally))
 }
 
-func summarize(preview *v1.DrainPreview) *drainPreview {
+func summarize(moves []v1.Move) some[*jobMoves] {
 	byJob := map[string]*jobMoves{}
-	for _, move := range preview.Moves {
+	for _, move := range moves {
 		m := byJob[move.Job]
 		if m == nil {
 			m = &jobMoves{Job: move.Job, hosts: map[string]bool{}}
@@ -50,5 +92,5 @@ func summarize(preview *v1.DrainPreview) *drainPreview {
 	worstFirst := slices.SortedFunc(maps.Values(byJob), func(a, b *jobMoves) int {
 		return cmp.Or(cmp.Compare(b.Unfit, a.Unfit), cmp.Compare(a.Job, b.Job))
 	})
-	return &drainPreview{preview, first(maxPreviewJobs, worstFirst)}
+	return first(maxPreviewJobs, worstFirst)
 }

@@ -41,6 +41,7 @@ type Job struct {
 	Waiting        []Waiting `json:"waiting"`
 	WaitingUnknown bool      `json:"waiting_unknown,omitempty" doc:"The leader did not say in time why tasks wait."`
 	BelowBudget    bool      `json:"below_budget,omitempty" doc:"Fewer instances are healthy than the budget allows."`
+	Moving         int       `json:"moving,omitempty" doc:"Tasks of a service that a drain or a rebalance has yet to replace."`
 	Deploy         *Deploy   `json:"deploy,omitempty" doc:"The latest; absent while a service has its first version."`
 	Run            int       `json:"run,omitempty" doc:"The number of the current run."`
 	NextRun        time.Time `json:"next_run,omitzero"`
@@ -49,13 +50,14 @@ type Job struct {
 	UpdatedAt      time.Time `json:"updated_at,omitzero"`
 }
 
-// Counts tallies tasks. Healthy and Unhealthy are parts of Running; a task without a health check counts as healthy.
+// Counts tallies tasks. Healthy, Unhealthy and Unheard are parts of Running; a task without a health check counts as healthy.
 type Counts struct {
 	Pending     int `json:"pending"`
 	Launching   int `json:"launching"`
 	Running     int `json:"running"`
 	Healthy     int `json:"healthy"`
 	Unhealthy   int `json:"unhealthy"`
+	Unheard     int `json:"unheard" doc:"Running on unheard agents, so that their health is not known."`
 	Killing     int `json:"killing"`
 	Unreachable int `json:"unreachable"`
 	Finished    int `json:"finished"`
@@ -92,6 +94,7 @@ type Deploy struct {
 	Updated   int         `json:"updated" doc:"Healthy tasks of the wanted version. Counted until the deploy is over."`
 	Outdated  int         `json:"outdated" doc:"Live tasks of other versions. Counted until the deploy is over."`
 	Proven    int         `json:"proven" doc:"Instances that stayed healthy for min_healthy."`
+	Keep      int         `json:"keep,omitempty" doc:"The count before a deploy that lowers it. That many instances stay until the new ones are proven."`
 	Message   string      `json:"message,omitempty"`
 	StartedAt time.Time   `json:"started_at,omitzero"`
 	Deadline  time.Time   `json:"deadline,omitzero"`
@@ -172,13 +175,16 @@ type RetryRequest struct {
 
 // Version is one spec in a job's history.
 type Version struct {
-	Number    int       `json:"number"`
-	Current   bool      `json:"current"`
-	Origin    string    `json:"origin" doc:"What made it, such as an update or a rollback."`
-	Actor     string    `json:"actor,omitempty"`
-	CreatedAt time.Time `json:"created_at,omitzero"`
-	Diff      []Change  `json:"diff" doc:"From the kept version before it."`
-	Spec      *job.Spec `json:"spec,omitempty" doc:"Left out of lists."`
+	Number            int       `json:"number"`
+	Current           bool      `json:"current"`
+	Failed            bool      `json:"failed,omitempty" doc:"Its deploy failed. It is started again only when somebody names it."`
+	Origin            string    `json:"origin" doc:"What made it, such as an update or a rollback."`
+	Actor             string    `json:"actor,omitempty"`
+	CreatedAt         time.Time `json:"created_at,omitzero"`
+	Instances         int       `json:"instances,omitempty" doc:"The job's count as this version set it. Versions of format 1 have neither count."`
+	PreviousInstances int       `json:"previous_instances,omitempty" doc:"The count before it."`
+	Diff              []Change  `json:"diff" doc:"From the kept version before it, with any change of the count."`
+	Spec              *job.Spec `json:"spec,omitempty" doc:"Left out of lists."`
 }
 
 // RunState is how far a run has come.
@@ -197,17 +203,20 @@ const (
 
 // Run is one execution of a batch job or workflow.
 type Run struct {
-	Number      int       `json:"number"`
-	Version     int       `json:"version"`
-	State       RunState  `json:"state" enum:"queued,running,stopping,finished,failed,stopped,skipped"`
-	Counts      Counts    `json:"counts"`
-	Locality    *Locality `json:"locality,omitempty"`
-	Steps       []RunStep `json:"steps,omitempty" doc:"Of a workflow."`
-	Actor       string    `json:"actor,omitempty"`
-	Message     string    `json:"message,omitempty"`
-	ScheduledAt time.Time `json:"scheduled_at,omitzero"`
-	StartedAt   time.Time `json:"started_at,omitzero"`
-	EndedAt     time.Time `json:"ended_at,omitzero"`
+	Number        int       `json:"number"`
+	Version       int       `json:"version"`
+	State         RunState  `json:"state" enum:"queued,running,stopping,finished,failed,stopped,skipped"`
+	Counts        Counts    `json:"counts"`
+	Locality      *Locality `json:"locality,omitempty"`
+	Steps         []RunStep `json:"steps,omitempty" doc:"Of a workflow."`
+	Actor         string    `json:"actor,omitempty"`
+	Message       string    `json:"message,omitempty"`
+	ScheduledAt   time.Time `json:"scheduled_at,omitzero"`
+	TriggeredAt   time.Time `json:"triggered_at,omitzero" doc:"When somebody asked for it."`
+	SkippedTimes  int       `json:"skipped_times,omitempty" doc:"How many scheduled times in a row a skipped run stands for."`
+	LastSkippedAt time.Time `json:"last_skipped_at,omitzero" doc:"The last of those times; scheduled_at is the first."`
+	StartedAt     time.Time `json:"started_at,omitzero"`
+	EndedAt       time.Time `json:"ended_at,omitzero"`
 }
 
 // RunStep is the progress of one step in one run.

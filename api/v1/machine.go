@@ -11,6 +11,7 @@ const (
 	Frozen          MachineState = "frozen"
 	Decommissioning MachineState = "decommissioning"
 	Decommissioned  MachineState = "decommissioned"
+	Unheard         MachineState = "unheard" // a new Mesos master has not heard from it yet
 	Dead            MachineState = "dead"
 )
 
@@ -18,32 +19,33 @@ const (
 type AgentQuery struct {
 	Page
 	Rack  string       `query:"rack"`
-	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
+	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
 }
 
 // RackQuery selects racks.
 type RackQuery struct {
 	Page
-	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
+	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
 }
 
 // Agent is one registration of a host with Mesos.
 type Agent struct {
-	ID          string              `json:"id"`
-	Host        string              `json:"host"`
-	Rack        string              `json:"rack"`
-	State       MachineState        `json:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
-	IP          string              `json:"ip,omitempty"`
-	Attributes  map[string][]string `json:"attributes,omitempty"`
-	Liveness    string              `json:"liveness,omitempty" enum:"alive,missing,gone" doc:"A missing agent may return; a gone one will not."`
-	Since       time.Time           `json:"since,omitzero" doc:"Of liveness."`
-	Deactivated bool                `json:"deactivated,omitempty" doc:"Mesos itself offers nothing of the agent."`
-	Maintenance *Window             `json:"maintenance,omitempty"`
-	Tasks       int                 `json:"tasks"`
-	Total       Resources           `json:"total"`
-	Used        Resources           `json:"used" doc:"By Berth's tasks."`
-	Intent      *Intent             `json:"intent,omitempty" doc:"The host's own or its rack's, whichever asks more. It stays while the agent is dead."`
-	Drain       *Drain              `json:"drain,omitempty"`
+	ID           string              `json:"id"`
+	Host         string              `json:"host"`
+	Rack         string              `json:"rack"`
+	State        MachineState        `json:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
+	IP           string              `json:"ip,omitempty"`
+	Attributes   map[string][]string `json:"attributes,omitempty"`
+	Liveness     string              `json:"liveness,omitempty" enum:"alive,missing,gone" doc:"A missing agent may return; a gone one will not."`
+	Since        time.Time           `json:"since,omitzero" doc:"Of liveness."`
+	UnheardSince time.Time           `json:"unheard_since,omitzero" doc:"Since when a new Mesos master has not heard from it."`
+	Deactivated  bool                `json:"deactivated,omitempty" doc:"Mesos itself offers nothing of the agent."`
+	Maintenance  *Window             `json:"maintenance,omitempty"`
+	Tasks        int                 `json:"tasks"`
+	Total        Resources           `json:"total"`
+	Used         Resources           `json:"used" doc:"By Berth's tasks."`
+	Intent       *Intent             `json:"intent,omitempty" doc:"The host's own or its rack's, whichever asks more. It stays while the agent is dead."`
+	Drain        *Drain              `json:"drain,omitempty"`
 }
 
 // Window is a Mesos maintenance window.
@@ -55,7 +57,7 @@ type Window struct {
 // Rack sums up the agents that share a rack name.
 type Rack struct {
 	ID     string        `json:"id"`
-	State  MachineState  `json:"state" enum:"active,frozen,decommissioning,decommissioned,dead"`
+	State  MachineState  `json:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
 	Agents MachineCounts `json:"agents"`
 	Tasks  int           `json:"tasks"`
 	Total  Resources     `json:"total" doc:"Of its live agents."`
@@ -71,6 +73,7 @@ type MachineCounts struct {
 	Frozen          int `json:"frozen"`
 	Decommissioning int `json:"decommissioning"`
 	Decommissioned  int `json:"decommissioned"`
+	Unheard         int `json:"unheard"`
 	Dead            int `json:"dead"`
 }
 

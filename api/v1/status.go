@@ -77,17 +77,18 @@ type AttentionKind string
 
 // The kinds of attention, most urgent first.
 const (
-	BrakeHeld    AttentionKind = "brake"
-	BelowBudget  AttentionKind = "below_budget"
-	DrainFailed  AttentionKind = "drain_failed"
-	DrainBlocked AttentionKind = "drain_blocked"
-	DeployFailed AttentionKind = "deploy_failed"
-	WorkWaiting  AttentionKind = "waiting"
+	BrakeHeld     AttentionKind = "brake"
+	BelowBudget   AttentionKind = "below_budget"
+	DrainFailed   AttentionKind = "drain_failed"
+	DrainBlocked  AttentionKind = "drain_blocked"
+	DeployFailed  AttentionKind = "deploy_failed"
+	AgentsUnheard AttentionKind = "unheard"
+	WorkWaiting   AttentionKind = "waiting"
 )
 
 // Attention is one thing that needs an operator's eye.
 type Attention struct {
-	Kind   AttentionKind `json:"kind" enum:"brake,below_budget,drain_failed,drain_blocked,deploy_failed,waiting"`
+	Kind   AttentionKind `json:"kind" enum:"brake,below_budget,drain_failed,drain_blocked,deploy_failed,unheard,waiting"`
 	Job    string        `json:"job,omitempty"`
 	Host   string        `json:"host,omitempty"`
 	Rack   string        `json:"rack,omitempty"`

@@ -23,6 +23,9 @@ func (s TaskState) Ended() bool {
 	return s == TaskFinished || s == TaskFailed || s == TaskKilled || s == TaskLost
 }
 
+// HealthUnknown is the health of a running task whose agent is unheard.
+const HealthUnknown = "unknown"
+
 // TaskQuery selects tasks.
 type TaskQuery struct {
 	Page
@@ -47,7 +50,7 @@ type Task struct {
 	Attempt  int       `json:"attempt"`
 	State    TaskState `json:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
 	Healthy  bool      `json:"healthy" doc:"It runs and passes its health check, if it has one."`
-	Health   string    `json:"health,omitempty" enum:"awaited,healthy,unhealthy" doc:"The check's last result; absent without a check."`
+	Health   string    `json:"health,omitempty" enum:"awaited,healthy,unhealthy,unknown" doc:"The check's last result; absent without a check. With or without one, it is unknown while the agent is unheard."`
 	Recovery bool      `json:"recovery" doc:"It replaces a task that failed or was lost."`
 	Local    bool      `json:"local,omitempty" doc:"It was placed on a preferred host."`
 

@@ -37,7 +37,8 @@ func (v View) Version(name string, number int32) (v1.Version, error) {
 
 func (v View) version(j *state.Job, version *state.Version) v1.Version {
 	item := v1.Version{
-		Number: int(version.Number), Current: version.Number == j.Version, Origin: version.Origin,
+		Number: int(version.Number), Current: version.Number == j.Version, Failed: slices.Contains(j.Failed, version.Number), Origin: version.Origin,
+		Instances: int(version.Instances), PreviousInstances: int(version.PreviousInstances),
 		Actor: version.Actor, CreatedAt: instant(version.CreatedAt), Diff: []v1.Change{},
 	}
 	var before *state.Version
@@ -47,10 +48,10 @@ func (v View) version(j *state.Job, version *state.Version) v1.Version {
 		}
 	}
 	if before != nil {
-		// The count is the job's, not a version's.
-		old := *before.Spec
-		old.Instances = version.Spec.Instances
-		item.Diff = v.diff(&old, version.Spec)
+		// The job may have been scaled between the two, so the counts in their specs say nothing.
+		old, now := *before.Spec, *version.Spec
+		old.Instances, now.Instances = &item.PreviousInstances, &item.Instances
+		item.Diff = v.diff(&old, &now)
 	}
 	return item
 }
@@ -93,7 +94,11 @@ func (v View) run(r *state.Run) v1.Run {
 	_, tally := v.State.RunProgress(r)
 	item := v1.Run{
 		Number: int(r.Number), Version: int(r.Version), State: v1.RunState(r.State), Counts: counts(tally), Actor: r.Actor,
-		Message: r.Message, ScheduledAt: instant(r.ScheduledAt), StartedAt: instant(r.StartedAt), EndedAt: instant(r.EndedAt),
+		Message: r.Message, ScheduledAt: instant(r.ScheduledAt), TriggeredAt: instant(r.TriggeredAt),
+		StartedAt: instant(r.StartedAt), EndedAt: instant(r.EndedAt),
+	}
+	if item.State == v1.RunSkipped {
+		item.SkippedTimes, item.LastSkippedAt = 1+int(r.AlsoSkipped), instant(max(r.LastSkippedAt, r.ScheduledAt))
 	}
 	version := v.State.Version(r.Job, r.Version)
 	if version == nil {

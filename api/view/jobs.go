@@ -67,6 +67,7 @@ func (v View) jobsAfter(prefix, after string) iter.Seq[*state.Job] {
 // explained describes jobs, and asks the leader once about those that may be waiting.
 func (v View) explained(ctx context.Context, jobs []*state.Job, brief bool) []v1.Job {
 	items := convert(jobs, func(j *state.Job) v1.Job { return v.job(j, brief) })
+	v.markUnheard(jobs, items)
 	if v.Leader == nil {
 		return items
 	}
@@ -90,8 +91,11 @@ func (v View) explained(ctx context.Context, jobs []*state.Job, brief bool) []v1
 
 func mayWait(j *v1.Job) bool {
 	c := j.Counts
-	moving := j.Deploy != nil && j.Deploy.Outdated > 0 || j.Kind == job.Service && c.Launching+c.Running > j.Instances
-	return j.State == v1.JobPending || c.Pending+c.Killing+c.Unreachable+c.Unhealthy > 0 || moving || !j.NextRun.IsZero()
+	deploying := j.Deploy != nil && (j.Deploy.Outdated > 0 || j.Deploy.State == v1.DeployPaused)
+	moving := j.Moving > 0 || j.Kind == job.Service && c.Running > j.Instances
+	unsettled := c.Pending+c.Launching+c.Killing+c.Unreachable+c.Unhealthy+c.Unheard > 0
+	// A scheduled job's times may be being skipped, however well its run is going.
+	return j.State == v1.JobPending || unsettled || deploying || moving || !j.NextRun.IsZero()
 }
 
 func (v View) job(j *state.Job, brief bool) v1.Job {
@@ -118,6 +122,7 @@ func (v View) job(j *state.Job, brief bool) v1.Job {
 		}
 	}
 	item.BelowBudget = item.Counts.Healthy < v.floor(j)
+	item.Moving = v.moving(j)
 	item.NextRun = instant(NextTick(v.State, j))
 	item.Locality = v.locality(version, int32(item.Run), tally)
 	return item
@@ -143,6 +148,19 @@ func (v View) floor(j *state.Job) int {
 	return int(j.Instances) - unavailable
 }
 
+// moving counts a service's tasks that are to give way to others for a drain or a rebalance.
+func (v View) moving(j *state.Job) (n int) {
+	if j.Kind != job.Service {
+		return 0
+	}
+	for t := range v.State.JobTasks(j.Key) {
+		if !t.State.Ended() && (t.Cause == state.ByRebalance || t.Cause == state.ByDecommission) {
+			n++
+		}
+	}
+	return n
+}
+
 // NextTick returns the first scheduled time of a job that has not been dealt with, or Never.
 func NextTick(s *state.State, j *state.Job) state.Time {
 	if j.Kind == job.Service || j.Stopped {
@@ -162,7 +180,7 @@ func (v View) deploy(j *state.Job) *v1.Deploy {
 		return nil
 	}
 	item := &v1.Deploy{
-		State: v1.DeployState(d.State), From: int(d.From), To: int(d.To), Proven: int(d.Proven),
+		State: v1.DeployState(d.State), From: int(d.From), To: int(d.To), Proven: int(d.Proven), Keep: int(d.Keep),
 		Message: d.Message, StartedAt: instant(d.StartedAt), Deadline: instant(d.Deadline),
 	}
 	wanted := v.State.Version(j.Key, j.Version)

@@ -76,7 +76,7 @@ func (v View) agent(a *state.Agent) v1.Agent {
 	usage, governing := v.State.Usage(a.ID), v.State.Governing(a.Host, a.Rack)
 	item := v1.Agent{
 		ID: a.ID, Host: a.Host, Rack: a.Rack, State: v1.MachineState(v.State.AgentState(a)), IP: a.IP, Attributes: a.Attributes,
-		Liveness: string(a.Liveness), Since: instant(a.Since), Deactivated: a.Deactivated, Tasks: int(usage.Tasks),
+		Liveness: string(a.Liveness), Since: instant(a.Since), UnheardSince: instant(a.UnheardSince), Deactivated: a.Deactivated, Tasks: int(usage.Tasks),
 		Total: resources(a.Total), Used: resources(usage.Total), Intent: intent(governing), Drain: v.drain(hostTarget(a.Host), governing),
 	}
 	if a.Maintenance != (state.Window{}) {
@@ -130,6 +130,8 @@ func countMachine(c *v1.MachineCounts, s state.MachineState) {
 		c.Decommissioning++
 	case state.Decommissioned:
 		c.Decommissioned++
+	case state.Unheard:
+		c.Unheard++
 	case state.Dead:
 		c.Dead++
 	}

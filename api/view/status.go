@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -35,6 +35,9 @@ func (v View) Census() Census {
 	}
 	if v.Token.Prefix != "" {
 		c.Tasks = v.ownTasks()
+	}
+	for t := range v.unheardTasks() {
+		countUnheard(&c.Tasks, t)
 	}
 	var total, used resource.Amounts
 	for _, id := range v.State.RackIDs() {
@@ -172,8 +175,15 @@ func (v View) attention(c Census, drains drainSet, answer scheduler.Answer) (lis
 		}
 	}
 	for _, j := range c.DeployFailed {
-		detail := fmt.Sprintf("the deploy of version %d failed and is %s: %s", j.Deploy.To, strings.ReplaceAll(string(j.Deploy.State), "_", " "), j.Deploy.Message)
+		detail := fmt.Sprintf("the deploy of version %d failed and is %s: %s", j.Deploy.To, wording.Words(j.Deploy.State), j.Deploy.Message)
+		if j.Deploy.State == state.DeployHeld {
+			detail += "; " + wording.WayOn("berth", j.Key.Name, int(j.Deploy.From))
+		}
 		list = append(list, v1.Attention{Kind: v1.DeployFailed, Job: j.Key.Name, Detail: detail})
+	}
+	if c.Agents.Unheard > 0 {
+		detail := fmt.Sprintf("the new Mesos master has not heard from %s, so the health of %s is not known", wording.Count(c.Agents.Unheard, "agent"), wording.Count(c.Tasks.Unheard, "task"))
+		list = append(list, v1.Attention{Kind: v1.AgentsUnheard, Detail: detail})
 	}
 	for _, j := range c.Waiting {
 		item := v1.Attention{Kind: v1.WorkWaiting, Job: j.Key.Name, Detail: "tasks are waiting"}

@@ -194,6 +194,9 @@ func (v View) task(t *state.Task) v1.Task {
 		Agent: t.Agent, Host: t.Host, Rack: t.Rack, Ports: ports(t), Resources: resources(t.Need), Executor: t.Executor,
 		Cause: t.Cause.String(), Message: t.Message, CreatedAt: instant(t.CreatedAt), StartedAt: instant(t.StartedAt),
 	}
+	if v.unheard(t) {
+		item.Healthy, item.Health = false, v1.HealthUnknown
+	}
 	if t.State.Ended() {
 		item.EndedAt = instant(t.ChangedAt)
 	}

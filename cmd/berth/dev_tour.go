@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-scheduler/berth/api/ui"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
@@ -58,7 +59,7 @@ func (t *tour) announce() {
 	}
 	// The line is plain, because scripts wait for it.
 	out.Linef("ready in %v: %s, %s in %s", time.Since(t.began).Round(10*time.Millisecond),
-		cli.Count(t.config.Replicas, "replica"), cli.Count(agents.Agents, noun), cli.Count(min(agents.Racks, agents.Agents), "rack"))
+		wording.Count(t.config.Replicas, "replica"), wording.Count(agents.Agents, noun), wording.Count(min(agents.Racks, agents.Agents), "rack"))
 	out.Linef("")
 	// These lines are not a table, which would wrap what must be copied whole.
 	out.Linef("Dashboard  %s", ui.SignInLink(t.cluster.Replicas[0].URL, t.cluster.Token))

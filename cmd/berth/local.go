@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli"
 	"github.com/berth-scheduler/berth/internal/app/server"
 	"github.com/berth-scheduler/berth/pkg/local"
@@ -84,7 +85,7 @@ func runLocal(ctx context.Context, app *cli.App, config local.Config) error {
 	if err != nil {
 		return err
 	}
-	app.Out.Linef("ready: %s at %s", cli.Count(config.Agents, "agent"), cluster.URL())
+	app.Out.Linef("ready: %s at %s", wording.Count(config.Agents, "agent"), cluster.URL())
 	<-ctx.Done()
 	return cluster.Close()
 }
@@ -97,7 +98,7 @@ func checkLocal(ctx context.Context, app *cli.App, config local.Config) error {
 	defer master.Close()
 	report, err := master.Check(ctx)
 	if err == nil {
-		app.Out.Linef("%s answers, with %s", report.Master, cli.Count(report.Agents, "agent"))
+		app.Out.Linef("%s answers, with %s", report.Master, wording.Count(report.Agents, "agent"))
 	}
 	return err
 }

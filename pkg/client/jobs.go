@@ -86,6 +86,25 @@ func (c *Client) RetryJob(ctx context.Context, name string, body v1.RetryRequest
 	return post[v1.JobResult](ctx, c, route("jobs", name, string(v1.Retry)), body)
 }
 
+// PreviewJobAction says what restarting or rebalancing a job would do, in the result's Preview. It changes nothing.
+func (c *Client) PreviewJobAction(ctx context.Context, name string, verb v1.JobVerb) (v1.JobResult, error) {
+	return c.previewJob(ctx, name, verb, v1.Note{})
+}
+
+// PreviewScale says what ScaleJob would do.
+func (c *Client) PreviewScale(ctx context.Context, name string, instances int) (v1.JobResult, error) {
+	return c.previewJob(ctx, name, v1.Scale, v1.ScaleRequest{Instances: instances})
+}
+
+// PreviewRollback says what RollbackJob would do. A version of zero is the latest that differs.
+func (c *Client) PreviewRollback(ctx context.Context, name string, version int) (v1.JobResult, error) {
+	return c.previewJob(ctx, name, v1.Rollback, v1.RollbackRequest{Version: version})
+}
+
+func (c *Client) previewJob(ctx context.Context, name string, verb v1.JobVerb, body any) (v1.JobResult, error) {
+	return post[v1.JobResult](ctx, c, route("jobs", name, string(verb))+"?dry_run=true", body)
+}
+
 // Versions lists a job's history, newest first.
 func (c *Client) Versions(ctx context.Context, name string, page v1.Page) (v1.List[v1.Version], error) {
 	return get[v1.List[v1.Version]](ctx, c, withQuery(route("jobs", name, "versions"), page))

@@ -83,10 +83,10 @@ async function refresh() {
   showConnection(Boolean(answer));
 }
 
-async function write(form) {
+async function write(form, submitter) {
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  const body = new URLSearchParams(new FormData(form));
+  const body = new URLSearchParams(new FormData(form, submitter));
   const answer = await load(form.getAttribute("action"), { method: "POST", body, patience: writePatience }).catch(() => null);
   form.ariaBusy = null;
   if (!answer) return toast("No replica answered. Sending it again is safe: it takes effect once.");
@@ -117,7 +117,7 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   event.preventDefault();
   if (form.id === "sign-out") return signOut(form);
-  if (form.method === "post") return write(form);
+  if (form.method === "post") return write(form, event.submitter);
   const filled = [...new FormData(form)].filter(([, value]) => value);
   go(`${form.getAttribute("action")}?${new URLSearchParams(filled)}`);
 });

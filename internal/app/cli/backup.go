@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/store"
 )
 
@@ -54,7 +55,7 @@ func (a *App) backupCommand() *cobra.Command {
 
 // DescribeBackup says what a backup holds.
 func DescribeBackup(info store.BackupInfo) string {
-	return fmt.Sprintf("%s up to commit %d, taken %s", Count(info.Keys, "record"), info.Commit, moment(info.Taken))
+	return fmt.Sprintf("%s up to commit %d, taken %s", wording.Count(info.Keys, "record"), info.Commit, moment(info.Taken))
 }
 
 func (a *App) verifyBackup(path string) error {

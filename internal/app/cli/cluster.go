@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
@@ -43,6 +44,7 @@ func (a *App) brakeCommand(command *cobra.Command, send func(*client.Client, con
 		if result.Changed {
 			said = changed
 		}
+		defer s.showNote(result.Note)
 		return s.Emit(result, func() { s.Out.Linef("%s", said) })
 	})
 }
@@ -124,7 +126,7 @@ func describeEvent(event v1.Event) string {
 	if event.TakeoverMillis > 0 {
 		event.Message += fmt.Sprintf(", after %d ms without a leader", event.TakeoverMillis)
 	}
-	if why := phrase(": ", labelled("by ", event.Actor), event.Reason); why != "" {
+	if why := wording.Join(": ", wording.Labelled("by ", event.Actor), event.Reason); why != "" {
 		return event.Message + " (" + why + ")"
 	}
 	return event.Message

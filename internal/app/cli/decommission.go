@@ -5,19 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
-
-// shownMoves bounds a preview's table on a terminal.
-const shownMoves = 50
 
 type decommission struct {
 	kind         machineKind
@@ -96,16 +92,16 @@ func (d *decommission) judge(m machine, err error) (screen.Step, bool, error) {
 		return screen.Step{}, false, fmt.Errorf("the decommission of %s was cancelled; it is %s", screen.Clean(m.name), m.state)
 	}
 	drain := m.drain
-	step := screen.Step{Summary: m.name + ": " + describeDrain(drain), Done: drain.Moved, Total: drain.Moved + drain.Remaining, Details: drainObstacles(drain)}
+	step := screen.Step{Summary: m.name + ": " + wording.Drain(drain), Done: drain.Moved, Total: drain.Moved + drain.Remaining, Details: drainObstacles(drain)}
 	overdue := m.intent != nil && !m.intent.Deadline.IsZero() && time.Now().After(m.intent.Deadline)
 	switch {
 	case drain.Empty:
-		step.Summary = fmt.Sprintf("%s is %s and empty: %s moved", m.name, m.state, Count(drain.Moved, "task"))
+		step.Summary = fmt.Sprintf("%s is %s and empty: %s moved", m.name, m.state, wording.Count(drain.Moved, "task"))
 		if overdue && m.intent.OnDeadline == v1.KillAtDeadline {
 			step.Summary += ", or killed at the deadline"
 		}
 	case drain.Remaining == 0 && d.ignoreOthers:
-		step.Summary = phrase("; ", fmt.Sprintf("%s is %s, and has no task of Berth's", m.name, m.state), describeForeign(drain.Foreign))
+		step.Summary = wording.Join("; ", fmt.Sprintf("%s is %s, and has no task of Berth's", m.name, m.state), wording.Foreign(drain.Foreign))
 	case drain.Failed || overdue && drain.Remaining == 0 && drain.Foreign.Count > 0:
 		return step, false, fmt.Errorf("the deadline has passed, and tasks are left%s\nGive it a new --deadline, with --on-deadline kill for Berth's own tasks; or `%s`",
 			describe([]screen.Step{step}), Typed(d.kind.noun+" activate "+ShellWord(screen.Clean(m.name))))
@@ -118,67 +114,17 @@ func (d *decommission) judge(m machine, err error) (screen.Step, bool, error) {
 	return step, true, nil
 }
 
-func describeDrain(drain *v1.Drain) string {
-	text := fmt.Sprintf("%d moved, %d remaining", drain.Moved, drain.Remaining)
-	if drain.Failed {
-		text += "; it missed its deadline"
-	}
-	return text
-}
-
-func describeForeign(foreign v1.Foreign) string {
-	if foreign.Count == 0 {
-		return ""
-	}
-	return Count(foreign.Count, "task") + " of other frameworks" + labelled(": ", strings.Join(foreign.Names, ", "))
-}
-
 // drainObstacles says what a drain waits for, a line each.
 func drainObstacles(drain *v1.Drain) []string {
 	const most = 5
-	lines := pluck(drain.Blocked[:min(len(drain.Blocked), most)], func(b v1.Blocker) string { return b.Job + ": " + why(b.Waiting) })
+	lines := pluck(drain.Blocked[:min(len(drain.Blocked), most)], func(b v1.Blocker) string { return b.Job + ": " + wording.Why(b.Waiting) })
 	if len(drain.Blocked) > most {
 		lines = append(lines, fmt.Sprintf("and %d more", len(drain.Blocked)-most))
 	}
-	if foreign := describeForeign(drain.Foreign); foreign != "" {
+	if foreign := wording.Foreign(drain.Foreign); foreign != "" {
 		lines = append(lines, foreign)
 	} else if drain.Remaining == 0 && !drain.Empty {
 		lines = append(lines, "Mesos has yet to say whether other frameworks have tasks there")
 	}
 	return lines
-}
-
-func (s *session) showDrainPreview(preview *v1.DrainPreview) {
-	unfit := func(m v1.Move) bool { return m.Why != nil }
-	moves := slices.DeleteFunc(slices.Clone(preview.Moves), func(m v1.Move) bool { return !unfit(m) })
-	moves = append(moves, slices.DeleteFunc(slices.Clone(preview.Moves), unfit)...)
-	if s.Out.IsTerminal() {
-		moves = moves[:min(len(moves), shownMoves)]
-	}
-	if len(moves) > 0 {
-		table := s.Out.Table("TASK", "FROM", "TO")
-		for _, move := range moves {
-			table.Row(shortID(move.Task), move.FromHost, destination(move))
-		}
-		table.Print()
-		s.Out.Linef("")
-	}
-	if rest := len(preview.Moves) - len(moves); rest > 0 {
-		s.Out.Linef("%d more are not shown; --json lists them all.", rest)
-	}
-	verdict := screen.Good.On("Everything fits.")
-	if !preview.Fits {
-		verdict = screen.Bad.On(fmt.Sprintf("%d would not fit, and would stay until there is room.", preview.Unfit))
-	}
-	s.Out.Prosef("%s would move, and %d would be left to finish. %s", Count(preview.Moving, "task"), preview.Finishing, verdict)
-}
-
-func destination(move v1.Move) screen.Styled {
-	switch {
-	case move.Why != nil:
-		return screen.Bad.On(fmt.Sprintf("nowhere: %s (%s)", move.Why.Detail, move.Why.Reason))
-	case move.Finishes:
-		return screen.Faint.On("left to finish")
-	}
-	return screen.Plain.On(move.ToHost + labelled(" in ", move.ToRack))
 }

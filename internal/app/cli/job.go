@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
@@ -48,28 +48,32 @@ func (a *App) jobListCommand() *cobra.Command {
 
 // JobProgress says how many instances are healthy, or have finished.
 func JobProgress(j v1.Job) string {
+	done, expected := wording.Progress(j)
 	if j.Kind == job.Service {
-		return fmt.Sprintf("%d/%d healthy", j.Counts.Healthy, j.Instances)
+		return fmt.Sprintf("%d/%d healthy", done, expected)
 	}
-	if j.State == v1.JobFinished {
-		j.Instances = j.Counts.Finished // the job may have been scaled since
-	}
-	return fmt.Sprintf("%d/%d finished", j.Counts.Finished, j.Instances)
+	return fmt.Sprintf("%d/%d finished", done, expected)
 }
 
 // jobNote is the one thing most worth knowing about a job.
 func jobNote(j v1.Job) screen.Styled {
 	switch {
+	case wayOn(j) != "" && j.BelowBudget:
+		return screen.Bad.On("below its budget, and paused: " + wayOn(j))
+	case wayOn(j) != "":
+		return screen.Bad.On("paused: " + wayOn(j))
 	case j.BelowBudget && len(j.Waiting) > 0:
 		return screen.Bad.On("below its budget: " + j.Waiting[0].Reason)
 	case j.BelowBudget:
 		return screen.Bad.On("below its budget")
 	case j.Deploy != nil && j.Deploy.State != v1.Deployed:
-		return Toned(j.Deploy.State).Tone.On(strings.ReplaceAll(string(j.Deploy.State), "_", " "))
+		return Toned(j.Deploy.State).Tone.On(wording.Words(j.Deploy.State))
 	case len(j.Waiting) > 0 && j.Waiting[0].Tasks > 0:
 		return screen.Notice.On(fmt.Sprintf("%d waiting: %s", j.Waiting[0].Tasks, j.Waiting[0].Reason))
+	case j.Counts.Unheard > 0:
+		return screen.Notice.On(wording.Count(j.Counts.Unheard, "task") + " unheard")
 	case !j.NextRun.IsZero():
-		return screen.Plain.On("next run in " + span(time.Until(j.NextRun)))
+		return screen.Plain.On("next run in " + wording.Span(time.Until(j.NextRun)))
 	}
 	return screen.Styled{}
 }
@@ -90,7 +94,10 @@ func (a *App) jobHistoryCommand() *cobra.Command {
 				if version.Current {
 					title += " (current)"
 				}
-				s.Out.Linef("%s: %s%s, %s", screen.Strong.On(title), version.Origin, labelled(" by ", version.Actor), moment(version.CreatedAt))
+				s.Out.Linef("%s: %s%s, %s", screen.Strong.On(title), version.Origin, wording.Labelled(" by ", version.Actor), moment(version.CreatedAt))
+				if version.Failed {
+					s.Out.Linef("  %s", screen.Bad.On("its deploy failed"))
+				}
 				showChanges(s.Out, version.Diff)
 			}
 		})
@@ -122,11 +129,15 @@ func runRow(run v1.Run) []any {
 	if !run.StartedAt.IsZero() {
 		started = run.StartedAt.Local().Format(time.DateTime)
 		if !run.EndedAt.IsZero() {
-			took = span(run.EndedAt.Sub(run.StartedAt))
+			took = wording.Span(run.EndedAt.Sub(run.StartedAt))
 		}
 	}
 	if run.State == v1.RunFinished {
 		run.Message = "" // it repeats the count
 	}
-	return []any{run.Number, Toned(run.State), run.Version, started, took, phrase("; ", tallyTasks(run.Counts), run.Message)}
+	tasks := tallyTasks(run.Counts)
+	if run.State == v1.RunSkipped {
+		tasks = wording.Skipped(run)
+	}
+	return []any{run.Number, Toned(run.State), run.Version, started, took, wording.Join("; ", tasks, wording.Queued(run), run.Message)}
 }

@@ -9,87 +9,111 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 // jobVerb describes a command that writes to one job.
 type jobVerb struct {
-	use, short, example string
-	until               string // what --wait waits for
-	goal                jobGoal
-	changed, unchanged  string // what is said of the job afterwards
-	send                func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error)
+	verb               v1.JobVerb
+	operands           string // after JOB
+	short, example     string
+	until              string  // what --wait waits for
+	goal               jobGoal // by default, working
+	changed, unchanged string  // what is said of the job afterwards
+	would              string  // what a dry run says that it would be
+	// send is for a verb that takes more than a reason.
+	send func(ctx context.Context, api *client.Client, name string, note v1.Note, dryRun bool) (v1.JobResult, error)
 }
 
 func (a *App) jobActionCommands() []*cobra.Command {
 	return []*cobra.Command{
 		a.jobScaleCommand(),
 		a.jobAction(jobVerb{
-			"restart JOB", "Replace a service's tasks, within its budget", "berth job restart web --wait",
-			"all are replaced", working, "is restarting", "has nothing to restart", plainly(v1.Restart),
+			verb: v1.Restart, short: "Replace a service's tasks, within its budget", example: "berth job restart web --wait",
+			until: "all are replaced", changed: "is restarting", unchanged: "has nothing to restart", would: "restarted",
 		}),
 		a.jobAction(jobVerb{
-			"rebalance JOB", "Move a service's tasks until they are spread evenly", "berth job rebalance web --wait",
-			"no task is moving", working, "is being rebalanced", "is balanced already", plainly(v1.Rebalance),
+			verb: v1.Rebalance, short: "Move a service's tasks until they are spread evenly",
+			example: "berth job rebalance web --dry-run\nberth job rebalance web --wait",
+			until:   "no task is moving", changed: "is being rebalanced", unchanged: "is balanced already", would: "rebalanced",
 		}),
 		a.jobRollbackCommand(),
 		a.jobAction(jobVerb{
-			"stop JOB", "Kill a job's tasks, and keep the job", "berth job stop web --reason 'bad data' --wait",
-			"no task is left", stopped, "is stopping", "is stopped already", plainly(v1.Stop),
+			verb: v1.Stop, short: "Kill a job's tasks, and keep the job", example: "berth job stop web --reason 'bad data' --wait",
+			until: "no task is left", goal: stopped, changed: "is stopping", unchanged: "is stopped already",
 		}),
 		a.jobAction(jobVerb{
-			"start JOB", "Start a stopped job", "berth job start web --wait",
-			"it is healthy or has ended", working, "is starting", "is not stopped", plainly(v1.Start),
+			verb: v1.Start, short: "Start a stopped job", example: "berth job start web --wait",
+			until: "it is healthy or has ended", changed: "is starting", unchanged: "is not stopped",
 		}),
 		a.jobAction(jobVerb{
-			"trigger JOB", "Start a run of a batch job or workflow now", "berth job trigger report --wait",
-			"the run has ended", working, "is triggered", "started no run", plainly(v1.Trigger),
+			verb: v1.Trigger, short: "Start a run of a batch job or workflow now", example: "berth job trigger report --wait",
+			until: "the run has ended", changed: "is triggered", unchanged: "started no run",
 		}),
 		a.jobRetryCommand(),
 		a.jobDeleteCommand(),
 	}
 }
 
-// plainly sends a verb that takes nothing but a reason.
-func plainly(verb v1.JobVerb) func(context.Context, *session, []string, v1.Note) (v1.JobResult, error) {
-	return func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error) {
-		return s.api.JobAction(ctx, args[0], verb, note)
+func (v jobVerb) request(ctx context.Context, api *client.Client, name string, note v1.Note, dryRun bool) (v1.JobResult, error) {
+	switch {
+	case v.send != nil:
+		return v.send(ctx, api, name, note, dryRun)
+	case dryRun:
+		return api.PreviewJobAction(ctx, name, v.verb)
 	}
+	return api.JobAction(ctx, name, v.verb, note)
 }
 
 func (a *App) jobAction(verb jobVerb) *cobra.Command {
 	var wait waitOptions
 	var note v1.Note
-	command := a.client(&cobra.Command{Use: verb.use, Short: verb.short, Example: verb.example},
+	var dryRun bool
+	if verb.goal == nil {
+		verb.goal = working
+	}
+	command := a.client(&cobra.Command{Use: wording.Join(" ", string(verb.verb), "JOB", verb.operands), Short: verb.short, Example: verb.example},
 		func(ctx context.Context, s *session, args []string) error {
-			result, err := verb.send(ctx, s, args, note)
+			result, err := verb.request(ctx, s.api, args[0], note, dryRun)
 			if err != nil {
 				return err
+			} else if dryRun {
+				return s.Emit(result, func() { s.showPreview(result, verb.would) })
 			}
 			said := verb.unchanged
 			if result.Changed {
 				said = verb.changed
 			}
-			facts := fmt.Sprintf("version %d, %s", result.Version, Count(result.Instances, "instance"))
+			facts := fmt.Sprintf("version %d, %s", result.Version, wording.Count(result.Instances, "instance"))
 			if result.StartedRun > 0 {
 				facts = fmt.Sprintf("run %d", result.StartedRun)
 			}
 			s.say.Linef("%s %s: %s", screen.Strong.On(result.Name), said, facts)
+			s.showNote(result.Note)
 			return s.finishJobs(ctx, wait, verb.goal, []v1.JobResult{result})
 		})
 	wait.addFlags(command, verb.until)
 	reasonFlag(command, &note)
+	if verb.verb.HasDryRun() {
+		command.Flags().BoolVar(&dryRun, "dry-run", false, "show what would happen and whether it fits, and change nothing")
+		command.MarkFlagsMutuallyExclusive("wait", "dry-run")
+	}
 	return command
 }
 
 func (a *App) jobScaleCommand() *cobra.Command {
 	var instances int
 	command := a.jobAction(jobVerb{
-		"scale JOB COUNT", "Change a job's count, and restart nothing", "berth job scale web 12 --wait",
-		"that many are healthy", working, "is scaled", "has that count already",
-		func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error) {
-			return s.api.ScaleJob(ctx, args[0], v1.ScaleRequest{Note: note, Instances: instances})
+		verb: v1.Scale, operands: "COUNT", short: "Change a job's count, and restart nothing", example: "berth job scale web 12 --wait",
+		until: "that many are healthy", changed: "is scaled", unchanged: "has that count already", would: "scaled",
+		send: func(ctx context.Context, api *client.Client, name string, note v1.Note, dryRun bool) (v1.JobResult, error) {
+			if dryRun {
+				return api.PreviewScale(ctx, name, instances)
+			}
+			return api.ScaleJob(ctx, name, v1.ScaleRequest{Note: note, Instances: instances})
 		},
 	})
 	command.Args = cobra.MatchAll(Operands, func(_ *cobra.Command, args []string) error {
@@ -104,26 +128,31 @@ func (a *App) jobScaleCommand() *cobra.Command {
 func (a *App) jobRollbackCommand() *cobra.Command {
 	var version int
 	command := a.jobAction(jobVerb{
-		"rollback JOB", "Go back to an earlier version", "berth job rollback web --wait\nberth job rollback web --to 3",
-		"it is deployed", working, "is rolling back", "has that spec already",
-		func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error) {
-			return s.api.RollbackJob(ctx, args[0], v1.RollbackRequest{Note: note, Version: version})
+		verb: v1.Rollback, short: "Go back to an earlier version", example: "berth job rollback web --wait\nberth job rollback web --to 3 --dry-run",
+		until: "it is deployed", changed: "is rolling back", unchanged: "has that spec already", would: "rolled back",
+		send: func(ctx context.Context, api *client.Client, name string, note v1.Note, dryRun bool) (v1.JobResult, error) {
+			if dryRun {
+				return api.PreviewRollback(ctx, name, version)
+			}
+			return api.RollbackJob(ctx, name, v1.RollbackRequest{Note: note, Version: version})
 		},
 	})
-	NumberFlag(command, &version, "to", 1, math.MaxInt32, "the version (default: the latest that differs from the current one)")
+	NumberFlag(command, &version, "to", 1, math.MaxInt32, "the version (default: the latest that differs from the current one, unless its deploy failed)")
 	return command
 }
 
 func (a *App) jobRetryCommand() *cobra.Command {
-	var run int
+	var request v1.RetryRequest
 	command := a.jobAction(jobVerb{
-		"retry JOB", "Continue a failed run from what failed", "berth job retry report --wait",
-		"the run has ended", working, "is retried", "has nothing to retry",
-		func(ctx context.Context, s *session, args []string, note v1.Note) (v1.JobResult, error) {
-			return s.api.RetryJob(ctx, args[0], v1.RetryRequest{Note: note, Run: run})
+		verb: v1.Retry, short: "Continue a failed run from what failed", example: "berth job retry report --wait\nberth job retry report --latest",
+		until: "the run has ended", changed: "is retried", unchanged: "has nothing to retry",
+		send: func(ctx context.Context, api *client.Client, name string, note v1.Note, _ bool) (v1.JobResult, error) {
+			request.Note = note
+			return api.RetryJob(ctx, name, request)
 		},
 	})
-	NumberFlag(command, &run, "run", 1, math.MaxInt32, "the run (default: the current one)")
+	NumberFlag(command, &request.Run, "run", 1, math.MaxInt32, "the run (default: the current one)")
+	command.Flags().BoolVar(&request.Latest, "latest", false, "go on with the job's current version, and not with the run's")
 	return command
 }
 
@@ -146,6 +175,7 @@ func (a *App) jobDeleteCommand() *cobra.Command {
 				return failure
 			}
 			err = errors.Join(err, s.Emit(result, func() { s.Out.Linef("%s is deleted", screen.Strong.On(name)) }))
+			s.showNote(result.Note)
 		}
 		return err
 	})

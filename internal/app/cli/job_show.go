@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
@@ -44,6 +45,9 @@ func (a *App) jobShowCommand() *cobra.Command {
 // explainJob answers "why is it not running?" in its first line.
 func (s *session) explainJob(ctx context.Context, j v1.Job) {
 	reasons := obstacles(j)
+	if way := wayOn(j); way != "" {
+		reasons = append(reasons, "its deploy failed and is paused: "+way)
+	}
 	switch j.State {
 	case v1.JobStopped:
 		reasons = []string{fmt.Sprintf("`%s` starts it", Typed("job start "+j.Name))}
@@ -54,7 +58,7 @@ func (s *session) explainJob(ctx context.Context, j v1.Job) {
 	if j.State == v1.JobFailed || j.State == v1.JobFinished {
 		verb = "has"
 	}
-	s.Out.Prosef("%s %s %s (%s)%s.", screen.Strong.On(j.Name), verb, Toned(j.State), JobProgress(j), labelled("; ", strings.Join(reasons, "; ")))
+	s.Out.Prosef("%s %s %s (%s)%s.", screen.Strong.On(j.Name), verb, Toned(j.State), JobProgress(j), wording.Labelled("; ", strings.Join(reasons, "; ")))
 	if j.State == v1.JobFailed || slices.ContainsFunc(j.Waiting, func(w v1.Waiting) bool { return w.Reason == "BACKOFF" }) {
 		s.Out.Lines(strings.TrimSpace(s.lastFailure(ctx, j)))
 	}
@@ -64,12 +68,12 @@ func (s *session) explainJob(ctx context.Context, j v1.Job) {
 func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 	fields := s.Out.Table()
 	fields.Field("Kind", j.Kind)
-	fields.Field("Version", fmt.Sprint(j.Version, labelled(", updated ", moment(j.UpdatedAt))))
+	fields.Field("Version", fmt.Sprint(j.Version, wording.Labelled(", updated ", moment(j.UpdatedAt))))
 	fields.Field("Image", j.Spec.Image)
 	fields.Field("Command", firstLine(j.Spec.Command+strings.Join(pluck(j.Spec.Args, ShellWord), " ")))
 	if need := j.Spec.Resources; j.Kind != job.Workflow {
 		const milli = 1000
-		fields.Field("Each needs", resources(v1.Resources{
+		fields.Field("Each needs", wording.Resources(v1.Resources{
 			CPUs: float64(need.CPUs) / milli, Mem: float64(need.Mem) / milli, Disk: float64(need.Disk) / milli, GPUs: float64(need.GPUs) / milli,
 		}))
 	}
@@ -81,12 +85,12 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 		fields.Field("Budget", screen.Bad.On("fewer instances are healthy than it allows"))
 	}
 	if j.Deploy != nil {
-		fields.Field("Deploy", Toned(j.Deploy.State).Tone.On(describeDeploy(j)))
+		fields.Field("Deploy", Toned(j.Deploy.State).Tone.On(wording.Deploy(j)))
 	}
 	if j.Run > 0 {
 		fields.Field("Run", j.Run)
 	}
-	fields.Field("Schedule", phrase(" ", j.Spec.Schedule, j.Spec.TimeZone))
+	fields.Field("Schedule", wording.Join(" ", j.Spec.Schedule, j.Spec.TimeZone))
 	fields.Field("Next run", moment(j.NextRun))
 	if l := j.Locality; l != nil && l.Placed > 0 {
 		fields.Field("Locality", fmt.Sprintf("%.0f%% ran on a preferred host (%d of %d)", 100*l.Share, l.Local, l.Placed))
@@ -97,7 +101,7 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 func firstLine(script string) string {
 	first, rest, more := strings.Cut(strings.TrimSpace(script), "\n")
 	if more {
-		return fmt.Sprintf("%s … (%s more)", first, Count(1+strings.Count(rest, "\n"), "line"))
+		return fmt.Sprintf("%s … (%s more)", first, wording.Count(1+strings.Count(rest, "\n"), "line"))
 	}
 	return first
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -86,7 +87,7 @@ func (s *session) chooseTask(ctx context.Context, name string, choice logChoice,
 	task := slices.MaxFunc(tasks, func(a, b v1.Task) int {
 		return cmp.Or(a.StartedAt.Compare(b.StartedAt), a.EndedAt.Compare(b.EndedAt), b.Instance-a.Instance)
 	})
-	s.Err.Linef("%s", screen.Faint.On(fmt.Sprintf("The output of %s (%s%s):", shortID(task.ID), task.State, labelled(" on ", task.Host))))
+	s.Err.Linef("%s", screen.Faint.On(fmt.Sprintf("The output of %s (%s%s):", shortID(task.ID), task.State, wording.Labelled(" on ", task.Host))))
 	return task, nil
 }
 

@@ -10,10 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 )
-
-const machineStates = "active frozen decommissioning decommissioned dead"
 
 func (a *App) agentCommand() *cobra.Command {
 	commands := append([]*cobra.Command{a.agentListCommand(), a.agentShowCommand()}, a.machineActionCommands(agents)...)
@@ -38,7 +37,7 @@ func (a *App) agentListCommand() *cobra.Command {
 	}, func(ctx context.Context, s *session, _ []string) error { return s.listAgents(ctx, query, page) })
 	page.addFlags(command)
 	a.nameFlag(command, &query.Rack, "RACK", "only the agents in this")
-	choiceFlag(command, &query.State, "state", "only this state", machineStates)
+	choiceFlag(command, &query.State, "state", "only this state", wording.MachineStateNames)
 	return command
 }
 
@@ -58,38 +57,21 @@ func (s *session) listAgents(ctx context.Context, query v1.AgentQuery, page pagi
 		},
 		headings: []string{"HOST", "RACK", "STATE", "TASKS", "CPUS", "MEM", "NOTE"},
 		row: func(a v1.Agent) []any {
-			return []any{shortHost(a.Host, suffix), a.Rack, Toned(a.State), a.Tasks, cpuUse(a.Used, a.Total), memUse(a.Used, a.Total), agentNote(a)}
+			return []any{wording.ShortHost(a.Host, suffix), a.Rack, Toned(a.State), a.Tasks, cpuUse(a.Used, a.Total), memUse(a.Used, a.Total), agentNote(a)}
 		},
 		none: "No agents.",
 	}.show(ctx, s, page)
 }
 
-func shortHost(host, suffix string) string {
-	if suffix == "" {
-		return host
-	}
-	return strings.TrimSuffix(host, "."+strings.TrimPrefix(suffix, "."))
-}
-
 func agentNote(a v1.Agent) string {
-	var liveness, maintenance, deactivated string
-	if a.State == v1.Dead {
-		liveness = a.Liveness + labelled(" for ", age(a.Since))
-	}
+	var maintenance, deactivated string
 	if a.Maintenance != nil {
 		maintenance = "maintenance from " + moment(a.Maintenance.Start)
 	}
 	if a.Deactivated {
 		deactivated = "deactivated in Mesos"
 	}
-	return phrase("; ", liveness, describeIntent(a.Intent), maintenance, deactivated)
-}
-
-func describeIntent(intent *v1.Intent) string {
-	if intent == nil {
-		return ""
-	}
-	return fmt.Sprintf("%s %s%s%s", intent.Scope, intent.Want, labelled(" by ", intent.Actor), labelled(": ", intent.Reason))
+	return wording.Join("; ", wording.Liveness(a), wording.Intent(a.Intent), maintenance, deactivated)
 }
 
 func (a *App) rackListCommand() *cobra.Command {
@@ -108,13 +90,13 @@ func (a *App) rackListCommand() *cobra.Command {
 			headings: []string{"RACK", "STATE", "AGENTS", "TASKS", "CPUS", "MEM", "NOTE"},
 			row: func(r v1.Rack) []any {
 				active := fmt.Sprintf("%d/%d active", r.Agents.Active, r.Agents.Total)
-				return []any{r.ID, Toned(r.State), active, r.Tasks, cpuUse(r.Used, r.Total), memUse(r.Used, r.Total), describeIntent(r.Intent)}
+				return []any{r.ID, Toned(r.State), active, r.Tasks, cpuUse(r.Used, r.Total), memUse(r.Used, r.Total), wording.Intent(r.Intent)}
 			},
 			none: "No racks.",
 		}.show(ctx, s, page)
 	})
 	page.addFlags(command)
-	choiceFlag(command, &query.State, "state", "only this state", machineStates)
+	choiceFlag(command, &query.State, "state", "only this state", wording.MachineStateNames)
 	return command
 }
 
@@ -157,7 +139,7 @@ func (a *App) rackShowCommand() *cobra.Command {
 		s.Out.Linef("%s is %s.\n", screen.Strong.On(rack.ID), Toned(rack.State))
 		fields := s.Out.Table()
 		fields.Field("Agents", tallyMachines(rack.Agents))
-		fields.Field("Note", describeIntent(rack.Intent))
+		fields.Field("Note", wording.Intent(rack.Intent))
 		machineFields(fields, ofRack(rack), rack.Used, rack.Total)
 		s.Out.Linef("")
 		return s.listAgents(ctx, v1.AgentQuery{Rack: rack.ID}, paging{all: true})
@@ -175,8 +157,8 @@ func (s *session) emitUnless(err error, value any) error {
 // machineFields ends and prints the description of an agent or rack.
 func machineFields(fields *screen.Table, m machine, used, total v1.Resources) {
 	fields.Field("Tasks", m.tasks)
-	fields.Field("Used", resources(used))
-	fields.Field("Total", resources(total))
+	fields.Field("Used", wording.Resources(used))
+	fields.Field("Total", wording.Resources(total))
 	if m.intent != nil {
 		fields.Field("Since", moment(m.intent.Since))
 		if !m.intent.Deadline.IsZero() {
@@ -184,7 +166,7 @@ func machineFields(fields *screen.Table, m machine, used, total v1.Resources) {
 		}
 	}
 	if m.drain != nil {
-		fields.Field("Drain", describeDrain(m.drain))
+		fields.Field("Drain", wording.Drain(m.drain))
 		for _, obstacle := range drainObstacles(m.drain) {
 			fields.Field("Waits for", screen.Notice.On(obstacle))
 		}

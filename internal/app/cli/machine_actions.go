@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
@@ -101,6 +102,7 @@ func (s *session) actOnMachines(ctx context.Context, kind machineKind, verb v1.M
 	if err != nil || options.DryRun {
 		return result, err
 	}
+	defer s.showNote(result.Note)
 	if verb == v1.Forget {
 		for _, name := range distinct(names) {
 			s.say.Linef("%s is forgotten", screen.Strong.On(name))
@@ -110,11 +112,11 @@ func (s *session) actOnMachines(ctx context.Context, kind machineKind, verb v1.M
 	for _, m := range machinesOf(result) {
 		var remark string
 		if verb == v1.Activate && m.intent != nil {
-			remark = "; it stays out of service for the " + describeIntent(m.intent)
+			remark = "; it stays out of service for the " + wording.Intent(m.intent)
 		} else if !result.Changed {
 			remark = "; nothing has changed"
 		}
-		s.say.Linef("%s is %s, with %s%s", screen.Strong.On(m.name), Toned(m.state), Count(m.tasks, "task"), remark)
+		s.say.Linef("%s is %s, with %s%s", screen.Strong.On(m.name), Toned(m.state), wording.Count(m.tasks, "task"), remark)
 	}
 	return result, nil
 }

@@ -13,11 +13,13 @@ func UnderGoRun() bool {
 }
 
 // Typed returns a command of this program as its user would have to type it.
-func Typed(arguments string) string {
+func Typed(arguments string) string { return program() + " " + arguments }
+
+func program() string {
 	if _, err := os.Stat("cmd/berth/main.go"); err == nil && UnderGoRun() {
-		return "go run ./cmd/berth " + arguments
+		return "go run ./cmd/berth"
 	}
-	return ShellWord(os.Args[0]) + " " + arguments
+	return ShellWord(os.Args[0])
 }
 
 // ShellWord quotes text, if a shell needs that to read it as one word.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/internal/base/document"
 	"github.com/berth-scheduler/berth/pkg/client"
@@ -152,7 +153,8 @@ func (s *session) reportPut(result v1.JobResult) {
 	} else if result.Changed {
 		verb = "updated"
 	}
-	s.say.Linef("%s %s: version %d%s", screen.Strong.On(result.Name), verb, result.Version, labelled(", next run at ", moment(result.NextRun)))
+	s.say.Linef("%s %s: version %d%s", screen.Strong.On(result.Name), verb, result.Version, wording.Labelled(", next run at ", moment(result.NextRun)))
+	s.showNote(result.Note)
 	switch {
 	case result.StartedRun > 0: // the state may still be that of the run that it replaces
 	case result.State == v1.JobStopped:
@@ -180,29 +182,11 @@ func (s *session) finishJobs(ctx context.Context, wait waitOptions, goal jobGoal
 func (s *session) previewJobs(ctx context.Context, specs []*job.Spec) error {
 	results, err := s.putEach(ctx, specs, client.PutOptions{DryRun: true}, func(v1.JobResult) {})
 	for _, result := range results {
-		err = errors.Join(err, s.Emit(result, func() { s.showPreview(result) }))
+		would := "updated"
+		if result.Created {
+			would = "created"
+		}
+		err = errors.Join(err, s.Emit(result, func() { s.showPreview(result, would) }))
 	}
 	return err
-}
-
-func (s *session) showPreview(result v1.JobResult) {
-	name, preview := screen.Strong.On(result.Name), result.Preview
-	switch {
-	case result.Created:
-		s.Out.Linef("%s would be created", name)
-	case result.Changed:
-		s.Out.Linef("%s would be updated", name)
-		showChanges(s.Out, preview.Diff)
-	default:
-		s.Out.Linef("%s would not change", name)
-		return
-	}
-	verdict := screen.Good.On("It fits.")
-	if !preview.Fits {
-		verdict = screen.Bad.On("It does not fit.")
-	}
-	s.Out.Linef("  %s would start and %d would stop. %s", Count(preview.Start, "task"), preview.Stop, verdict)
-	for _, unfit := range preview.Unfit {
-		s.Out.Linef("  %s", screen.Notice.On(why(unfit)))
-	}
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 )
 
@@ -57,13 +57,12 @@ func (v statusView) show() {
 	fields.Field("Mesos", v.mesos())
 	fields.Field("etcd", v.etcd())
 	if b := v.Brake; b != nil {
-		fields.Field("Brake", screen.Bad.On(b.Cause+labelled(" by ", b.Actor)+labelled(" since ", moment(b.Since))+labelled(": ", b.Reason)))
+		fields.Field("Brake", screen.Bad.On(b.Cause+wording.Labelled(" by ", b.Actor)+wording.Labelled(" since ", moment(b.Since))+wording.Labelled(": ", b.Reason)))
 	}
 	fields.Field("Racks", tallyMachines(v.Racks))
 	fields.Field("Agents", tallyMachines(v.Agents))
 	fields.Field("In use", fmt.Sprintf("%s cpus, %s mem", cpuUse(v.Used, v.Total), memUse(v.Used, v.Total)))
-	fields.Field("Jobs", tally(amount{v.Jobs.Running, "running"}, amount{v.Jobs.Pending, "pending"},
-		amount{v.Jobs.Finished, "finished"}, amount{v.Jobs.Failed, "failed"}, amount{v.Jobs.Stopped, "stopped"}))
+	fields.Field("Jobs", wording.Tally(wording.JobStates(v.Jobs)))
 	fields.Field("Tasks", tallyTasks(v.Tasks))
 	fields.Print()
 	v.out.Linef("")
@@ -88,7 +87,7 @@ func (v statusView) mesos() screen.Styled {
 	}
 	text := fmt.Sprintf("connected to %s as %s", v.Mesos.Master, v.Mesos.FrameworkName)
 	if v.Mesos.Reconciling > 0 {
-		text += "; reconciling " + Count(v.Mesos.Reconciling, "job")
+		text += "; reconciling " + wording.Count(v.Mesos.Reconciling, "job")
 	}
 	return screen.Plain.On(text)
 }
@@ -96,9 +95,9 @@ func (v statusView) mesos() screen.Styled {
 func (v statusView) etcd() screen.Styled {
 	text := fmt.Sprintf("%d/%d members healthy", v.Etcd.Healthy, v.Etcd.Members)
 	if v.Etcd.QuotaBytes > 0 {
-		text += fmt.Sprintf(", %s of %s used", units.BytesSize(float64(v.Etcd.SizeBytes)), units.BytesSize(float64(v.Etcd.QuotaBytes)))
+		text += fmt.Sprintf(", %s of %s used", wording.Bytes(v.Etcd.SizeBytes), wording.Bytes(v.Etcd.QuotaBytes))
 	} else if v.Etcd.SizeBytes > 0 {
-		text += fmt.Sprintf(", %s used", units.BytesSize(float64(v.Etcd.SizeBytes)))
+		text += fmt.Sprintf(", %s used", wording.Bytes(v.Etcd.SizeBytes))
 	}
 	switch {
 	case !v.Etcd.Quorum:
@@ -145,7 +144,7 @@ func (v statusView) section(title string, tone screen.Tone, lines []string, tota
 }
 
 func describeAttention(a v1.Attention) string {
-	return phrase(": ", phrase(" ", a.Job, a.Host, a.Rack), a.Detail)
+	return wording.Join(": ", wording.Join(" ", a.Job, a.Host, a.Rack), a.Detail)
 }
 
 func describeHeld(held []v1.Held) (lines []string) {
@@ -156,7 +155,7 @@ func describeHeld(held []v1.Held) (lines []string) {
 	}
 	for _, h := range held {
 		if h.Launch > 0 {
-			lines = append(lines, fmt.Sprintf("launch %s of %s", Count(h.Launch, "task"), h.Job))
+			lines = append(lines, fmt.Sprintf("launch %s of %s", wording.Count(h.Launch, "task"), h.Job))
 		}
 	}
 	if lines == nil {

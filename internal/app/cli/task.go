@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
@@ -72,11 +73,13 @@ func (s *session) taskRow(t v1.Task) []any {
 		health = ""
 	} else if health == "awaited" {
 		health = "not yet healthy"
+	} else if health == v1.HealthUnknown {
+		health = "health unknown: its agent is unheard"
 	}
 	if strings.HasSuffix(t.Message, t.Cause) {
 		t.Cause = ""
 	}
-	return []any{id, Toned(t.State), t.Host, t.Rack, joinPorts(t.Ports), age(t.CreatedAt), phrase("; ", labelled("step ", t.Step), health, t.Cause, t.Message)}
+	return []any{id, Toned(t.State), t.Host, t.Rack, joinPorts(t.Ports), age(t.CreatedAt), wording.Join("; ", wording.Labelled("step ", t.Step), health, t.Cause, t.Message)}
 }
 
 // shortID keeps a few digits of the random part that ends an ID. What comes before them all but names the task.
@@ -142,17 +145,17 @@ func (s *session) describeTask(t v1.Task) {
 	fields := s.Out.Table()
 	fields.Field("Job", fmt.Sprintf("%s, version %d", t.Job, t.Version))
 	if t.Run > 0 {
-		fields.Field("Run", fmt.Sprint(t.Run, labelled(", step ", t.Step)))
+		fields.Field("Run", fmt.Sprint(t.Run, wording.Labelled(", step ", t.Step)))
 	}
 	fields.Field("Instance", fmt.Sprintf("%d, attempt %d", t.Instance, t.Attempt))
 	if t.Recovery {
 		fields.Field("Recovery", "it replaces a task that failed or was lost")
 	}
 	fields.Field("Health", Toned(t.Health))
-	fields.Field("Host", t.Host+labelled(" in rack ", t.Rack))
+	fields.Field("Host", t.Host+wording.Labelled(" in rack ", t.Rack))
 	fields.Field("Agent", t.Agent)
 	fields.Field("Ports", joinPorts(t.Ports))
-	fields.Field("Resources", resources(t.Resources))
+	fields.Field("Resources", wording.Resources(t.Resources))
 	fields.Field("Executor", t.Executor)
 	fields.Field("Cause", t.Cause)
 	fields.Field("Message", t.Message)
@@ -160,7 +163,7 @@ func (s *session) describeTask(t v1.Task) {
 	s.Out.Linef("")
 	timeline := s.Out.Table("TIME", "WHAT")
 	for _, step := range t.Timeline {
-		timeline.Row(step.At.Local().Format(time.DateTime+".000"), step.What+labelled(": ", step.Detail))
+		timeline.Row(step.At.Local().Format(time.DateTime+".000"), step.What+wording.Labelled(": ", step.Detail))
 	}
 	timeline.Print()
 }
@@ -214,6 +217,7 @@ func (s *session) killTasks(ctx context.Context, ids []string, note v1.Note, wai
 		} else {
 			s.say.Linef("%s has ended, or is being killed already", id)
 		}
+		s.showNote(result.Note)
 		err = errors.Join(err, s.emitJSON(result))
 		watchers = append(watchers, func(ctx context.Context) (screen.Step, bool, error) {
 			task, err := s.api.Task(ctx, id)

@@ -1,0 +1,130 @@
+// Package wording holds the sentences and formats that the command line and the dashboard both show,
+// so that each fact reads the same in both. It returns plain text: colour, escaping and links are the caller's.
+package wording
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+)
+
+var english = message.NewPrinter(language.English)
+
+// Number gives "1,234".
+func Number(n int) string { return english.Sprint(n) }
+
+// Count gives "1 task" or "2 tasks".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Number(n) + " " + noun
+}
+
+// Words gives "rolled back" for a name of the API such as rolled_back.
+func Words(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") }
+
+// Join joins the parts that are not empty.
+func Join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// Labelled puts a label before text, unless there is no text.
+func Labelled(label, text string) string {
+	if text == "" {
+		return ""
+	}
+	return label + text
+}
+
+// CPUs gives an amount of cpus or gpus, without its fraction if it is large.
+func CPUs(n float64) string {
+	if n >= 100 {
+		return Number(int(math.Round(n)))
+	}
+	return strconv.FormatFloat(n, 'f', -1, 64)
+}
+
+// Size gives an amount of MiB in the unit that suits it, such as "1.5 GiB".
+func Size(mib float64) string {
+	return units.CustomSize("%.4g %s", mib*units.MiB, units.KiB, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"})
+}
+
+// Bytes is Size for a number of bytes.
+func Bytes(n int64) string { return Size(float64(n) / units.MiB) }
+
+// Resources gives "0.5 cpus, 256 MiB mem", with disk and gpus if there are any.
+func Resources(r v1.Resources) string {
+	text := CPUs(r.CPUs) + " cpus, " + Size(r.Mem) + " mem"
+	if r.Disk > 0 {
+		text += ", " + Size(r.Disk) + " disk"
+	}
+	if r.GPUs > 0 {
+		text += ", " + CPUs(r.GPUs) + " gpus"
+	}
+	return text
+}
+
+// Span gives a length of time in its largest sensible unit.
+func Span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", max(d, 0)/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	}
+	return fmt.Sprintf("%dd", d/day)
+}
+
+// Ago gives a time as a distance from now: "5m ago", "now" or "in 5m".
+func Ago(t time.Time) string {
+	d := time.Since(t)
+	switch {
+	case d.Abs() < time.Second:
+		return "now"
+	case d < 0:
+		return "in " + Span(-d)
+	}
+	return Span(d) + " ago"
+}
+
+// ShortHost leaves the cluster's host suffix out of a host's name.
+func ShortHost(host, suffix string) string {
+	if suffix == "" {
+		return host
+	}
+	return strings.TrimSuffix(host, "."+strings.Trim(suffix, "."))
+}
+
+// Part is how many are in one state.
+type Part struct {
+	State string
+	Count int
+}
+
+// Present leaves out the parts that there are none of.
+func Present(parts ...Part) []Part {
+	return slices.DeleteFunc(parts, func(p Part) bool { return p.Count <= 0 })
+}
+
+// Tally gives "2 running, 1 failed", or "none".
+func Tally(parts []Part) string {
+	var texts []string
+	for _, p := range parts {
+		texts = append(texts, Number(p.Count)+" "+p.State)
+	}
+	return cmp.Or(strings.Join(texts, ", "), "none")
+}

@@ -1,0 +1,69 @@
+package wording
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	v1 "github.com/berth-scheduler/berth/api/v1"
+)
+
+// MachineStateNames are the states of agents and racks, separated by spaces.
+const MachineStateNames = "active frozen decommissioning decommissioned unheard dead"
+
+// MachineStates lists the states that agents or racks are in.
+func MachineStates(c v1.MachineCounts) []Part {
+	return Present(Part{"active", c.Active}, Part{"frozen", c.Frozen}, Part{"decommissioning", c.Decommissioning},
+		Part{"decommissioned", c.Decommissioned}, Part{"unheard", c.Unheard}, Part{"dead", c.Dead})
+}
+
+// Liveness says since when an agent has been out of touch. It is empty for one that is not.
+func Liveness(a v1.Agent) string {
+	switch {
+	case a.State == v1.Unheard:
+		return fmt.Sprintf("the new Mesos master has not heard from it for %s, so its tasks' health is not known", Span(time.Since(a.UnheardSince)))
+	case a.State != v1.Dead:
+		return ""
+	case a.Since.IsZero():
+		return a.Liveness
+	}
+	return a.Liveness + " for " + Span(time.Since(a.Since))
+}
+
+// Intent gives "rack freeze by alice: new switch", or nothing for nil.
+func Intent(intent *v1.Intent) string {
+	if intent == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s %s%s%s", intent.Scope, intent.Want, Labelled(" by ", intent.Actor), Labelled(": ", intent.Reason))
+}
+
+// Drain says how far a drain has come.
+func Drain(drain *v1.Drain) string {
+	text := fmt.Sprintf("%s moved, %s remaining", Number(drain.Moved), Number(drain.Remaining))
+	if drain.Failed {
+		text += "; it missed its deadline"
+	}
+	return text
+}
+
+// Foreign names the tasks of other frameworks that hold a drain up. It is empty if there are none.
+func Foreign(foreign v1.Foreign) string {
+	if foreign.Count == 0 {
+		return ""
+	}
+	return Count(foreign.Count, "task") + " of other frameworks" + Labelled(": ", strings.Join(foreign.Names, ", "))
+}
+
+// DrainPreview sums up a dry run of a decommission.
+func DrainPreview(p *v1.DrainPreview) string {
+	return fmt.Sprintf("%s would move, and %s would be left to finish.", Count(p.Moving, "task"), Number(p.Finishing))
+}
+
+// DrainVerdict says whether a decommission would have room.
+func DrainVerdict(p *v1.DrainPreview) string {
+	if p.Fits {
+		return "Everything fits."
+	}
+	return Count(p.Unfit, "task") + " would not fit, and would stay until there is room."
+}
