@@ -187,17 +187,8 @@ func (v View) deploy(j *state.Job) *v1.Deploy {
 	if wanted == nil || !d.Active() && d.State != state.DeployHeld {
 		return item
 	}
-	current := map[int32]bool{}
-	for version := range v.State.Versions(j.Key) {
-		current[version.Number] = version.Generation == wanted.Generation
-	}
-	for t := range v.State.JobTasks(j.Key) {
-		if !current[t.Version] && !t.State.Ended() {
-			item.Outdated++
-		} else if t.Ready() {
-			item.Updated++
-		}
-	}
+	updated := v.State.GenerationCounts(wanted)
+	item.Updated, item.Outdated = int(updated.Healthy), int(v.State.RunCounts(j.Key, 0).Live()-updated.Live())
 	return item
 }
 
