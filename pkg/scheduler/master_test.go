@@ -33,6 +33,8 @@ type master struct {
 	drop func(protocol.Call) bool
 	// slowExit leaves killed processes alive until the test ends them.
 	slowExit bool
+	// slowDelivery leaves it to the test to say that a launch has been answered.
+	slowDelivery bool
 	// stopTime is how long a killed process takes to end by itself.
 	stopTime time.Duration
 	behave   map[string]string
@@ -178,7 +180,9 @@ func (m *master) launch(call protocol.Launch, dropped bool) {
 		m.processes[a.Task.ID.String()], on.used = p, on.used.Plus(a.Task.Need)
 		m.start(p, cmp.Or(m.behave[a.Stage.Command], a.Stage.Command))
 	}
-	m.emit(delivered)
+	if !m.slowDelivery {
+		m.emit(delivered)
+	}
 }
 
 func (m *master) start(p *process, command string) {

@@ -284,3 +284,26 @@ func TestOnlyVersionsThatNothingUsesArePruned(t *testing.T) {
 	}
 	w.want("versions, and whether the running task's is among them", []any{kept, w.state.Version(key, 1) != nil}, "[22 true]")
 }
+
+func TestWithoutSurgeAnInstanceWaitsForItsOwnEarlierProcess(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web, instances: 2, budget: {max_unavailable: 1, max_surge: 0}")
+	old := w.tasks("web")
+	w.slowExit = true
+	w.act(scheduler.Stop, "web")
+	w.act(scheduler.Start, "web")
+	w.exit(old[1], protocol.Killed, protocol.Other)
+	w.pass(time.Second)
+	w.want("processes of instance 0", len(w.processesOf("web", func(p *process) bool { return p.task.ID.Instance == 0 })), 1)
+	w.wantWaiting("web", placement.Budget, "earlier process")
+}
+
+func TestMaxUnavailableIsNotSpentOnAReplacementThatHasFailed(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.crowd("name: web", rack("r2"))
+	w.behave["serve"] = "crash"
+	w.do(machines(scheduler.Decommission, rack("r1")))
+	w.put("name: web, budget: {max_unavailable: 1}")
+	w.pass(time.Minute)
+	w.want("kills", w.kills, 0)
+}

@@ -60,15 +60,26 @@ func TestOnlyProgressRenewsADeadline(t *testing.T) {
 }
 
 func TestWaitingForAGraceOrALostAgentFailsNoDeploy(t *testing.T) {
-	w := newWorld(t, "r1", "r2", "r3")
-	const rest = ", instances: 3, kill_grace: 5m, deploy: {deadline: 30s}, placement: {rack_sensitive: true}"
-	w.put("name: web" + rest)
-	w.stopTime = 4 * time.Minute
-	w.put("name: web, command: serve-2" + rest)
-	w.pass(5 * time.Minute)
-	w.cut(w.tasks("web", state.Running)[2].Agent)
-	w.pass(time.Hour)
-	w.want("deploy", w.state.Job("web").Deploy.State, state.Deployed)
+	for name, holdUp := range map[string]func(*world){
+		"grace":      func(w *world) { w.stopTime = 4 * time.Minute },
+		"lost agent": func(w *world) { w.cut(w.tasks("web", state.Running)[2].Agent) },
+	} {
+		w := newWorld(t, "r1", "r2", "r3")
+		const rest = ", instances: 3, kill_grace: 5m, deploy: {deadline: 30s}, placement: {rack_sensitive: true}"
+		w.put("name: web" + rest)
+		holdUp(w)
+		w.put("name: web, command: serve-2" + rest)
+		w.pass(time.Hour)
+		w.want(name, w.state.Job("web").Deploy.State, state.Deployed)
+	}
+}
+
+func TestADeployWhoseAddedInstancesHaveNoRoomStillMeetsItsDeadline(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, instances: 4")
+	w.put("name: web, instances: 6, command: serve-2")
+	w.pass(11 * time.Minute)
+	w.want("deploy and count", []any{w.state.Job("web").Deploy.State, w.state.Job("web").Instances}, "[rolled_back 4]")
 }
 
 func TestAConfirmedKillIsNotRepeatedWithinItsGrace(t *testing.T) {

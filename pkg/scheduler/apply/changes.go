@@ -34,7 +34,7 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		a.placer.Observe(old, now, j.view.Stage(task))
 	}
 	a.observer.Changed(recordOf(old), recordOf(now))
-	if fills || j.queues == nil && j.view.MerelyStarts(old, now) {
+	if fills && !j.view.Job.Deploy.Active() || j.queues == nil && j.view.MerelyStarts(old, now) {
 		return
 	}
 	a.replan(task.ID.Slot)
