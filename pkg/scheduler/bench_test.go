@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // BenchmarkCore takes 10,000 tasks on 1,000 agents from submission to running, with every change encoded.
@@ -32,6 +33,30 @@ func BenchmarkCore(b *testing.B) {
 				w.want("running", w.state.TotalCounts().Healthy, 10_000)
 			}
 			b.ReportMetric(float64(b.N*10_000)/b.Elapsed().Seconds(), "tasks/s")
+		})
+	}
+}
+
+// BenchmarkQuery asks a leader with 100 services of 1,000 tasks on 1,000 agents in 20 racks.
+func BenchmarkQuery(b *testing.B) {
+	racks := make([]string, 1000)
+	for i := range racks {
+		racks[i] = fmt.Sprint("r", i%20)
+	}
+	w := newWorld(b, racks...)
+	const rest = ", instances: 1000, resources: {cpus: 0.02, mem: 16}, placement: {rack_sensitive: true}"
+	for i := range 100 {
+		w.put(fmt.Sprint("name: job-", i, rest))
+	}
+	for name, query := range map[string]scheduler.Query{
+		"drain of 5,000":  {Drain: []state.Target{rack("r1")}},
+		"deploy of 1,000": {Put: w.spec("name: job-1, command: serve-2" + rest)},
+		"reasons":         {Waiting: []string{"job-1"}},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				w.want("refusal", w.ask(query).Refusal, (*scheduler.Refusal)(nil))
+			}
 		})
 	}
 }

@@ -1,11 +1,9 @@
 package scheduler
 
 import (
-	"maps"
 	"math"
 	"slices"
 
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -23,13 +21,14 @@ const (
 // what batch work holds counts as taken, because nobody knows when it will end.
 type rehearsal struct {
 	*copied
+	before   *Snapshot
 	launched map[state.JobKey]int
 	killed   map[state.JobKey][]state.TaskID
 }
 
 // rehearse carries a command out as if Berth were free to act. Nothing has been planned yet when it returns.
 func (s *Snapshot) rehearse(cmd *Command) (*rehearsal, Reply) {
-	r := &rehearsal{s.copy(plan.Conditions{}, nil), map[state.JobKey]int{}, map[state.JobKey][]state.TaskID{}}
+	r := &rehearsal{s.copy(plan.Conditions{}, nil), s, map[state.JobKey]int{}, map[state.JobKey][]state.TaskID{}}
 	control := *r.state.Control()
 	control.Brake = nil
 	r.applier.Put(&control)
@@ -42,12 +41,12 @@ func (s *Snapshot) rehearse(cmd *Command) (*rehearsal, Reply) {
 // Besides the jobs named, those services take part that are on their way somewhere, because they compete for the room.
 func (r *rehearsal) run(jobs []state.JobKey, limit int32) (ended bool) {
 	for j := range r.state.AllJobs() {
-		if counts := r.state.RunCounts(j.Key, 0); counts.Live() != counts.Proven || j.Deploy.Active() {
+		if !r.before.atRest(r.before.state.JobByKey(j.Key)) {
 			jobs = append(jobs, j.Key)
 		}
 	}
 	for _, key := range jobs {
-		if r.state.JobByKey(key).Kind == job.Service && r.applier.View(key) != nil {
+		if !plan.HasRuns(r.state.JobByKey(key)) && r.applier.View(key) != nil && !r.before.atRest(r.before.state.JobByKey(key)) {
 			for _, task := range slices.Collect(r.state.JobTasks(key)) {
 				if task.State == state.Launching || task.State == state.Running && task.Health == state.Awaited {
 					r.report(task, protocol.Running)
@@ -141,7 +140,7 @@ func (s *Snapshot) previewDrain(named []state.Target) (moves []Move, _ *Refusal)
 	r.run(slices.Clone(jobs), math.MaxInt32)
 	for _, key := range jobs {
 		var tasks []*state.Task
-		for id := range maps.Keys(ids[key]) {
+		for id := range ids[key] {
 			if task := s.state.Task(id); task.State != state.Killing && !s.state.JobByKey(key).Stopped && !s.state.JobByKey(key).Deleted {
 				tasks = append(tasks, task)
 			}
@@ -159,7 +158,7 @@ func (s *Snapshot) previewJob(name string, cmd *Command) (*PutPreview, *Refusal)
 	case reply.Refusal != nil:
 		return nil, reply.Refusal
 	case !preview.Changed || j == nil || j.Stopped:
-	case j.Kind == job.Service:
+	case !plan.HasRuns(j):
 		r.previewService(j.Key, preview)
 	default:
 		r.previewRuns(j, s.state.Job(name), preview)
@@ -226,7 +225,7 @@ func (r *rehearsal) previewRuns(j, old *state.Job, preview *PutPreview) {
 // previewResume lists what the brake holds back.
 func (s *Snapshot) previewResume() (held []Held) {
 	r, _ := s.rehearse(&Command{Brake: &SetBrake{}})
-	r.run(slices.Clone(s.held), maxPreviewedTasks)
+	r.run(nil, maxPreviewedTasks)
 	for _, ref := range s.doomed {
 		id, _ := state.ParseTaskID(ref.Task)
 		r.killed[id.Job] = append(r.killed[id.Job], id)

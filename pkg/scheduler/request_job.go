@@ -60,9 +60,9 @@ func (r request) actOnJob() result {
 func checkVerb(j *state.Job, verb JobVerb) *Refusal {
 	moves, runs := verb == Restart || verb == Rebalance, verb == Trigger || verb == Retry
 	switch name := j.Key.Name; {
-	case moves && j.Kind != job.Service:
+	case moves && plan.HasRuns(j):
 		return refuse(Conflict, "%s is for services, and %s is a %s job: `berth job trigger %[2]s` runs it again", verb, name, j.Kind)
-	case runs && j.Kind == job.Service:
+	case runs && !plan.HasRuns(j):
 		return refuse(Conflict, "%s is for batch jobs and workflows, and %s is a service: `berth job restart %[2]s` replaces its tasks", verb, name)
 	case (moves || runs) && j.Stopped:
 		return refuse(Conflict, "%s is stopped: `berth job start %[1]s` starts it", name)

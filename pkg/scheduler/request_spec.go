@@ -71,11 +71,11 @@ func (r request) putJob() result {
 	}
 	switch {
 	case v != nil && spec.Equal(v.Current.Spec):
-		return r.scale(v, wantedCount(v, spec))
+		return r.scale(v, v.CountFor(spec))
 	case r.core.refuseJobs != "":
 		return refused(Full, "%s", r.core.refuseJobs)
 	case v != nil:
-		return r.changeSpec(v, spec, wantedCount(v, spec), v.GenerationOf(spec), "update")
+		return r.changeSpec(v, spec, v.CountFor(spec), v.GenerationOf(spec), "update")
 	case r.core.state.JobCount() >= MaxJobs:
 		return refused(Full, "the cluster holds %d jobs, which is the limit: delete some that have ended", MaxJobs)
 	}
@@ -84,25 +84,10 @@ func (r request) putJob() result {
 		j.Key = state.JobKey{Name: spec.Name, UID: r.core.applier.NewUUID().ID()}
 	}
 	e := (&plan.View{State: r.core.state, Job: j, Now: j.CreatedAt}).Edit(r.Actor)
-	e.SetSpec(spec, wantedCount(nil, spec), 0, "create")
+	e.SetSpec(spec, e.CountFor(spec), 0, "create")
 	result := r.edited(e, "create", "created as a "+string(spec.Kind)+" job")
 	result.Created, result.Run = true, e.Next.LastRun
 	return result
-}
-
-// wantedCount keeps an existing job's count where the spec gives none, unless that count was a batch job's earlier spec's.
-func wantedCount(old *plan.View, spec *job.Spec) int32 {
-	switch {
-	case spec.Kind == job.Workflow:
-		return 0
-	case len(spec.Inputs) > 0:
-		return int32(len(spec.Inputs))
-	case spec.Instances != nil:
-		return int32(*spec.Instances)
-	case old != nil && (spec.Kind == job.Service || old.Current.Spec.Instances == nil && len(old.Current.Spec.Inputs) == 0):
-		return old.Job.Instances
-	}
-	return 1
 }
 
 // changeSpec gives a job a new version, and starts the deploy or run that this calls for.
@@ -169,8 +154,8 @@ func (r request) rollBack(v *plan.View) result {
 		generation = target.Generation // its tasks still run, even if what failed was a restart
 	case target.Spec.Equal(v.Current.Spec):
 		return unchanged(v)
-	case v.Job.Kind != job.Service:
-		count = wantedCount(v, target.Spec)
+	case plan.HasRuns(v.Job):
+		count = v.CountFor(target.Spec)
 	}
 	before := v.Job.Instances
 	result := r.changeSpec(v, target.Spec, count, generation, fmt.Sprintf("rollback to %d", target.Number))

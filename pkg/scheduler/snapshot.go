@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/placement"
-	"github.com/berth-scheduler/berth/pkg/scheduler/apply"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -22,15 +21,14 @@ type Snapshot struct {
 	refuseJobs string
 	overview   Overview
 	doomed     []protocol.TaskRef
-	// The jobs that wait for Mesos's answers, and for a brake or a subscription.
-	unreconciled, held []state.JobKey
+	waiting    [plan.Queued]map[state.JobKey]bool // the jobs that wait for each obstacle
 }
 
 // Snapshot copies no record, so its cost does not grow with the number of tasks.
 func (c *Core) Snapshot() *Snapshot {
 	s := &Snapshot{
 		config: c.config, state: c.applier.Snapshot(), placer: c.placer.Snapshot(), now: c.applier.Now(), conditions: c.applier.Conditions(),
-		refuseJobs: c.refuseJobs, unreconciled: c.applier.Waiting(plan.Mesos), held: c.applier.Waiting(plan.Held),
+		refuseJobs: c.refuseJobs, waiting: c.applier.Waiting(),
 	}
 	s.overview = Overview{Subscribed: c.session.Stream() != 0, Cause: s.conditions.Disconnected, Suppressed: c.session.Suppressed(), Unanswered: c.session.Unreconciled()}
 	s.overview.Offers, _ = c.placer.Held()
@@ -42,7 +40,7 @@ func (c *Core) Snapshot() *Snapshot {
 func (s *Snapshot) Answer(q Query) (a Answer) {
 	var present *copied
 	if len(q.Waiting)+len(q.Blocked) > 0 {
-		present = s.copy(s.conditions, s.unreconciled)
+		present = s.copy(s.conditions, s.waiting[plan.Mesos])
 	}
 	for _, name := range q.Waiting {
 		if j := s.state.Job(name); j != nil {
@@ -77,23 +75,31 @@ type copied struct {
 	waits map[state.JobKey][]plan.Wait // as last explained; many drains share a job
 }
 
-// detached is the observer of a copied core. It holds the jobs that are not reconciled.
-type detached map[state.JobKey]bool
+// detached is the observer of a copied core.
+type detached struct {
+	*Snapshot
+	unreconciled map[state.JobKey]bool
+}
 
-var _ apply.Observer = (*detached)(nil)
-
-func (d *detached) Reconciled(key state.JobKey) bool { return !(*d)[key] }
+func (d *detached) Reconciled(key state.JobKey) bool { return !d.unreconciled[key] }
+func (d *detached) Loaded(key state.JobKey) bool     { return d.atRest(d.state.JobByKey(key)) }
 func (*detached) Changed(_, _ state.Record)          {}
-func (*detached) Loaded(state.JobKey)                {}
 func (*detached) Hurry(state.JobKey)                 {}
 func (*detached) InFlight(state.TaskID) bool         { return false }
 
-func (s *Snapshot) copy(conditions plan.Conditions, unreconciled []state.JobKey) *copied {
-	records, observer := s.state.Snapshot(), detached{}
-	for _, key := range unreconciled {
-		observer[key] = true
+// atRest reports whether nothing of a service is on its way anywhere, or waits to be. j may be nil.
+func (s *Snapshot) atRest(j *state.Job) bool {
+	if j == nil {
+		return true
 	}
-	c := assemble(s.config, records, s.placer.Placer(records), &observer, rand.NewChaCha8([32]byte{}), s.now, false)
+	counts := s.state.RunCounts(j.Key, 0)
+	return counts.Live() == counts.Proven && !j.Deploy.Active() &&
+		!slices.ContainsFunc(s.waiting[:], func(jobs map[state.JobKey]bool) bool { return jobs[j.Key] })
+}
+
+func (s *Snapshot) copy(conditions plan.Conditions, unreconciled map[state.JobKey]bool) *copied {
+	records := s.state.Snapshot()
+	c := assemble(s.config, records, s.placer.Placer(records), &detached{s, unreconciled}, rand.NewChaCha8([32]byte{}), s.now, false)
 	c.refuseJobs = s.refuseJobs
 	c.applier.SetConditions(conditions)
 	c.applier.StopDeadlines()

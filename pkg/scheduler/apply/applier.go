@@ -31,8 +31,8 @@ const (
 type Observer interface {
 	// Changed follows each change. Either record may be nil, and old always is for events, receipts and versions.
 	Changed(old, now state.Record)
-	// Loaded follows the first look at a job in this term.
-	Loaded(key state.JobKey)
+	// Loaded follows the first look at a job in this term. It reports whether its instances are known to be at rest.
+	Loaded(key state.JobKey) (atRest bool)
 	// Reconciled reports whether Mesos has answered for each of a job's tasks. Hurry says that a plan waits for that.
 	Reconciled(key state.JobKey) bool
 	Hurry(key state.JobKey)

@@ -112,9 +112,10 @@ func (a *Applier) load(key state.JobKey) *loadedJob {
 	for run := range a.state.Runs(key) {
 		a.history.observe(a.State(), run)
 	}
-	a.beginSweep(j)
+	if !a.observer.Loaded(key) {
+		a.beginSweep(j)
+	}
 	a.replanJob(j)
-	a.observer.Loaded(key)
 	return j
 }
 

@@ -48,7 +48,8 @@ func jobSlot(key state.JobKey) state.Slot {
 }
 
 func (a *Applier) replan(slot state.Slot) {
-	if n := len(a.work.ready); n == 0 || a.work.ready[n-1] != slot {
+	// The changes of one step name a slot and its job in turn. To plan one twice would do no harm.
+	if ready := a.work.ready; !slices.Contains(ready[max(len(ready)-2, 0):], slot) {
 		a.work.ready = append(a.work.ready, slot)
 	}
 }
@@ -72,9 +73,15 @@ func (a *Applier) Lift(obstacle plan.Obstacle) {
 	}
 }
 
-// Waiting lists the jobs of which something waits for an obstacle.
-func (a *Applier) Waiting(obstacle plan.Obstacle) []state.JobKey {
-	return slices.Collect(a.work.waiting[obstacle].All())
+// Waiting returns, for each obstacle, the jobs of which something waits for it.
+func (a *Applier) Waiting() (jobs [plan.Queued]map[state.JobKey]bool) {
+	for obstacle := range jobs {
+		jobs[obstacle] = map[state.JobKey]bool{}
+		for key := range a.work.waiting[obstacle].All() {
+			jobs[obstacle][key] = true
+		}
+	}
+	return jobs
 }
 
 // Reconciled says that Mesos has now answered for each of a job's tasks.
@@ -266,13 +273,9 @@ func (a *Applier) take(j *loadedJob, slot state.Slot, p plan.Plan) {
 	for _, task := range p.Kills {
 		a.kill(j, task)
 		a.work.allowance-- // a call is work too
-		a.replan(slot)
 	}
 	for _, step := range p.Steps {
 		a.Apply(step)
-	}
-	if slot.Instance >= 0 && len(p.Steps) > 0 {
-		a.replan(slot)
 	}
 }
 
@@ -288,6 +291,9 @@ func (a *Applier) enqueue(j *loadedJob, slot state.Slot, waits []plan.Wait) {
 	for obstacle := range plan.Queued {
 		queue := &j.queues[obstacle]
 		if i := slices.IndexFunc(waits, func(w plan.Wait) bool { return w.For == obstacle }); i < 0 {
+			if queue.Len() == 0 {
+				continue
+			}
 			queue.Remove(slot)
 		} else if task := waits[i].Task; task != nil && a.state.Governing(task.Host, task.Rack).Drains() {
 			queue.Set(slot, 0)

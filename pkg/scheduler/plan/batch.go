@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -115,6 +116,18 @@ func (batch) evict(p *planner, _ *instance, task *state.Task, cause state.Cause)
 }
 
 func (batch) replaceLost(p *planner, in *instance) Step { return p.end(in, in.holder, givenUp) }
+
+// count is the spec's. Only a count that came from scaling outlasts a spec that gives none. A workflow's steps have their own.
+func (batch) count(v *View, spec *job.Spec) int32 {
+	silent := func(s *job.Spec) bool { return s.Instances == nil && len(s.Inputs) == 0 }
+	switch {
+	case len(spec.Steps) > 0:
+		return 0
+	case v.Current != nil && silent(spec) && silent(v.Current.Spec):
+		return v.Job.Instances
+	}
+	return int32(spec.Stages()[0].Instances)
+}
 
 func (batch) revised(e *Edit, before *state.Version) {
 	spec := e.version.Spec

@@ -74,7 +74,9 @@ func (e *Edit) addVersion(spec *job.Spec, count, generation int32, origin string
 	if generation == 0 {
 		generation = number
 	}
-	e.pruneVersions()
+	if number > keptVersions {
+		e.pruneVersions()
+	}
 	e.version = state.NewVersion(state.Version{
 		Job: e.Job.Key, Number: number, Generation: generation, Spec: spec, Origin: origin, Actor: e.actor, CreatedAt: e.Now,
 		Instances: count, PreviousInstances: e.Job.Instances,

@@ -121,17 +121,20 @@ func (v *View) replaceAt(task *state.Task) state.Time {
 
 // kill sends KILL once, and again only when it must have been lost: each KILL starts an executor's grace anew.
 func (p *planner) kill(task *state.Task) {
-	at, grace := task.KillAt, time.Duration(p.Stage(task).KillGrace)
-	sent := p.Index.killsSent[task.ID]
-	if task.SignalledAt != 0 {
-		at = max(sent, task.SignalledAt.Add(grace)).Add(killRepeat)
-	} else if sent != 0 {
-		at = sent.Add(min(grace, unconfirmedGrace) + killRepeat)
+	grace, sent := time.Duration(p.Stage(task).KillGrace), p.Index.killsSent[task.ID]
+	dueAfter := func(sent state.Time) state.Time {
+		if task.SignalledAt != 0 {
+			return max(sent, task.SignalledAt.Add(grace)).Add(killRepeat)
+		} else if sent != 0 {
+			return sent.Add(min(grace, unconfirmedGrace) + killRepeat)
+		}
+		return task.KillAt
 	}
 	// An earlier leader may have sent it, and Mesos's confirmation may be on its way.
 	inherited := sent == 0 && task.KillAt < p.Index.since
-	if p.due(at) && p.may(p.Permits(p.State, task.Cause), Held, task) && p.may(!inherited || p.ReconciledAt != 0, Mesos, task) {
+	if p.due(dueAfter(sent)) && p.may(p.Permits(p.State, task.Cause), Held, task) && p.may(!inherited || p.ReconciledAt != 0, Mesos, task) {
 		p.Kills = append(p.Kills, task)
+		p.due(dueAfter(p.Now))
 	}
 }
 

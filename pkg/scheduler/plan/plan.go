@@ -108,6 +108,8 @@ type policy interface {
 	// runsOnce reports whether a task's result counts, so that it must be learnt, and two attempts may not overlap.
 	runsOnce() bool
 
+	// count returns the instances that a spec gives the job.
+	count(v *View, spec *job.Spec) int32
 	// revised and started complete an operator's change with what it means for the kind. before is nil for a new job.
 	revised(e *Edit, before *state.Version)
 	started(e *Edit)
@@ -119,6 +121,12 @@ func policyOf(kind job.Kind) policy {
 	}
 	return batch{}
 }
+
+// HasRuns reports whether a job's tasks belong to runs and end by themselves. Otherwise they are kept running, and can be moved.
+func HasRuns(j *state.Job) bool { return policyOf(j.Kind).runsOnce() }
+
+// CountFor returns the instances that the job would have with a spec.
+func (v *View) CountFor(spec *job.Spec) int32 { return policyOf(v.Job.Kind).count(v, spec) }
 
 // planner builds one Plan.
 type planner struct {

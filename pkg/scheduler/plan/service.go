@@ -3,6 +3,7 @@ package plan
 import (
 	"math"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -159,6 +160,14 @@ func (service) replaceLost(p *planner, in *instance) Step {
 	next := p.replacement(in, p.versionOf(in))
 	next.Recovery = true
 	return Put(released(in.holder, state.ByUnreachable), next)
+}
+
+// count is the job's own unless the spec gives one, so that an update undoes no scaling.
+func (service) count(v *View, spec *job.Spec) int32 {
+	if spec.Instances == nil && v.Current != nil {
+		return v.Job.Instances
+	}
+	return int32(spec.Stages()[0].Instances)
 }
 
 func (service) revised(e *Edit, before *state.Version) {

@@ -132,7 +132,7 @@ func ConcernsInstances(old, now *state.Job) bool {
 // wait in a queue. That is so for most changes: the first attempt of an instance comes up, and nothing times it.
 func (v *View) MerelyStarts(old, now *state.Task) bool {
 	return old != nil && now != nil && old.State <= now.State && now.State <= state.Running && now.State != state.Pending &&
-		(old.State == state.Pending || old.Host == now.Host) &&
+		(old.State != now.State || old.Health != now.Health || old.Begun != now.Begun) &&
 		now.ID.Attempt == 1 && now.Cause == state.NoCause && !now.Released && !now.Unproven && now.Health != state.Unhealthy &&
 		!v.Job.Deploy.Active() && v.Stage(now).Timeout == job.Forever
 }

@@ -38,21 +38,22 @@ func (s *Session) noteVacated(v *plan.View, task *state.Task) {
 	}
 }
 
-// Loaded looks for the executors that a job's tasks left under an earlier leader.
-func (s *Session) Loaded(key state.JobKey) {
+// Loaded looks for the executors that a job's tasks left under an earlier leader. Nothing else is known of them.
+func (s *Session) Loaded(key state.JobKey) (atRest bool) {
 	custom := false
 	for version := range s.state.Versions(key) {
 		custom = custom || slices.ContainsFunc(version.Stages, hasCustomExecutor)
 	}
+	if !custom {
+		return false
+	}
 	for task := range s.state.JobTasks(key) {
-		if !custom {
-			return
-		}
 		agent := s.state.Agent(task.Agent)
 		if task.State.Ended() && agent != nil && (agent.Liveness == state.Missing || s.now().Since(max(task.ChangedAt, agent.Since)) < executorRecall) {
 			s.noteVacated(s.applier.View(key), task)
 		}
 	}
+	return false
 }
 
 func (s *Session) shutDownExecutors() {
