@@ -27,13 +27,13 @@ func TestAnImageBehindHAProxyServesThroughADeployADecommissionAndTheLossOfBothLe
 	mesostest.Isolate(t, func(t *testing.T) {
 		mesostest.SkipWithout(t, "haproxy", "bash", "curl", "jq", "sha256sum")
 		s := startSite(t, 3, mesostest.Options{
-			Masters: 3, ZooKeeperDigest: "mesos:not-a-real-password", UnreachableAfter: 75 * time.Second,
+			Masters: 3, ZooKeeperDigest: "mesos:not-a-real-password", ZooKeeperSession: 20 * time.Second, UnreachableAfter: 75 * time.Second,
 			AgentFlags: []string{"--docker_config=" + mesostest.RegistryLogin()},
 		})
 		s.real.Docker("image", "rm", s.server) // so the agents have to log in and pull it
 		web := func(version string) fields {
 			return s.serving("web", fields{"VERSION": version, "LISTEN": ":80"}, fields{
-				"instances": 3, "ports": []fields{{"container": 80}}, "placement": fields{"rack_sensitive": true},
+				"instances": 3, "ports": []fields{{"container": 80}}, "placement": fields{"rack_sensitive": true}, "budget": fields{"max_surge": 3},
 				"health": fields{"http": "/", "interval": "1s", "timeout": "1m"}, "deploy": fields{"min_healthy": "1s"},
 			})
 		}

@@ -215,7 +215,7 @@ func (t *Template) checkComplete() *Error {
 	case r.MaxMem != 0 && r.MaxMem < r.Mem:
 		return invalid("resources.max_mem", "%s is less than mem, %s", r.MaxMem, r.Mem)
 	}
-	return cmp.Or(t.checkContainer(), t.checkProxy(), t.checkSharedPorts(), checkEntries(t.Secrets, func(name, _ string) *Error {
+	return cmp.Or(t.checkContainer(), t.checkLaunchSize(0), t.checkProxy(), t.checkSharedPorts(), checkEntries(t.Secrets, func(name, _ string) *Error {
 		if _, both := t.Env[name]; both {
 			return invalid("", "is also set in env")
 		}

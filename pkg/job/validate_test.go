@@ -144,7 +144,10 @@ func TestAMistakeIsRefusedByItsField(t *testing.T) {
 func TestTheTextThatEachTaskCarriesIsLimited(t *testing.T) {
 	long := strings.Repeat("x", 120<<10)
 	five := "{A: &a " + long + ", B: *a, C: *a, D: *a, E: *a}"
-	parse(t, service+"env: "+five)
-	_, err := Parse([]byte(workflow + "env: " + five + "\nsteps: [{name: s, args: [*a, *a, *a, *a]}]"))
+	parse(t, service+"image: i\nenv: "+five)
+	parse(t, service+"env: {A: "+long[:56<<10]+"}")
+	_, err := Parse([]byte(service + "env: {A: " + long[:60<<10] + "}"))
+	refused(t, err, "2 copies of its variables and secrets take 120 KiB")
+	_, err = Parse([]byte(workflow + "env: " + five + "\nsteps: [{name: s, args: [*a, *a, *a, *a]}]"))
 	refused(t, err, "steps[0]: each task would carry 1080 KiB")
 }

@@ -141,6 +141,18 @@ func TestASIGKILLWithoutAReasonCountsAsRunningOutOfMemory(t *testing.T) {
 	})
 }
 
+func TestTheLargestVariablesThatAreAcceptedCanBeStarted(t *testing.T) {
+	drivertest.OnBoth(t, roomyAgent, func(t *testing.T, config mesos.Config) {
+		config.SecretsDir = secretsDir(t, map[string]string{"key": strings.Repeat("k", 1<<10)})
+		f := drivertest.Start(t, config)
+		large := `command: 'true', env: {A: ` + strings.Repeat("x", 58<<10-64) + "}"
+		for _, executor := range []string{"", ", executor: {slots: 2}"} {
+			f.Await(f.Run(containerJob(large+executor), 1).Tasks[0].Task, protocol.Finished)
+		}
+		contains(t, f.Await(f.Run(containerJob(large+", secrets: {KEY: key}"), 1).Tasks[0].Task, protocol.Invalid).Message, "can pass on only 116")
+	})
+}
+
 func TestAUserWhomTheAgentLacksFailsTheTask(t *testing.T) {
 	_, config := drivertest.Local(t, local.Config{Simulate: true, Agents: 1})
 	config.User = "1000"

@@ -15,12 +15,19 @@ import (
 const maxSecret = 120 << 10
 
 func (b *blueprint) readSecrets() error {
+	size := 0
 	for _, variable := range sortedKeys(b.stage.Secrets) {
 		value, err := readSecret(b.config.SecretsDir, b.stage.Secrets[variable])
 		if err != nil {
 			return err
 		}
 		b.secrets = append(b.secrets, &pb.Environment_Variable{Name: &variable, Value: &value})
+		size += len(value)
+	}
+	if size > 0 {
+		if err := b.stage.CheckLaunchSize(size); err != nil {
+			return err
+		}
 	}
 	name := b.docker().Login
 	if name == "" {

@@ -66,11 +66,11 @@ func Start(t testing.TB, options Options) *Cluster {
 	if (options.Containers || options.TLS) && !isolated() {
 		t.Fatal("mesostest: containers and TLS need Isolate")
 	}
+	if options.Containers {
+		c.startContainerServers() // first, since it mounts over the directory
+	}
 	if options.TLS {
 		c.setUpTLS()
-	}
-	if options.Containers {
-		c.startContainerServers()
 	}
 	c.startMasters()
 	for i, port := range c.freePorts(c.options.Agents) {

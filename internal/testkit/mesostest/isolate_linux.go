@@ -54,7 +54,11 @@ func Isolate(t *testing.T, test func(*testing.T)) {
 
 // prepareMachine gives the new namespaces what an agent's machine has. A fresh /run hides the machine's own Docker.
 func prepareMachine(t *testing.T) {
-	hosts := "127.0.0.1 localhost\n" + machineIP
+	self, err := os.Hostname() // Mesos's port mapper exits unless this resolves
+	if err != nil {
+		t.Fatal(err)
+	}
+	hosts := "127.0.0.1 localhost\n" + machineIP + " " + self
 	for i := range maxNamedAgents {
 		hosts += fmt.Sprint(" agent-", i+1)
 	}

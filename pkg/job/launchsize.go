@@ -1,0 +1,53 @@
+package job
+
+// The Mesos containerizer describes a process, with its arguments and variables, in one argument of JSON to a helper.
+// Linux limits that argument to maxText. Docker gets each variable as an argument of its own.
+const (
+	// launchReserve is left for Berth's and Mesos's own variables, and for the script around a command.
+	launchReserve = 12 << 10
+	// variableJSON is the JSON around one variable, and portVariables the names and values that a port adds.
+	variableJSON  = 40
+	portVariables = 20
+)
+
+// CheckLaunchSize refuses a task that an agent would fail to start, with no word of why, for the size of its command
+// and variables. secretBytes is the length of its secrets' values, or 0 before they have been read.
+func (t *Template) CheckLaunchSize(secretBytes int) error {
+	return t.checkLaunchSize(secretBytes).of("")
+}
+
+func (t *Template) checkLaunchSize(secretBytes int) *Error {
+	const limit = maxText - launchReserve
+	custom := t.Executor != nil && !t.usesDefaultExecutor()
+	if t.Containerizer() == DockerContainerizer {
+		if !custom && len(t.Command) > limit {
+			return invalid("command", "has %d KiB, more than the limit of %d; fetch it as a file", len(t.Command)>>10, limit>>10)
+		}
+		return nil
+	}
+	program, variables := len(t.Command), len(t.JVMOptions)
+	for name, value := range t.Env {
+		variables += variableJSON + len(name) + len(value)
+	}
+	if custom { // the rest travels as each task's data
+		program = len(t.Executor.Command)
+	} else {
+		for _, arg := range t.Args {
+			program += len(arg) + len(`"",`)
+		}
+		longestInput := 0
+		for i := range t.Inputs {
+			longestInput = max(longestInput, len(t.Inputs[i].Value))
+		}
+		variables += longestInput + secretBytes + len(t.Secrets)*variableJSON + len(t.Ports)*(variableJSON+portVariables)
+	}
+	copies := 2 // in the command, and in the whole environment
+	if t.Image != "" && t.Executor == nil && t.Command == "" && !t.ArgsNameProgram() {
+		copies++ // and in the command that Mesos makes of the image's entry point
+	}
+	if size := program + copies*variables; size > limit {
+		return invalid("", "its command, args and %d copies of its variables and secrets take %d KiB, and the mesos containerizer "+
+			"can pass on only %d; fetch large data as a file", copies, size>>10, limit>>10)
+	}
+	return nil
+}
