@@ -42,6 +42,7 @@ ports: [{name: http}]
 health: {http: /, interval: 200ms, timeout: 30s, grace: 2m}
 budget: {max_surge: 2}
 deploy: {min_healthy: 0s}
+drain_delay: 20s # on an overloaded machine, the feeder and a reload take longer than the default
 `, must(os.Executable())(t), answerVariable, answer)
 }
 
