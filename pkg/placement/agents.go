@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -14,7 +15,6 @@ type agent struct {
 	*state.Agent
 	index   int   // in Placer.agents
 	closed  cause // why it takes no tasks at all, or eligible
-	intent  *state.Intent
 	host    *host
 	rack    *rack
 	offers  [sources][]*offer // one for each role; none while it is closed
@@ -59,8 +59,10 @@ func (p *Placer) shortName(name string) string {
 	return strings.TrimSuffix(strings.ToLower(name), p.suffix)
 }
 
-// host returns nil if no agent has this host name.
-func (p *Placer) host(name string) *host { return p.hosts[p.shortName(name)] }
+// unknownHost stands for every name that no agent has. It never changes.
+var unknownHost = &host{}
+
+func (p *Placer) host(name string) *host { return cmp.Or(p.hosts[p.shortName(name)], unknownHost) }
 
 // AgentsChanged reports that an agent or an intent changed in the state.
 func (p *Placer) AgentsChanged() { p.stale = true }
@@ -79,12 +81,12 @@ func (p *Placer) readAgents() bool {
 	p.stale, p.agents, p.lastRefusal = false, p.agents[:0], refusal{}
 	p.version++
 	for record := range p.state.Agents("") {
-		a, intent := p.agentByID[record.ID], p.state.Governing(record.Host, record.Rack)
-		if closed := whyClosed(record, intent); a == nil || a.closed != closed || !placesAlike(a.Agent, record) {
+		a := p.agentByID[record.ID]
+		if closed := p.whyClosed(record); a == nil || a.closed != closed || !placesAlike(a.Agent, record) {
 			a = &agent{closed: closed, size: roomIn(resource.NewPool(record.Total, record.Revocable, nil)), ports: resource.NewPortSet(record.Ports...)}
 			changed = true
 		}
-		a.Agent, a.intent, p.agents = record, intent, append(p.agents, a)
+		a.Agent, p.agents = record, append(p.agents, a)
 	}
 	return changed
 }
@@ -98,7 +100,7 @@ func placesAlike(a, b *state.Agent) bool {
 func (p *Placer) indexAgents() {
 	for i, a := range p.agents {
 		h, r := p.host(a.Host), p.rackByName[a.Rack]
-		if h == nil {
+		if h == unknownHost {
 			h = &host{}
 			p.hosts[p.shortName(a.Host)] = h
 		}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,22 +10,17 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-const (
-	// window is about how many offers a job's tasks are dealt over: enough that a
-	// service does not land on one host, and few enough to need few ACCEPT calls.
-	window = 32
-	// offerWait is how long a task waits for another offer before it takes a last resort.
-	offerWait = 5 * time.Second
-)
+// window is about how many offers a job's tasks are dealt over: enough that a
+// service does not land on one host, and few enough to need few ACCEPT calls.
+const window = 32
 
 // progress is what a queue remembers during one pass.
 type progress struct {
-	pass     uint64 // its serial number
-	placed   int
-	nextRack int
-	noBetter bool // no agent is to be expected in place of a last resort
-	stops    []stop
-	nextStop int
+	pass                       uint64 // its serial number
+	placed, nextRack, nextStop int
+	noBetter                   bool // no agent is to be expected in place of a last resort
+	stops                      []stop
+	spreads                    []*spread // all that count its job's tasks
 }
 
 // choice is a place for a task. Its offer is nil if there is none.
@@ -45,7 +41,7 @@ func (ps *pass) scored(q *queue, o *offer, e *sharedExecutor) choice {
 func (ps *pass) choose(q *queue) choice {
 	if q.progress.pass != ps.serial {
 		// Jobs start at different racks, or the odd tasks of all would go to the same ones.
-		if q.progress = (progress{pass: ps.serial, nextRack: int(q.serial % 1024)}); q.locality != nil {
+		if q.progress = (progress{pass: ps.serial, nextRack: int(q.serial % 1024), spreads: ps.spreads[spreadKey(q.StageKey)]}); q.locality != nil {
 			q.progress.stops = slices.Clone(q.locality.stops)
 		}
 	}
@@ -70,9 +66,7 @@ func (ps *pass) choose(q *queue) choice {
 	if best.offer == nil || !best.score.even() && q.patient(t, ps.now) || best.score&onLastResort != 0 && ps.expectsBetter(q, t) {
 		return choice{}
 	}
-	if best.task = t; best.executor == nil {
-		best.executor = best.offer.executorFor(q)
-	}
+	best.task, best.executor = t, cmp.Or(best.executor, best.offer.executorFor(q))
 	return best
 }
 
@@ -123,6 +117,9 @@ func (ps *pass) bestOffer(q *queue, best choice) choice {
 	return best
 }
 
+// offerWait is how long a task waits for another offer before it takes a last resort.
+const offerWait = 5 * time.Second
+
 // expectsBetter reports whether a task should pass over a last resort, because another agent should have room
 // and has yet to be offered. The offers of last resorts are the ones left over after each pass, and would get most work.
 func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
@@ -143,11 +140,9 @@ func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
 	return false
 }
 
-// offerIndex holds the offers that suited a class or a spread when they were last tried, by source and rack index.
+// offerIndex holds the offers that suited a class or a spread when they were last tried, for one rack and source.
 // An offer only shrinks, and is replaced when the load of its host falls, so none that was dropped needs another look.
-type offerIndex [sources][]rackIndex
-
-type rackIndex struct {
+type offerIndex struct {
 	read, compactions int // how far the rack's log has been read
 	// buckets[2*n] holds the offers of hosts with load n, and buckets[2*n+1] those that are a last resort.
 	// An offer may be in too low a bucket until it is next tried. The buckets before first are empty.
@@ -171,7 +166,7 @@ func (ps *pass) bucketOf(c *class, s *spread, o *offer) (bucket int) {
 	return bucket + int(c.penalty(o.agent, ps.now))
 }
 
-func (x *rackIndex) file(o *offer, bucket int) {
+func (x *offerIndex) file(o *offer, bucket int) {
 	if bucket >= 0 {
 		x.buckets = append(x.buckets, make([][]*offer, max(bucket+1-len(x.buckets), 0))...)
 		x.buckets[bucket], x.first = append(x.buckets[bucket], o), min(x.first, bucket)
@@ -191,11 +186,11 @@ func (ps *pass) pick(c *class, s *spread, r *rack, nth int) *offer {
 		}
 	}
 	if *index == nil {
-		*index = make([]rackIndex, len(ps.racks))
+		*index = make([]offerIndex, len(ps.racks))
 	}
 	x := &(*index)[r.index]
 	if x.compactions != log.compactions {
-		*x = rackIndex{compactions: log.compactions}
+		*x = offerIndex{compactions: log.compactions}
 	}
 	for {
 		for ; x.read < len(log.offers) && (ideal >= len(x.buckets) || len(x.buckets[ideal]) <= nth); x.read++ {

@@ -24,11 +24,10 @@ type classKey struct {
 
 // class holds what is worked out once for the queues of any number of jobs.
 type class struct {
+	whole resource.Request // with a new shared executor, whose ports follow the task's
 	classKey
-	serial   int
 	rules    *job.Placement   // only its racks and attributes are common to the class
 	task     resource.Request // in an executor that is already paid for
-	whole    resource.Request // with a new shared executor, whose ports follow the task's
 	verdicts []cause          // see judgeAgents
 	racks    []*rack          // those with an eligible agent
 	hosts    map[*rack]int32  // see countHosts
@@ -37,8 +36,8 @@ type class struct {
 	runnable bool                  // it is in Placer.runnable
 	waiters  waitlist              // the blocked queues that an offer anywhere could help
 
-	offers    offerIndex
-	offered   []*rack // the racks with an offer that suited at the start of the pass with this serial number
+	offers    [sources][]offerIndex // by rack index
+	offered   []*rack               // the racks with an offer that suited at the start of the pass with this serial number
 	pass      uint64
 	diagnosis diagnosis
 }
@@ -80,7 +79,7 @@ func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 	if p.verdicts[key.constraints] == nil {
 		p.verdicts[key.constraints] = p.judgeAgents(rules)
 	}
-	c := &class{classKey: key, serial: len(p.classes), rules: rules, verdicts: p.verdicts[key.constraints], hosts: map[*rack]int32{}, active: newTree((*queue).before)}
+	c := &class{classKey: key, rules: rules, verdicts: p.verdicts[key.constraints], hosts: map[*rack]int32{}, active: newTree((*queue).before)}
 	c.task = resource.Request{Amounts: key.need, Revocable: key.revocable, Ports: ports[:len(stage.Ports)]}
 	c.whole = resource.Request{Amounts: key.need.Plus(key.overhead), Revocable: key.revocable, Ports: ports}
 	for _, r := range p.racks {
@@ -89,19 +88,15 @@ func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 		}
 	}
 	if p.classes[key] = c; c.racks != nil {
-		p.byCPUs.Set(c)
+		p.feasible = append(p.feasible, c)
 	}
 	return c
 }
 
 // fits leaves ports aside.
-func (c *class) fits(r *room) bool { return r.of(c.revocable).Covers(c.whole.Amounts) }
+func (c *class) fits(r *room) bool { return r.of(c.whole.Revocable).Covers(c.whole.Amounts) }
 
 func (c *class) takesRole(o *offer) bool { return c.role == "" || c.role == o.role || o.estimated }
-
-func fewerCPUs(a, b *class) bool {
-	return cmp.Or(cmp.Compare(a.whole.Amounts.CPUs, b.whole.Amounts.CPUs), cmp.Compare(a.serial, b.serial)) < 0
-}
 
 // compareSize is negative if c is the larger.
 func (c *class) compareSize(o *class) int {
@@ -146,12 +141,10 @@ func (c *class) check(a *agent) cause {
 
 func (c *class) mayUse(a *agent) bool { return c.check(a) == eligible }
 
-// agentOn returns the first of a host's agents that the class may use, or nil. The host may be nil.
+// agentOn returns the first of a host's agents that the class may use, or nil.
 func (c *class) agentOn(h *host) *agent {
-	if h != nil {
-		if i := slices.IndexFunc(h.agents, c.mayUse); i >= 0 {
-			return h.agents[i]
-		}
+	if i := slices.IndexFunc(h.agents, c.mayUse); i >= 0 {
+		return h.agents[i]
 	}
 	return nil
 }
@@ -164,8 +157,8 @@ func (c *class) penalty(a *agent, now state.Time) score {
 	return 0
 }
 
-func whyClosed(a *state.Agent, intent *state.Intent) cause {
-	switch {
+func (p *Placer) whyClosed(a *state.Agent) cause {
+	switch intent := p.state.Governing(a.Host, a.Rack); {
 	case a.Liveness != state.Alive:
 		return lost
 	case intent == nil && a.Deactivated:

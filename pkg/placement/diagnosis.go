@@ -60,7 +60,7 @@ func (p *Placer) diagnose(c *class, from source) *diagnosis {
 				d.roomy++
 			}
 		case why == frozen:
-			r.add(why, a.intent.Target.String())
+			r.add(why, p.state.Governing(a.Host, a.Rack).Target.String())
 		case a.Liveness != state.Alive && (why != lost || c.racks != nil): // worth a word only if nothing else would do
 		case why == rackDecommissioning || why == otherRack:
 			r.add(why, a.Rack)

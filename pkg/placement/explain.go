@@ -76,14 +76,11 @@ func timeLeft(until, now state.Time) string {
 
 // obstacles lists what keeps a queue's first task from being placed. There is always something.
 func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
-	c := q.class
-	if c.racks == nil {
+	if q.class.racks == nil {
 		return d.reasons
 	}
-	if q.nominated != "" { // its own nomination does not count against it
-		ps.count(q.spread, q.head(), -1)
-		defer ps.count(q.spread, q.head(), 1)
-	}
+	ps.count(q.spread, q.head(), -1) // its own nomination does not count against it
+	defer ps.count(q.spread, q.head(), 1)
 	found, free := ps.ruleObstacles(q, d)
 	if !free {
 		found = append(found, d.reasons...)
@@ -93,9 +90,9 @@ func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
 	} else if found != nil {
 		return found
 	}
-	detail := fmt.Sprintf("%s room for %s; waiting for an offer from Mesos", plural.Of(max(d.roomy, 1), "agent should have", "agents should have"), c.whole.Amounts)
-	if c.role != "" {
-		detail += " to role " + c.role
+	detail := fmt.Sprintf("%s room for %s; waiting for an offer from Mesos", plural.Of(max(d.roomy, 1), "agent should have", "agents should have"), q.class.whole.Amounts)
+	if q.stage.Role != "" {
+		detail += " to role " + q.stage.Role
 	}
 	return []Waiting{{Reason: NoOffers, Detail: detail}}
 }

@@ -77,9 +77,7 @@ func (p *Placer) Rescind(id string) {
 	}
 	delete(p.held, id)
 	p.arrivals.Delete(h.serial)
-	if rest := slices.DeleteFunc(p.heldOn[h.Agent], func(o *heldOffer) bool { return o == h }); len(rest) > 0 {
-		p.heldOn[h.Agent] = rest
-	} else {
+	if p.heldOn[h.Agent] = slices.DeleteFunc(p.heldOn[h.Agent], func(o *heldOffer) bool { return o == h }); len(p.heldOn[h.Agent]) == 0 {
 		delete(p.heldOn, h.Agent)
 	}
 	p.touch(h.Agent)
@@ -160,11 +158,10 @@ func (p *Placer) relist(from source) (grown bool) {
 }
 
 func (l *offerLog) retire(offers []*offer) {
-	const slack = 16 // so that a short log is not compacted at every change
 	for _, o := range offers {
 		o.gone = true
 	}
-	if l.gone += len(offers); l.gone > len(l.offers)/2+slack {
+	if l.gone += len(offers); l.gone > max(len(l.offers)/2, window) { // a short log is not worth it
 		*l = offerLog{offers: slices.DeleteFunc(l.offers, func(o *offer) bool { return o.gone }), compactions: l.compactions + 1}
 	}
 }

@@ -9,14 +9,6 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-const (
-	// hostsFirstFor is how long tasks go ahead of other jobs on the hosts that they prefer.
-	// Without a bound, a long queue for every host would end the fair turns.
-	hostsFirstFor = 30 * time.Second
-	// fewQueues is how many queues a job may have for their order by size to be exact.
-	fewQueues = 16
-)
-
 // pass is one search for places, at one time and on one source.
 type pass struct {
 	*Placer
@@ -28,6 +20,7 @@ type pass struct {
 
 	placed    int
 	used      []*offer
+	counted   []counted
 	executors map[*job.Stage][]*sharedExecutor
 }
 
@@ -58,10 +51,10 @@ func (p *Placer) place(from source, now state.Time, limit int) (launches []Launc
 	ps.run(limit)
 	for _, o := range ps.used {
 		launches = append(launches, Launch{Agent: o.agent.Agent, Role: o.role, Offers: p.useUp(o), Tasks: o.tasks})
-		for _, a := range o.tasks {
-			p.countLaunch(a.Task, o.agent, -1) // Observe counts it for good
-		}
 		o.tasks, o.executors = nil, nil
+	}
+	for _, l := range ps.counted {
+		p.countLaunch(l, -1) // Observe counts it for good
 	}
 	return launches
 }
@@ -92,6 +85,13 @@ func (ps *pass) run(limit int) {
 		ps.markRunnable(q.class)
 	}
 }
+
+// hostsFirstFor is how long tasks go ahead of other jobs on the hosts that they prefer.
+// Without a bound, a long queue for every host would end the fair turns.
+const hostsFirstFor = 30 * time.Second
+
+// fewQueues is how many queues a job may have for their order by size to be exact.
+const fewQueues = 16
 
 // step serves a queue whose turn it is, or else moves it back or blocks it.
 func (ps *pass) step(q *queue) {
@@ -169,7 +169,10 @@ func (ps *pass) assign(q *queue, c choice) {
 		ps.version++
 	}
 	ps.charge(charged(request.Amounts, request.Revocable), o.role)
-	ps.countLaunch(c.task, o.agent, 1)
+	for _, s := range q.progress.spreads {
+		ps.counted = append(ps.counted, counted{s, c.task, o.agent})
+		ps.countLaunch(counted{s, c.task, o.agent}, 1)
+	}
 	ps.remove(q, c.task)
 	ps.placed++
 	q.progress.placed++
@@ -181,13 +184,17 @@ func (ps *pass) assign(q *queue, c choice) {
 	}
 }
 
-// countLaunch counts a pending task as placed on an agent, or with -1 takes that back.
-func (p *Placer) countLaunch(t *state.Task, a *agent, n int32) {
-	for _, s := range p.spreads[spreadKey(t.ID.StageKey)] {
-		if s.add(a.host, a.rack, n, n); t.Nominated != "" {
-			p.count(s, t, -n)
-		}
-	}
+// counted is a launch that a spread holds until the pass ends.
+type counted struct {
+	spread *spread
+	task   *state.Task
+	agent  *agent
+}
+
+// countLaunch counts a pending task as placed, in place of its nomination. With -1 it takes that back.
+func (p *Placer) countLaunch(l counted, n int32) {
+	l.spread.add(l.agent.host, l.agent.rack, n, n)
+	p.count(l.spread, l.task, -n)
 }
 
 // sharedExecutor is an executor that this pass starts. Later passes never add to it: it may have exited by then.
@@ -204,10 +211,8 @@ func (e *sharedExecutor) admits(q *queue) bool {
 }
 
 func (o *offer) executorFor(q *queue) *sharedExecutor {
-	for _, e := range slices.Backward(o.executors) {
-		if e.admits(q) {
-			return e
-		}
+	if i := slices.IndexFunc(o.executors, func(e *sharedExecutor) bool { return e.admits(q) }); i >= 0 {
+		return o.executors[i]
 	}
 	return nil
 }

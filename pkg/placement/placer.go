@@ -1,6 +1,9 @@
 package placement
 
 import (
+	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -27,6 +30,7 @@ type Placer struct {
 
 	queues  map[queueKey]*queue
 	jobs    map[state.JobKey]*jobTurn // those that have a queue
+	latest  *queue                    // see queueOf; it may have been dropped, unless it is in changed
 	changed []*queue                  // their status and timer are out of date
 	timers  agenda.Agenda[*queue, state.Time]
 
@@ -58,7 +62,7 @@ type derived struct {
 
 	verdicts map[string][]cause // by constraints, then by agent index
 	classes  map[classKey]*class
-	byCPUs   *btree.BTreeG[*class] // the classes that some agent is eligible for
+	feasible []*class // the classes that some agent is eligible for
 	spreads  map[state.StageKey][]*spread
 
 	runnable     []*class // the next pass visits these
@@ -82,7 +86,7 @@ func New(s *state.State, hostSuffix string) *Placer {
 }
 
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
-	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
+	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})
 }
 
 // Observe reports a change of a task, after it was applied to the state and before any question is asked.
@@ -106,7 +110,7 @@ func (p *Placer) Observe(old, now *state.Task, stage *job.Stage) {
 	}
 	if is {
 		p.recount(now, now.Agent, 1)
-	} else if was {
+	} else if was && len(p.quotas) > 0 && (now != nil || p.state.Task(old.ID) == nil) {
 		p.refund(old)
 		p.wake(p.quotaWaiters)
 	}
@@ -158,7 +162,7 @@ func (p *Placer) invalidate() {
 	p.changes++
 	p.derived = derived{
 		agentByID: make(map[string]*agent, len(p.agents)), hosts: make(map[string]*host, len(p.agents)), rackByName: map[string]*rack{},
-		verdicts: map[string][]cause{}, classes: map[classKey]*class{}, byCPUs: newTree(fewerCPUs), spreads: map[state.StageKey][]*spread{},
+		verdicts: map[string][]cause{}, classes: map[classKey]*class{}, spreads: map[state.StageKey][]*spread{},
 	}
 	p.indexAgents()
 	for _, q := range p.queues {
@@ -176,11 +180,60 @@ func (p *Placer) touch(agentID string) {
 
 func (p *Placer) touchHost(h *host) {
 	p.lastRefusal.class = nil
-	for i := 0; h != nil && i < len(h.agents); i++ {
+	for _, a := range h.agents {
 		for from := range sources {
-			if a := h.agents[i]; !a.touched[from] {
+			if !a.touched[from] {
 				a.touched[from], p.touched[from] = true, append(p.touched[from], a)
 			}
 		}
 	}
+}
+
+// Check compares what the placer keeps with what the state gives, once every pending task has been observed.
+// It is for tests: it reads every task, and changes no decision.
+func (p *Placer) Check() error {
+	var kept, wanted []*state.Task // a task that is both queued and nominated is there twice
+	for _, q := range p.queues {
+		kept = append(kept, q.tasks.Items()...)
+	}
+	for _, list := range p.nominations.Scan {
+		for _, c := range list {
+			kept = append(kept, c.Task)
+		}
+	}
+	for t := range p.state.TasksFrom(state.TaskID{}) {
+		for _, isKept := range [...]bool{!t.Gated, t.Nominated != ""} {
+			if isKept && t.State == state.Pending && p.state.Stage(t) != nil {
+				wanted = append(wanted, t)
+			}
+		}
+	}
+	if slices.SortFunc(kept, func(a, b *state.Task) int { return a.ID.Compare(&b.ID) }); !reflect.DeepEqual(kept, wanted) {
+		return fmt.Errorf("the %d queued and nominated tasks are not the %d of the state", len(kept), len(wanted))
+	}
+	if p.stale {
+		return nil // the rest may be about to be dropped
+	}
+	asRead := func(a *agent, record *state.Agent) bool {
+		return placesAlike(a.Agent, record) && a.closed == p.whyClosed(record)
+	}
+	if !slices.EqualFunc(p.agents, slices.Collect(p.state.Agents("")), asRead) {
+		return fmt.Errorf("the %d agents are not as they were read, and AgentsChanged was not called", len(p.agents))
+	}
+	for key, spreads := range p.spreads {
+		for _, s := range spreads {
+			if fresh := p.newSpread(key, s.class, s.byRack, s.agents); !maps.Equal(s.hosts, fresh.hosts) || !reflect.DeepEqual(s.racks, fresh.racks) {
+				return fmt.Errorf("the tasks of %s are miscounted by rack or host", key.Job)
+			}
+		}
+	}
+	for _, a := range p.agents {
+		if a.closed == eligible && !a.touched[estimated] {
+			fresh := p.estimate(a, nil)
+			if p.keepRoom(fresh, nil); !reflect.DeepEqual(a.offers[estimated][0].pool, fresh.pool) {
+				return fmt.Errorf("the estimate of agent %s is out of date", a.ID)
+			}
+		}
+	}
+	return nil
 }

@@ -54,10 +54,9 @@ func queueKeyOf(t *state.Task, stage *job.Stage) queueKey {
 type queue struct {
 	queueCache
 	// These give its order, with its class. While it is active, only reorder changes them.
-	hostsFirst bool // it goes ahead of tasks that can run anywhere, but only to its preferred hosts
-	turn       uint64
-	born       state.Time
-	serial     uint64
+	hostsFirst   bool // it goes ahead of tasks that can run anywhere, but only to its preferred hosts
+	turn, serial uint64
+	born         state.Time
 
 	queueKey
 	stage *job.Stage
@@ -123,9 +122,17 @@ func (q *queue) delayed(now state.Time) iter.Seq[*state.Task] {
 	}
 }
 
+// queueOf may return nil. Like tasks come in bursts, so it tries the latest queue before it hashes the key.
+func (p *Placer) queueOf(key queueKey) *queue {
+	if p.latest == nil || !p.latest.changed || p.latest.queueKey != key {
+		p.latest = p.queues[key]
+	}
+	return p.latest
+}
+
 func (p *Placer) enqueue(t *state.Task, stage *job.Stage) {
 	key := queueKeyOf(t, stage)
-	q := p.queues[key]
+	q := p.queueOf(key)
 	if q == nil {
 		j := p.jobs[t.ID.Job]
 		if j == nil {
@@ -148,7 +155,7 @@ func (p *Placer) enqueue(t *state.Task, stage *job.Stage) {
 // dequeue removes a task, unless a pass has done so.
 func (p *Placer) dequeue(t *state.Task, stage *job.Stage) {
 	key := queueKeyOf(t, stage)
-	if q := p.queues[key]; q != nil && q.tasks.Len() > 0 && !waitedLonger(t, q.head()) {
+	if q := p.queueOf(key); q != nil && q.tasks.Len() > 0 && !waitedLonger(t, q.head()) {
 		p.remove(q, t)
 	}
 	if key.ownHosts = true; stage == nil && p.queues[key] != nil { // its version is gone, so it may be in either queue

@@ -8,9 +8,7 @@ import (
 )
 
 // spreadKey names the tasks that are spread together: a job's, or a step's, in all versions and runs.
-func spreadKey(stage state.StageKey) state.StageKey {
-	return state.StageKey{Job: stage.Job, Step: stage.Step}
-}
+func spreadKey(k state.StageKey) state.StageKey { return state.StageKey{Job: k.Job, Step: k.Step} }
 
 // spread counts such tasks for one class and one set of rules. A task's load counts toward evenness until
 // it is leaving, and its claim bars its host under `separate` until it has ended. A nomination has both.
@@ -23,7 +21,7 @@ type spread struct {
 	hosts      map[*host]hostLoad // without those that have no claim; empty unless byHost
 	rackLevels histogram          // of the eligible racks, if byRack
 
-	offers  offerIndex // in place of the class's, if byHost
+	offers  [sources][]offerIndex // in place of the class's, if byHost
 	waiters waitlist
 }
 
@@ -103,31 +101,29 @@ func (p *Placer) newSpread(key state.StageKey, c *class, byRack bool, agents job
 
 func (s *spread) byHost() bool { return s.agents == job.Separate || s.agents == job.Optimistic }
 
-// add changes the counts of a host and a rack, either of which may be nil.
+// add changes the counts of a host, and of a rack that may be nil.
 func (s *spread) add(h *host, r *rack, claims, load int32) {
 	if r != nil && s.byRack && s.racks[r.index].eligible {
 		before := s.racks[r.index].load
 		s.racks[r.index].load += load
 		s.rackLevels.move(before, before+load)
 	}
-	if h == nil || !s.byHost() {
+	if !s.byHost() {
 		return
 	}
 	before := s.hosts[h]
 	if s.hosts[h] = (hostLoad{before.claims + claims, before.load + load}); before.claims+claims == 0 {
 		delete(s.hosts, h)
 	}
-	if s.agents == job.Optimistic {
-		if a := s.class.agentOn(h); a != nil {
-			s.racks[a.rack.index].hostLevels.move(before.load, before.load+load)
-		}
+	if a := s.class.agentOn(h); a != nil && s.agents == job.Optimistic {
+		s.racks[a.rack.index].hostLevels.move(before.load, before.load+load)
 	}
 }
 
 // count adds a placed or nominated task to a spread, which may be nil. With -1 it takes the task out.
 func (p *Placer) count(s *spread, t *state.Task, n int32) {
 	switch {
-	case s == nil:
+	case s == nil || t.State == state.Pending && t.Nominated == "":
 	case t.State == state.Pending:
 		if a := p.agentByID[t.Nominated]; a != nil && s.class.mayUse(a) {
 			s.add(a.host, a.rack, n, n)

@@ -74,14 +74,10 @@ func (p *Placer) reschedule(q *queue, now state.Time) {
 	}
 	p.prepare(q)
 	for t := range q.delayed(now) {
-		p.setTimer(q, since(t), now)
+		p.timers.Set(q, since(t))
 		break
 	}
-	switch head := ready(q.tasks, now); {
-	case head == nil:
-	case q.class.racks == nil:
-		p.setStatus(q, blocked) // until the agents change
-	default:
+	if head := ready(q.tasks, now); head != nil {
 		if q.hostsFirst = q.locality != nil; q.hostsFirst || q.spread != nil {
 			p.setTimer(q, since(head).After(q.stage.Patience), now)
 		}
@@ -123,14 +119,10 @@ func (p *Placer) block(q *queue, now state.Time) {
 
 // announce tells the classes of new offers, of which none holds more than this.
 func (p *Placer) announce(most room) {
-	for c := range p.byCPUs.Scan {
-		if c.whole.Amounts.CPUs > max(most.ordinary.CPUs, most.revocable.CPUs) {
-			return
-		}
-		if c.fits(&most) {
-			if p.wake(c.waiters); c.active.Len() > 0 {
-				p.markRunnable(c)
-			}
+	for _, c := range p.feasible {
+		if c.fits(&most) && len(c.waiters)+c.active.Len() > 0 {
+			p.wake(c.waiters)
+			p.markRunnable(c)
 		}
 	}
 }

@@ -20,7 +20,12 @@ func (p Pool) drawsRevocable(kind Kind, revocable bool) bool {
 	if !revocable || kind == CPUs {
 		return revocable
 	}
-	return slices.ContainsFunc(p, func(part Part) bool { return part.Kind == kind && part.Revocable })
+	for i := range p {
+		if p[i].Revocable && p[i].Kind == kind {
+			return true
+		}
+	}
+	return false
 }
 
 // Available returns what a revocable or an ordinary request can take.
@@ -29,10 +34,10 @@ func (p Pool) Available(revocable bool) Amounts {
 	if !revocable {
 		return available
 	}
-	lent := p.Amounts(true)
-	for _, kind := range Scalars {
-		if p.drawsRevocable(kind, true) {
-			available = available.With(kind, lent.Of(kind))
+	available.CPUs = 0
+	for i := range p {
+		if p[i].Revocable && p[i].Kind != Ports {
+			available = available.With(p[i].Kind, p.Amounts(true).Of(p[i].Kind))
 		}
 	}
 	return available

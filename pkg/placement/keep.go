@@ -6,19 +6,106 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-const (
-	starvedAfter = 30 * time.Second
-	reviewEvery  = 5 * time.Second
-	// shortestHold is how long an agent is held back at first. A hold lapses so that one endless batch task
-	// cannot block the small ones for ever, and the next is longer so that the large task gets its turn.
-	shortestHold = 10 * time.Minute
-	// maxReviewed bounds the queues for which one review walks over the agents.
-	maxReviewed = 32
-)
+// Room is kept back in two ways: a nomination keeps one task's share of an agent, and a hold keeps a whole agent.
+
+func (p *Placer) isNominee(t *state.Task) bool {
+	list, _ := p.nominations.Get(t.Nominated)
+	return slices.ContainsFunc(list, func(c Candidate) bool { return c.Task.ID == t.ID })
+}
+
+// nominate keeps a pending task's room, unless a snapshot has already told of it.
+func (p *Placer) nominate(t *state.Task, stage *job.Stage) {
+	if t.Nominated != "" && !p.isNominee(t) {
+		list, _ := p.nominations.Get(t.Nominated)
+		p.nominations.Set(t.Nominated, append(slices.Clip(list), Candidate{t, stage}))
+		p.recount(t, t.Nominated, 1)
+		p.nomineeCount++
+	}
+}
+
+func (p *Placer) withdraw(t *state.Task) {
+	if t.Nominated != "" && p.isNominee(t) {
+		if list, _ := p.nominations.Delete(t.Nominated); len(list) > 1 {
+			p.nominations.Set(t.Nominated, slices.DeleteFunc(slices.Clone(list), func(c Candidate) bool { return c.Task.ID == t.ID }))
+		}
+		p.recount(t, t.Nominated, -1)
+		p.changes, p.nomineeCount = p.changes+1, p.nomineeCount-1
+	}
+}
+
+// nominee is a nomination that counts, with what its predecessor on the agent has yet to give back.
+type nominee struct {
+	Candidate
+	request      resource.Request
+	awaited      resource.Amounts
+	awaitedPorts []uint16
+}
+
+// nominees returns the nominated tasks that may use their agent, as they will be after the end of a task, which may be nil.
+func (p *Placer) nominees(agentID string, ended *state.Task) (found []nominee) {
+	list, _ := p.nominations.Get(agentID)
+	for _, candidate := range list {
+		c := p.classOf(candidate.Task, candidate.Stage)
+		n := nominee{Candidate: candidate, request: c.whole}
+		for t := range p.state.SlotTasks(n.Task.ID.Slot) {
+			if t.State.Placed() && t.Leaving() && t.Agent == agentID && (ended == nil || t.ID != ended.ID) {
+				if freed, revocable := p.freedBy(t); revocable == c.revocable {
+					n.awaited, n.awaitedPorts = freed, t.Ports
+				}
+			}
+		}
+		if a := p.agentByID[agentID]; a != nil && c.mayUse(a) {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+// keepRoom takes out of a new offer what the nominated tasks need, beyond what their predecessors will give back.
+// The offer is one for after the end of a task, which may be nil.
+func (p *Placer) keepRoom(o *offer, ended *state.Task) {
+	nominees := p.nominees(o.agent.ID, ended)
+	if nominees == nil {
+		return
+	}
+	// Mesos may offer a task's room before it tells of its end. So what is offered beyond
+	// the estimate may be a predecessor's, and cannot be awaited a second time.
+	free, expected, freePorts := o.free, o.free, o.pool.PortSet()
+	if !o.estimated {
+		expected = p.estimate(o.agent, nil).free
+	}
+	// Fixed ports go first, or one could be kept for a task that takes any port.
+	o.kept = make(map[state.TaskID]resource.Pool, len(nominees))
+	var fixed []uint16
+	for _, n := range nominees {
+		ports := slices.DeleteFunc(slices.Clone(n.request.Ports), func(port uint16) bool { return port == 0 })
+		o.kept[n.Task.ID], _ = o.take(resource.Request{Revocable: n.request.Revocable, Ports: ports})
+		fixed = append(fixed, ports...)
+	}
+	for _, n := range nominees {
+		r := n.request
+		r.Amounts = r.Amounts.Minus(n.awaited.Minus(free.of(r.Revocable).Minus(*expected.of(r.Revocable))))
+		awaited := slices.DeleteFunc(slices.Clone(n.awaitedPorts), func(port uint16) bool { return slices.Contains(fixed, port) || freePorts.Contains(port) })
+		r.Ports = slices.DeleteFunc(slices.Clone(r.Ports), func(port uint16) bool { return port != 0 })
+		r.Ports = r.Ports[min(len(awaited), len(r.Ports)):]
+		taken, _ := o.take(r)
+		o.kept[n.Task.ID] = append(o.kept[n.Task.ID], taken...)
+	}
+}
+
+const starvedAfter, reviewEvery = 30 * time.Second, 5 * time.Second
+
+// shortestHold is how long an agent is held back at first. A hold lapses so that one endless batch task
+// cannot block the small ones for ever, and the next is longer so that the large task gets its turn.
+const shortestHold = 10 * time.Minute
+
+// maxReviewed bounds the queues for which one review walks over the agents.
+const maxReviewed = 32
 
 // hold keeps a stream of small tasks from starving a large one: it holds back one agent until its batch tasks have ended.
 type hold struct {
@@ -28,8 +115,7 @@ type hold struct {
 	until   state.Time // Never if none is held
 	drained bool       // the agent had no batch task at the last review
 
-	reviewAt, reviewedAt state.Time
-	placedAt             state.Time // when any task was last placed
+	reviewAt, reviewedAt, placedAt state.Time // the last is when any task was last placed
 }
 
 // bars reports whether an agent is held back from a class.
@@ -41,7 +127,7 @@ func (q *queue) unservedSince() state.Time { return max(since(q.head()), q.serve
 
 // planReview plans a review for when a queue will have starved. A preview starts no hold: no stream of tasks goes on in it.
 func (p *Placer) planReview(q *queue) {
-	if h := &p.hold; p.source == offered {
+	if h := &p.hold; p.source == offered && q.class.racks != nil {
 		h.reviewAt = min(h.reviewAt, max(q.unservedSince().Add(starvedAfter), h.reviewedAt.Add(reviewEvery)))
 	}
 }
@@ -51,8 +137,8 @@ func (p *Placer) releaseHold(now state.Time) {
 		p.hold.queue.servedAt = now
 	}
 	p.touch(p.hold.agent)
-	p.changes++
 	p.hold.agent, p.hold.queue, p.hold.until = "", nil, state.Never
+	p.changes++
 }
 
 // reviewHold ends a hold that cannot help, and starts one for the first starved queue that it would help.
