@@ -74,6 +74,7 @@ resources: {cpus: 0.5, mem: 64}
 placement: {rack_sensitive: true}
 health: {command: "test -f ready || { test -f %[1]s/gate && touch ready; }", interval: 200ms, grace: 10m}
 budget: {max_surge: 2}
+deploy: {min_healthy: 0s}
 ---
 name: talker
 command: tail -f %[1]s/said

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -167,9 +168,7 @@ func NextTick(s *state.State, j *state.Job) state.Time {
 		return state.Never
 	}
 	if version := s.Version(j.Key, j.Version); version != nil {
-		if next := version.Spec.Next(max(j.LastTick, j.CreatedAt).Std()); !next.IsZero() {
-			return state.At(next)
-		}
+		return plan.NextTick(version.Spec, max(j.LastTick, j.CreatedAt))
 	}
 	return state.Never
 }

@@ -65,5 +65,5 @@ func DrainVerdict(p *v1.DrainPreview) string {
 	if p.Fits {
 		return "Everything fits."
 	}
-	return Count(p.Unfit, "task") + " would not fit, and would stay until there is room."
+	return Number(p.Unfit) + " would not fit, and would stay until there is room."
 }
