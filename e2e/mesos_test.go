@@ -79,12 +79,17 @@ func (w *world) localMesos() *mesos {
 
 func (w *world) askMaster(method, path string, body []byte) []byte {
 	w.t.Helper()
+	return w.askMasterIn("application/x-protobuf", method, path, body)
+}
+
+func (w *world) askMasterIn(contentType, method, path string, body []byte) []byte {
+	w.t.Helper()
 	request, err := http.NewRequestWithContext(w.ctx(), method, w.access.URLs[0]+path, bytes.NewReader(body))
 	w.check(err)
 	request.Close = true // the master may be restarted
 	request.SetBasicAuth(w.access.Principal, w.access.Secret)
-	request.Header.Set("Content-Type", "application/x-protobuf")
-	request.Header.Set("Accept", "application/x-protobuf")
+	request.Header.Set("Content-Type", contentType)
+	request.Header.Set("Accept", contentType)
 	response, err := http.DefaultClient.Do(request)
 	w.check(err)
 	defer response.Body.Close()

@@ -75,9 +75,12 @@ func (c *Cluster) reregister(a *agent) {
 
 // crash kills all that runs on a muted agent. The updates wait for its return.
 func (c *Cluster) crash(a *agent) {
-	c.destroyExecutors(a, nil)
+	fate := byAgent(pb.TaskState_TASK_FAILED, pb.TaskStatus_REASON_EXECUTOR_TERMINATED, "Abnormal executor termination: unknown container")
+	for _, e := range a.executors {
+		c.endExecutor(e, sigkilled, fate)
+	}
 	for t := range a.tasks {
-		c.report(t, byAgent(pb.TaskState_TASK_FAILED, pb.TaskStatus_REASON_EXECUTOR_TERMINATED, "Abnormal executor termination: unknown container"))
+		c.report(t, fate)
 	}
 }
 

@@ -170,7 +170,7 @@ func TestURIsAreFetchedAndUnpacked(t *testing.T) {
 	task := shellTask("t", "./bin/run")
 	task.Command.Shell, task.Command.Arguments = new(false), []string{"run", "$HOME"}
 	task.Command.Uris = []*pb.CommandInfo_URI{
-		{Value: new(server.URL + "/a.tar.gz?signed=1")},
+		{Value: new(server.URL + "/a.tar.gz?signed=1"), OutputFile: new("a.tar.gz")},
 		{Value: new(server.URL + "/b.zip")},
 		{Value: new("file://" + script), Executable: new(true), OutputFile: new("bin/run")},
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
+	"github.com/berth-scheduler/berth/internal/testkit/mesostest"
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
@@ -61,6 +62,14 @@ func TestAgentsOfAnotherRegionAreNoRoom(t *testing.T) {
 	contains(t, strings.Join(report.Warnings, "\n"), `1 of 3 agents are outside the master's region "home"`, "1 of 3 agents run a Mesos before 1.5")
 }
 
+func TestARealAgentOfAnotherRegionIsNoRoom(t *testing.T) {
+	const domain = `--domain={"fault_domain": {"region": {"name": %q}, "zone": {"name": "a"}}}`
+	for region, cpus := range map[string]resource.Milli{"home": 4000, "abroad": 0} {
+		cluster := mesostest.Start(t, mesostest.Options{MasterFlags: []string{fmt.Sprintf(domain, "home")}, AgentFlags: []string{fmt.Sprintf(domain, region)}})
+		same(t, cpus, survey(drivertest.Start(t, mesos.Config{Masters: cluster.URLs()})).Agents[0].Total.CPUs)
+	}
+}
+
 // expectQuotas demands limits of 1 cpu on team, 512 MiB on team/web, and any on team/other.
 func expectQuotas(t *testing.T, config mesos.Config) {
 	config.Roles = []string{"team/web"}
@@ -81,6 +90,12 @@ func TestASurveyGivesTheQuotasOfTheRolesAndTheirAncestors(t *testing.T) {
 		cluster.SetQuota("team", map[string]float64{"cpus": 1})
 		cluster.SetQuota("team/web", map[string]float64{"mem": 512})
 		cluster.SetQuota("team/other", map[string]float64{"mem": 1})
+		expectQuotas(t, config)
+	})
+	t.Run("mesos", func(t *testing.T) {
+		config := mesos.Config{Masters: mesostest.Start(t, mesostest.Options{}).URLs()}
+		operate(t, config, `{"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [{"role": "team", "limits": {"cpus": {"value": 1}}},
+			{"role": "team/web", "limits": {"mem": {"value": 512}}}, {"role": "team/other", "limits": {"mem": {"value": 1}}}]}}`)
 		expectQuotas(t, config)
 	})
 }

@@ -133,6 +133,20 @@ func (r *Replica) stopped() bool {
 	return !r.wanted
 }
 
+// Args returns what the program is run with, from `server` on.
+func (r *Replica) Args() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.args)
+}
+
+// AddArgs gives the replica further arguments, from its next start.
+func (r *Replica) AddArgs(args ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.args = append(r.args, args...)
+}
+
 // PID returns the running process's ID, or zero.
 func (r *Replica) PID() int {
 	if p := r.latest(); p.alive() {

@@ -1,4 +1,4 @@
-// Package drill breaks a Berth cluster on purpose, and judges whether it kept its promises, P1 to P8.
+// Package drill breaks a Berth cluster on purpose, and judges whether it kept its promises, P1 to P8 and P10.
 //
 // The verdicts rest on what Berth cannot make up: marks that the task processes leave, the messages on the
 // wire to Mesos, the master's task list, and etcd's own history.
@@ -22,24 +22,28 @@ type Drill struct {
 	run func(context.Context, *trial) error
 	// measured is the fault that Measure repeats, if it can.
 	measured *leaderFault
+	// losesRack says that the service must have a task in lostRack beforehand.
+	losesRack bool
 }
 
 // All returns the drills in the order in which they run.
 func All() []Drill {
 	return []Drill{
-		{"handover", "The leader resigns through the API.", resignation.drill, resignation},
-		{"leader-crash", "The leader is killed with SIGKILL.", crash.drill, crash},
-		{"leader-freeze", "The leader is frozen, is replaced, and wakes.", freeze.drill, freeze},
-		{"etcd-partition", "The leader's links to etcd go silent, and later deliver what they held.", etcdPartition.drill, nil},
-		{"mesos-partition", "The leader cannot reach Mesos, and the standbys can.", mesosPartition.drill, nil},
-		{"all-replicas-down", "Every replica is killed, and all are started again.", allReplicasDown, nil},
-		{"etcd-member-loss", "The member that leads etcd stops.", etcdMemberLoss, nil},
-		{"etcd-quorum-loss", "Two of etcd's three members stop, and return.", etcdQuorumLoss, nil},
-		{"master-failover", "The Mesos master restarts.", masterFailover, nil},
-		{"agent-loss", "A frozen host dies, and returns with a new agent ID.", agentLoss, nil},
-		{"rack-loss", "A rack is cut off, and returns after its tasks were replaced.", rackLoss, nil},
-		{"decommission-failover", "The leader is killed while a rack drains and a service restarts.", decommissionDuringFailover, nil},
-		{"rolling-restart", "Each replica in turn gets SIGTERM and is started again, the leader last.", rollingRestart, termination},
+		{Name: "handover", Description: "The leader resigns through the API.", run: resignation.drill, measured: resignation},
+		{Name: "leader-crash", Description: "The leader is killed with SIGKILL.", run: crash.drill, measured: crash},
+		{Name: "leader-freeze", Description: "The leader is frozen, is replaced, and wakes.", run: freeze.drill, measured: freeze},
+		{Name: "etcd-partition", Description: "The leader's links to etcd go silent, and later deliver what they held.", run: etcdPartition.drill},
+		{Name: "mesos-partition", Description: "The leader cannot reach Mesos, and the standbys can.", run: mesosPartition.drill},
+		{Name: "all-replicas-down", Description: "Every replica is killed, and all are started again.", run: allReplicasDown},
+		{Name: "etcd-member-loss", Description: "The member that leads etcd stops.", run: etcdMemberLoss},
+		{Name: "etcd-quorum-loss", Description: "Two of etcd's three members stop, and return.", run: etcdQuorumLoss},
+		{Name: "master-failover", Description: "The Mesos master restarts.", run: masterFailover},
+		{Name: "master-freeze", Description: "The leading Mesos master freezes, and another is elected.", run: masterFreeze},
+		{Name: "agent-loss", Description: "A frozen host dies, and returns with a new agent ID.", run: agentLoss, losesRack: true},
+		{Name: "rack-loss", Description: "A rack is cut off, and returns after its tasks were replaced.", run: rackLoss, losesRack: true},
+		{Name: "rack-power-cut", Description: "The leading Mesos master and a rack lose power together.", run: rackPowerCut, losesRack: true},
+		{Name: "decommission-failover", Description: "The leader is killed while a rack drains and a service restarts.", run: decommissionDuringFailover},
+		{Name: "rolling-restart", Description: "Each replica in turn gets SIGTERM and is started again, the leader last.", run: rollingRestart, measured: termination},
 	}
 }
 

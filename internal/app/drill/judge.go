@@ -12,19 +12,19 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// promises are in order: the first is P1.
 var promises = []struct {
-	title string
-	check func(*evidence, *Verdict)
+	name, title string
+	check       func(*evidence, *Verdict)
 }{
-	{"writes survive, once", checkWrites},
-	{"failover touches no task", checkTasksUntouched},
-	{"batch work starts once", checkWorkStartsOnce},
-	{"a deposed leader does nothing new", checkCallsWereCommitted},
-	{"closed hosts get no launch", checkClosures},
-	{"kills keep the budget", checkBudget},
-	{"launches fit their offers", checkOffers},
-	{"what waits says why", checkReasons},
+	{"P1", "writes survive, once", checkWrites},
+	{"P2", "failover touches no task", checkTasksUntouched},
+	{"P3", "batch work starts once", checkWorkStartsOnce},
+	{"P4", "a deposed leader does nothing new", checkCallsWereCommitted},
+	{"P5", "closed hosts get no launch", checkClosures},
+	{"P6", "kills keep the budget", checkBudget},
+	{"P7", "launches fit their offers", checkOffers},
+	{"P8", "what waits says why", checkReasons},
+	{"P10", "what Berth reports is so", checkReports},
 }
 
 func judge(e *evidence) []Verdict {

@@ -74,11 +74,15 @@ var (
 	mesosPartition = &leaderFault{
 		deed: "has its link to Mesos cut", mending: "reaches Mesos again", survives: true,
 		inject: func(_ context.Context, r *rig, victim *devcluster.Replica) error {
-			r.mesosLinks[victim.ID].Cut()
+			for _, l := range r.mesosLinks[victim.ID] {
+				l.Cut()
+			}
 			return nil
 		},
 		mend: func(_ context.Context, r *rig, victim *devcluster.Replica) error {
-			r.mesosLinks[victim.ID].Mend()
+			for _, l := range r.mesosLinks[victim.ID] {
+				l.Mend()
+			}
 			return nil
 		},
 	}

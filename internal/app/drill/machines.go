@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
@@ -27,6 +28,35 @@ func (t *trial) servingAgent(rack string) (local.AgentStatus, error) {
 		}
 	}
 	return local.AgentStatus{}, fmt.Errorf("%s has no task in rack %s", serviceJob, rack)
+}
+
+// spreadService moves the service back into the rack that an earlier drill took away.
+func (t *trial) spreadService(ctx context.Context) (err error) {
+	if t.before, _, err = t.listTasks(ctx); err != nil {
+		return err
+	}
+	if _, absent := t.servingAgent(lostRack); absent == nil {
+		return nil
+	}
+	if _, err := t.api.JobAction(ctx, serviceJob, v1.Rebalance, v1.Note{}); err != nil {
+		return err
+	}
+	return await(ctx, "the service is spread over the racks", func(ctx context.Context) error {
+		t.early = slices.DeleteFunc(t.marks.peek(time.Time{}), func(s start) bool { return parse(s.task).Job.Name != serviceJob })
+		tasks, err := client.All(ctx, t.api.Tasks, v1.TaskQuery{Job: serviceJob, Live: true})
+		if tasks = slices.DeleteFunc(tasks, func(task v1.Task) bool { return task.Rack != lostRack }); len(tasks) != serviceInstances/racks {
+			return errors.Join(err, fmt.Errorf("rack %s has %d of its tasks", lostRack, len(tasks)))
+		}
+		return t.serviceSettled(ctx, t.early, t.before)
+	})
+}
+
+// loseAgents applies a fault to each agent, whose tasks the verdicts then excuse.
+func (t *trial) loseAgents(agents []local.AgentStatus, fault func(string) error) (err error) {
+	for _, agent := range agents {
+		t.lost[agent.ID], err = true, errors.Join(err, fault(agent.ID))
+	}
+	return err
 }
 
 // awaitReplacements returns once the service is at full strength without the lost agents.
@@ -108,18 +138,9 @@ func agentLoss(ctx context.Context, t *trial) error {
 }
 
 func rackLoss(ctx context.Context, t *trial) error {
-	if _, err := t.servingAgent(lostRack); err != nil {
-		return err
-	}
 	victims := t.agentsOf(lostRack)
-	onEach := func(fault func(string) error) (err error) {
-		for _, agent := range victims {
-			t.lost[agent.ID], err = true, errors.Join(err, fault(agent.ID))
-		}
-		return err
-	}
 	t.strike("rack %s is cut off, and its tasks live on", lostRack)
-	if err := onEach(t.Local.Partition); err != nil {
+	if err := t.loseAgents(victims, t.Local.Partition); err != nil {
 		return err
 	}
 	if err := t.probe(ctx); err != nil {
@@ -129,7 +150,7 @@ func rackLoss(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.note("rack %s returns with the tasks that were replaced", lostRack)
-	return onEach(t.Local.Reconnect)
+	return t.loseAgents(victims, t.Local.Reconnect)
 }
 
 func decommissionDuringFailover(ctx context.Context, t *trial) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	ossignal "os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -67,7 +68,7 @@ func expectHeld(t *testing.T, r Result, promises string) {
 	t.Helper()
 	t.Logf("%s: takeover %v, from %s to %s", r.Name, r.Takeover, r.LeaderBefore, r.LeaderAfter)
 	for _, v := range r.Verdicts {
-		if v.Outcome == Violated || v.Outcome != Held && strings.Contains(promises, v.Promise) {
+		if v.Outcome == Violated || v.Outcome != Held && slices.Contains(strings.Fields(promises), v.Promise) {
 			t.Errorf("%s: %s is %s: %s %q", r.Name, v.Promise, v.Outcome, v.Detail, v.Violations)
 		}
 	}

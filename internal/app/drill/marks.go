@@ -55,7 +55,10 @@ func (m *marks) listen() {
 	for lines := bufio.NewScanner(m.pipe); lines.Scan() && lines.Text() != endOfMarks; {
 		task, scheduled, _ := strings.Cut(lines.Text(), " ")
 		s := start{task: task}
-		s.scheduled, _ = time.Parse(time.RFC3339, scheduled) // empty for most
+		// A run that was triggered has a time too, which is none of the schedule's.
+		if parse(task).Job.Name == scheduledJob {
+			s.scheduled, _ = time.Parse(time.RFC3339, scheduled) // without one, P1 finds a run that nobody asked for
+		}
 		m.mu.Lock()
 		m.starts = append(m.starts, s)
 		if job := parse(task).Job.Name; m.first[job].IsZero() {

@@ -85,7 +85,6 @@ func etcdQuorumLoss(ctx context.Context, t *trial) error {
 }
 
 func masterFailover(ctx context.Context, t *trial) error {
-	const agentsReturnAfter = 300 * time.Millisecond
 	t.strike("the Mesos master restarts, and its agents return later")
 	if t.Local != nil {
 		t.Local.RestartMaster(agentsReturnAfter)

@@ -116,7 +116,7 @@ type Verdict struct {
 func untested(why string) []Verdict {
 	verdicts := make([]Verdict, len(promises))
 	for i, promise := range promises {
-		verdicts[i] = Verdict{Promise: fmt.Sprintf("P%d", i+1), Title: promise.title, Outcome: NotTested, Detail: why}
+		verdicts[i] = Verdict{Promise: promise.name, Title: promise.title, Outcome: NotTested, Detail: why}
 	}
 	return verdicts
 }

@@ -25,7 +25,7 @@ const (
 	patience     = 90 * time.Second
 	pollInterval = 20 * time.Millisecond
 
-	replicas, etcdMembers, agents, racks = 3, 3, 6, 3
+	replicas, etcdMembers, masters, agents, racks = 3, 3, 3, 6, 3
 	// The reservation is so small that most launches need both reserved and unreserved parts.
 	role           = "drill"
 	agentResources = "cpus:32;cpus(drill):0.15;mem:16384;mem(drill):48;disk:10000"
@@ -42,7 +42,7 @@ type rig struct {
 	// tap and the links are absent from a rig that only measures.
 	tap        *tap
 	etcdLinks  map[string][]*link.Link // by replica
-	mesosLinks map[string]*link.Link
+	mesosLinks map[string][]*link.Link
 
 	serial   atomic.Int64 // numbers the jobs
 	nextTick time.Time    // the first that no drill has judged
@@ -51,7 +51,7 @@ type rig struct {
 
 // newRig starts a cluster. With a tap, each replica reaches etcd and Mesos by links of its own.
 func newRig(ctx context.Context, config Config, agents local.Config, tap *tap) (*rig, error) {
-	r := &rig{config: config, tap: tap, etcdLinks: map[string][]*link.Link{}, mesosLinks: map[string]*link.Link{}}
+	r := &rig{config: config, tap: tap, etcdLinks: map[string][]*link.Link{}, mesosLinks: map[string][]*link.Link{}}
 	if err := r.start(ctx, agents); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the cluster: %w", err), r.close())
 	}
@@ -95,7 +95,7 @@ func (r *rig) start(ctx context.Context, agents local.Config) (err error) {
 
 // standardAgents have few ports, because the tap counts each one.
 func standardAgents() local.Config {
-	config := local.Config{PortsPerAgent: 50}
+	config := local.Config{Masters: masters, PortsPerAgent: 50}
 	for i := range agents {
 		config.Hosts = append(config.Hosts, local.Agent{Host: fmt.Sprintf("agent-%d", i+1), Rack: fmt.Sprintf("r%d", i%racks+1), Resources: agentResources})
 	}
@@ -104,7 +104,7 @@ func standardAgents() local.Config {
 
 // wire gives one replica its settings.
 func (r *rig) wire(c *devcluster.Cluster, replica int, args []string) ([]string, error) {
-	args = append(args, "--roles="+role)
+	args = append(args, "--roles="+role, "--unheard-limit="+unheardLimit)
 	for _, setting := range r.config.Settings {
 		args = append(args, "--"+strings.TrimLeft(setting, "-"))
 	}
@@ -113,9 +113,9 @@ func (r *rig) wire(c *devcluster.Cluster, replica int, args []string) ([]string,
 	}
 	id := fmt.Sprintf("replica-%d", replica+1)
 	etcdURLs, etcdErr := r.linkEtcd(id, c.EtcdURLs)
-	mesosURL, mesosErr := r.linkMesos(id, c.Mesos.URLs[0])
+	mesosURLs, mesosErr := r.linkMesos(id, c.Mesos.URLs)
 	args = slices.DeleteFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--etcd=") || strings.HasPrefix(arg, "--mesos=") })
-	return append(args, "--etcd="+strings.Join(etcdURLs, ","), "--mesos="+mesosURL), errors.Join(etcdErr, mesosErr)
+	return append(args, "--etcd="+strings.Join(etcdURLs, ","), "--mesos="+strings.Join(mesosURLs, ",")), errors.Join(etcdErr, mesosErr)
 }
 
 func (r *rig) openLink(target string) (*link.Link, error) {
@@ -137,20 +137,24 @@ func (r *rig) linkEtcd(replica string, members []string) (urls []string, err err
 	return urls, nil
 }
 
-func (r *rig) linkMesos(replica, master string) (string, error) {
-	target, err := url.Parse(master)
-	if err != nil {
-		return "", err
+func (r *rig) linkMesos(replica string, masters []string) (urls []string, err error) {
+	for _, master := range masters {
+		target, err := url.Parse(master)
+		if err != nil {
+			return nil, err
+		}
+		address, stop, err := r.tap.serve(replica, target)
+		if err != nil {
+			return nil, err
+		}
+		r.cleanups = append(r.cleanups, stop)
+		l, err := r.openLink("http://" + address)
+		if err != nil {
+			return nil, err
+		}
+		r.mesosLinks[replica], urls = append(r.mesosLinks[replica], l), append(urls, l.URL())
 	}
-	address, stop, err := r.tap.serve(replica, target)
-	if err != nil {
-		return "", err
-	}
-	r.cleanups = append(r.cleanups, stop)
-	if r.mesosLinks[replica], err = r.openLink("http://" + address); err != nil {
-		return "", err
-	}
-	return r.mesosLinks[replica].URL(), nil
+	return urls, nil
 }
 
 func (r *rig) close() (err error) {

@@ -41,7 +41,7 @@ func (t *tap) take() (traffic []message) {
 	return traffic
 }
 
-// serve starts one replica's way to the master, and returns its address.
+// serve starts one replica's way to one master, and returns its address.
 func (t *tap) serve(replica string, master *url.URL) (address string, stop func(), err error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -23,6 +23,7 @@ type trial struct {
 	timeline timeline
 	fault    time.Time
 	result   Result
+	early    []start // of the service's tasks that moved before the drill began
 }
 
 func (r *rig) try(ctx context.Context, d Drill) Result {
@@ -49,6 +50,11 @@ func (t *trial) conduct(ctx context.Context, d Drill) (err error) {
 		return err
 	}
 	t.result.LeaderBefore = leader.ID
+	if d.losesRack {
+		if err := t.spreadService(ctx); err != nil {
+			return err
+		}
+	}
 	if t.before, t.pendingBefore, err = t.listTasks(ctx); err != nil {
 		return err
 	}
@@ -174,6 +180,11 @@ func (t *trial) gather(ctx context.Context, until time.Time) (err error) {
 		return nil
 	})
 	t.starts, t.traffic = t.marks.take(until), t.tap.take()
+	for _, early := range t.early {
+		if i := slices.Index(t.starts, early); i >= 0 {
+			t.starts = slices.Delete(t.starts, i, i+1)
+		}
+	}
 	err = t.history.annotate(ctx, t.traffic)
 	t.terms = t.history.allTerms()
 	return err

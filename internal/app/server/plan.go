@@ -168,13 +168,15 @@ func checkSecretsDir(dir string) error {
 func (s *Settings) planScheduling(p *plan) error {
 	p.replica.Scheduler = scheduler.Config{
 		FrameworkID: s.Mesos.FrameworkID, Roles: s.Mesos.Roles,
-		HostSuffix: s.HostSuffix, LossShare: s.LossShare, MaintenanceLead: s.MaintenanceLead,
+		HostSuffix: s.HostSuffix, LossShare: s.LossShare, MaintenanceLead: s.MaintenanceLead, UnheardLimit: s.UnheardLimit,
 	}
 	switch {
 	case !(s.LossShare > 0 && s.LossShare <= 1):
 		return fmt.Errorf("--loss-share %v must be above 0 and at most 1; 0.2 is a fifth of the agents", s.LossShare)
 	case s.MaintenanceLead <= 0:
 		return fmt.Errorf("--maintenance-lead %v must be above zero", s.MaintenanceLead)
+	case s.UnheardLimit <= 0:
+		return fmt.Errorf("--unheard-limit %v must be above zero", s.UnheardLimit)
 	case s.TimeScale <= 0:
 		return fmt.Errorf("--time-scale %v must be above zero", s.TimeScale)
 	}

@@ -31,7 +31,7 @@ type Settings struct {
 
 	RackAttribute, DefaultRack, HostSuffix string
 	LossShare, TimeScale                   float64
-	MaintenanceLead                        time.Duration
+	MaintenanceLead, UnheardLimit          time.Duration
 
 	LogLevel, Pprof string
 	LogJSON         bool
@@ -134,5 +134,6 @@ func (s *Settings) defineScheduling(f *pflag.FlagSet) {
 	f.StringVar(&s.HostSuffix, "host-suffix", "", "a `SUFFIX`, such as .example.com, that people may leave out of host names")
 	f.Float64Var(&s.LossShare, "loss-share", 0.2, "hold replacements when more than this `SHARE` of a large cluster is lost at once")
 	f.DurationVar(&s.MaintenanceLead, "maintenance-lead", 30*time.Minute, "drain a host this `DURATION` before its maintenance window")
+	f.DurationVar(&s.UnheardLimit, "unheard-limit", 90*time.Second, "count an agent as dead when a new master has not heard from it for this `DURATION`")
 	f.Float64Var(&s.TimeScale, "time-scale", 1, "multiply the election's timings by this `FACTOR`, for slower disks and networks")
 }

@@ -82,6 +82,18 @@ func planned(t *testing.T, args string) (*plan, error) {
 	return s.plan()
 }
 
+func TestAZooKeeperURLStaysWholeFromEverySource(t *testing.T) {
+	const url = `zk://ann:a"b,, c@z1:2181,z2:2181/mesos`
+	for _, c := range []struct {
+		file          string
+		environ, args []string
+	}{{file: "mesos: " + url}, {environ: []string{"BERTH_SERVER_MESOS=" + url}}, {args: []string{"--mesos", url}}} {
+		if s, err := load(t, c.file, c.environ, c.args...); err != nil || !slices.Equal(s.Mesos.URLs, []string{url}) {
+			t.Errorf("%+v gives %q, %v", c, s.Mesos.URLs, err)
+		}
+	}
+}
+
 func TestUnsafeOrImpossibleSettingsAreRefused(t *testing.T) {
 	empty := write(t, " \n")
 	for args, want := range map[string]string{
@@ -101,6 +113,7 @@ func TestUnsafeOrImpossibleSettingsAreRefused(t *testing.T) {
 		"--secrets-dir " + empty:            "not a directory",
 		"--loss-share 20":                   "0.2 is a fifth",
 		"--loss-share NaN":                  "0.2 is a fifth",
+		"--unheard-limit 0s":                "above zero",
 		"--time-scale 0":                    "above zero",
 		"--etcd-quota lots":                 "not a size",
 		"--log-level loud":                  "not debug, info",
