@@ -117,7 +117,12 @@ func (c *copied) explain(key state.JobKey, only map[state.TaskID]bool) []placeme
 	}
 	waits, pending := c.waits[key], only == nil
 	if only != nil {
-		waits = slices.DeleteFunc(slices.Clone(waits), func(w plan.Wait) bool { return w.Task == nil || !only[w.Task.ID] })
+		// A replacement stays for as long as the move that it belongs to waits.
+		slots := map[state.Slot]bool{}
+		for id := range only {
+			slots[id.Slot] = true
+		}
+		waits = slices.DeleteFunc(slices.Clone(waits), func(w plan.Wait) bool { return w.Task == nil || !slots[w.Task.ID.Slot] })
 		pending = slices.ContainsFunc(waits, func(w plan.Wait) bool { return w.For == plan.Replacement || w.For == plan.Turn })
 	}
 	var reasons []placement.Waiting

@@ -159,13 +159,26 @@ func TestAnAgentThatANewMasterNeverHearsFromIsLostAfterNinetySeconds(t *testing.
 	w.do(machines(scheduler.Decommission, rack("r2")))
 	w.pass(time.Minute)
 	w.want("host and launches", []any{w.hostState("h1"), w.launches}, "[unheard 3]")
-	w.wantWaiting("web", placement.Budget, "until Mesos has confirmed")
+	w.wantWaiting("web", placement.NoOffers, "until Mesos has confirmed")
 	w.failover()
 	w.pass(30 * time.Second)
 	w.want("host and healthy tasks", []any{w.hostState("h1"), w.counts("web").Unreachable}, "[dead 1]")
 	w.failover()
 	w.pass(3 * time.Minute)
 	w.want("racks", w.byRack("web"), "map[r3:3]")
+}
+
+func TestAnOutageOfTheMastersDoesNotUseUpAnAgentsTimeToRegister(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web, instances: 2, placement: {rack_sensitive: true}")
+	w.agent("a1").recovered, w.agent("a1").lost = true, true
+	w.withoutMesos(time.Second)
+	w.pass(time.Second)
+	w.withoutMesos(time.Hour)
+	w.pass(time.Minute)
+	w.want("a minute after the outage", w.hostState("h1"), state.Unheard)
+	w.pass(time.Minute)
+	w.want("after two", w.hostState("h1"), state.Dead)
 }
 
 func TestAnUnheardAgentCanBeConfirmedGone(t *testing.T) {

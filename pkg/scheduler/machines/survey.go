@@ -26,6 +26,7 @@ const (
 // surveyor times the surveys, in which the master lists its agents. They are numbered in rounds, because answers may come late.
 type surveyor struct {
 	at, askedAt, countedAt state.Time
+	subscribedAt           state.Time
 	round                  uint64
 	// countFrom is the first round that began after a drain last asked for other frameworks' tasks to be counted.
 	countFrom uint64
@@ -42,7 +43,7 @@ func (s *surveyor) outdated(round uint64, agent string) bool {
 }
 
 // Subscribed has the new stream's master surveyed at once.
-func (m *Machines) Subscribed() { m.survey.at = 0 }
+func (m *Machines) Subscribed() { m.survey.at, m.survey.subscribedAt = 0, m.now() }
 
 func (m *Machines) askSurvey() {
 	s, now := &m.survey, m.now()
@@ -140,13 +141,23 @@ func (m *Machines) noteUnheard(agent *state.Agent) bool {
 	if next.UnheardSince = cmp.Or(agent.UnheardSince, m.now()); agent.Liveness != state.Alive {
 		return true
 	}
-	if limit := next.UnheardSince.Add(m.config.UnheardLimit); m.now() >= limit {
+	if limit := m.unheardUntil(next.UnheardSince); m.now() >= limit {
 		next.Liveness, next.UnheardSince, next.Foreign = state.Missing, 0, state.Foreign{}
 	} else if m.survey.at = min(m.survey.at, limit); agent.Unheard() {
 		return false
 	}
 	m.setAgent(agent, next)
 	return next.Liveness == state.Missing
+}
+
+// unheardUntil gives an agent time to register with this stream's master, which may be yet another: all of it anew
+// if its time ran out during an outage.
+func (m *Machines) unheardUntil(since state.Time) state.Time {
+	limit, subscribed := m.config.UnheardLimit, m.survey.subscribedAt
+	if since.Add(limit) <= subscribed {
+		return subscribed.Add(limit)
+	}
+	return max(since.Add(limit), subscribed.Add(limit/4))
 }
 
 func (m *Machines) noteAbsent(agent *state.Agent) {

@@ -61,7 +61,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Held:
 		return v.describeHold(subject("is", "are"))
 	case Mesos:
-		return placement.Budget, subject("waits", "wait") + " until Mesos has confirmed which of the job's tasks still run"
+		return placement.NoOffers, subject("waits", "wait") + " until Mesos has confirmed which of the job's tasks still run"
 	case Room:
 		why := v.findRoom(v.replacementOf(tasks[0]), tasks[0]).Why
 		return cmp.Or(why.Reason, placement.Budget), subject("stays", "stay") + ", because a replacement would have no room: " + cmp.Or(why.Detail, "its version has failed")
@@ -70,7 +70,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Pace:
 		return placement.Budget, fmt.Sprintf("%s unhealthy, and the next is replaced in %s: %s", subject("is", "are"), v.until(v.pacedUntil()), tasks[0].Message)
 	case EarlierProcess:
-		return placement.Budget, subject("waits", "wait") + " for an earlier process to end, because the budget allows no surge beside it"
+		return placement.Budget, subject("waits", "wait") + " for an earlier process to end, because the budget allows no surge beside it (max_surge 0)"
 	case Unreachable:
 		return placement.Unreachable, v.describeUnreachable(tasks)
 	case Finishing:
