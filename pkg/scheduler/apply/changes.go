@@ -133,7 +133,7 @@ func (a *Applier) changeJob(now *state.Job, c state.Change) (old *state.Job) {
 	if j.view.Job = now; old.Version != now.Version {
 		j.view.Current = a.state.Version(now.Key, now.Version)
 	}
-	if plan.ConcernsInstances(old, now) {
+	if plan.ConcernsInstances(old, now, a.state.RunCounts(now.Key, 0)) {
 		a.beginSweep(j)
 	}
 	a.replanJob(j)

@@ -43,8 +43,10 @@ func (a *Applier) checkRests(j *loadedJob, slot state.Slot, p plan.Plan) error {
 	queued := func(obstacle plan.Obstacle) bool { return j.queues != nil && j.queues[obstacle].Has(slot) }
 	switch {
 	case queued(plan.Room): // it looks again only after roomDelay
-	case len(p.Steps)+len(p.Kills) > 0:
-		return fmt.Errorf("%v has something to do, and nothing has it planned: %+v", slot, p)
+	case len(p.Steps) > 0:
+		return fmt.Errorf("%v is to store %+v, and nothing has it planned", slot, p.Steps[0].Changes[0].Record)
+	case len(p.Kills) > 0:
+		return fmt.Errorf("%s is to be killed, and nothing has it planned", p.Kills[0].ID)
 	case p.Wake != state.Never && !a.work.timers.Has(slot) && slot.Instance >= 0:
 		return fmt.Errorf("%v is due at %d, and has no timer", slot, p.Wake)
 	}

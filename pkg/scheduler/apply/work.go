@@ -190,7 +190,7 @@ func (a *Applier) sweep(j *loadedJob, rank int) {
 			a.work.sweeps.Set(key, rank)
 			break
 		}
-		if task.MayLive || !task.State.Ended() || !task.Released && task.State != state.Finished {
+		if task.MayLive || !task.State.Ended() || !task.Released && task.State != state.Finished || task.Rewound(a.now) != nil {
 			slots = append(slots, task.ID.Slot)
 		}
 	}

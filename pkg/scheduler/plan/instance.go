@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -29,11 +30,14 @@ type instance struct {
 	// proven itself, those that are being killed, and those that were given up.
 	released []*state.Task
 	attempts int32
+	// rewound is one of its tasks, ended or not, with the times moved back that a fast clock left in the future; or nil.
+	rewound *state.Task
 }
 
 func (v *View) instance(slot state.Slot) *instance {
 	in := &instance{slot: slot}
 	for task := range v.State.SlotTasks(slot) {
+		in.rewound = cmp.Or(in.rewound, task.Rewound(v.Now))
 		if in.attempts = task.ID.Attempt; !task.Released {
 			in.holder = task
 		} else if !task.State.Ended() || task.MayLive {
@@ -67,6 +71,9 @@ func (v *View) Holder(slot state.Slot) (holder *state.Task, attempts int32) {
 // Instance plans the tasks of one slot.
 func Instance(v *View, slot state.Slot) Plan {
 	p, in := newPlanner(v), v.instance(slot)
+	if in.rewound != nil && p.rewind(in.rewound, in.rewound) {
+		return p.Plan
+	}
 	for _, task := range in.released {
 		p.tend(in, task)
 	}
@@ -81,7 +88,7 @@ func Instance(v *View, slot state.Slot) Plan {
 
 // tend plans what is the same for a task of any kind: kills, deadlines and lost agents.
 func (p *planner) tend(in *instance, task *state.Task) {
-	if next := task.Rewound(p.Now); len(p.Steps) > 0 || next != nil && p.rewind(next, task) {
+	if len(p.Steps) > 0 {
 		return
 	}
 	if task.MayLive {

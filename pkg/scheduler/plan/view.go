@@ -119,8 +119,12 @@ func (v *View) Wanted(run int32) *state.Version {
 }
 
 // ConcernsInstances reports whether a change of a job's record may change the plan of an instance
-// that waits for nothing. A new count or a deploy's progress does not.
-func ConcernsInstances(old, now *state.Job) bool {
+// that waits for nothing. A deploy's progress does not, and a new count only for moves that are under way:
+// a budget in percent may now let their old tasks go first.
+func ConcernsInstances(old, now *state.Job, tasks state.Counts) bool {
+	if old.Instances < now.Instances && tasks.Live() > tasks.Holders {
+		return true
+	}
 	if old.Version != now.Version || old.Stopped != now.Stopped || old.Deleted != now.Deleted {
 		return true
 	}
