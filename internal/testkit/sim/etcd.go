@@ -19,6 +19,7 @@ type etcd struct {
 	fence store.Fence // its revision is the leader's term
 	at    store.Position
 	data  map[string][]byte
+	upAt  time.Duration // the end of its latest outage
 
 	// A standby's mirror, with the writes that it has yet to load.
 	mirror  *state.State
@@ -28,6 +29,8 @@ type etcd struct {
 func newEtcd(w *world) *etcd {
 	return &etcd{world: w, fence: store.Fence{Key: "leader"}, data: map[string][]byte{}, mirror: state.New()}
 }
+
+func (e *etcd) down() bool { return e.now < e.upAt }
 
 // apply carries a transaction out. groups are the records that it was encoded from.
 func (e *etcd) apply(txn store.Txn, from *leader, groups [][]state.Change) store.Outcome {
@@ -43,7 +46,7 @@ func (e *etcd) apply(txn store.Txn, from *leader, groups [][]state.Change) store
 			}
 		}
 		e.watched = append(e.watched, txn.Changes...)
-		e.ledger.commit(from, groups)
+		e.checker.commit(from, groups)
 	}
 	return store.Outcome{Applied: true, Stored: e.at}
 }
@@ -68,36 +71,62 @@ func (e *etcd) decode() *state.State {
 	return e.mirror.Snapshot()
 }
 
-// link is one leader's way to etcd.
-type link struct {
+// etcdClient is one leader's way to etcd.
+type etcdClient struct {
 	*leader
-	groups [][]state.Change // of the transaction that is being sent
+	ctx    context.Context
 	giveUp context.CancelFunc
+	groups [][]state.Change // of the transaction that is being sent
+}
+
+func newEtcdClient(l *leader) *etcdClient {
+	c := &etcdClient{leader: l}
+	c.ctx, c.giveUp = context.WithCancel(context.Background())
+	return c
+}
+
+func (c *etcdClient) commit(encoded [][]store.Change, groups [][]state.Change) (store.Position, error) {
+	c.groups = groups
+	return c.committer.Commit(c.ctx, encoded)
 }
 
 // Transact implements store.Transactor.
-func (k *link) Transact(_ context.Context, txn store.Txn) (store.Outcome, error) {
+func (c *etcdClient) Transact(_ context.Context, txn store.Txn) (store.Outcome, error) {
 	switch {
-	case k.happens(commitLost):
-		k.strayCopy(txn)
-		return store.Outcome{}, errNoAnswer
-	case k.happens(commitTimesOut):
-		k.strayCopy(txn)
-		k.giveUp()
+	case c.etcd.down(), c.happens(commitTimesOut):
+		c.giveUp()
+		fallthrough
+	case c.happens(commitLost):
+		c.deliverLate(txn)
 		return store.Outcome{}, errNoAnswer
 	}
-	outcome := k.etcd.apply(txn, k.leader, k.groups)
-	if !k.happens(commitAnswerLost) {
+	outcome := c.etcd.apply(txn, c.leader, c.groups)
+	if !c.happens(commitAnswerLost) {
 		return outcome, nil
 	}
-	if k.chance(0.15) {
-		k.takeOver()
+	if c.chance(0.15) {
+		c.takeOver()
 	}
 	return store.Outcome{}, errNoAnswer
 }
 
-// strayCopy has a transaction that was given up for lost arrive after all.
-func (k *link) strayCopy(txn store.Txn) {
-	groups := k.groups
-	k.world.after(k.upTo(500*time.Millisecond), func() { k.etcd.apply(txn, k.leader, groups) })
+// deliverLate has a transaction that was given up for lost arrive after all.
+func (c *etcdClient) deliverLate(txn store.Txn) {
+	groups := c.groups
+	c.world.after(max(c.etcd.upAt-c.now, 0)+c.upTo(500*time.Millisecond), func() {
+		if !c.etcd.down() {
+			c.etcd.apply(txn, c.leader, groups)
+		}
+	})
+}
+
+// confirmFence is the check that comes before a SUBSCRIBE.
+func (c *etcdClient) confirmFence() error {
+	switch {
+	case c.etcd.down():
+		return errNoAnswer
+	case c.deposed():
+		return store.ErrFenced
+	}
+	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/berth-scheduler/berth/election"
+	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/replica"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -14,259 +16,190 @@ import (
 	"github.com/berth-scheduler/berth/store"
 )
 
-// maxIdleSteps is how often in a row the core may ask for a step at once, with no event in between.
-const maxIdleSteps = 50
+// commitTimeout is how long a leader waits for etcd before it steps down.
+const commitTimeout = 10 * time.Second
 
-// leader is one term of the loop that joins core, gate, committer and driver.
+// leader is one term. It stands in for the goroutines and timers around the production loop and session.
 type leader struct {
 	*world
-	term int64
-	skew time.Duration
+	term   int64
+	clocks clocks
 
-	core      *scheduler.Core
-	gate      *replica.Gate
+	core      *checkedCore
+	inbox     *replica.Inbox
+	loop      *replica.Loop
 	committer *store.Committer
-	link      *link
-	ctx       context.Context
-	// taken is the batch whose commit is in flight, and takenLate says that another led by then.
-	taken     *scheduler.Batch
-	takenLate bool
+	client    *etcdClient
+	session   *mesos.Session
+	// connection is nil unless the session has a stream.
+	connection *connection
 
-	inbox     []protocol.Event
-	alarm     int // only the latest one rings
-	idleSteps int
+	timer      event
+	inboxReady bool // a step is on its way
+	committing bool
 
-	stopped, frozen bool
-	overdue         []func() // what came up while it was frozen
-
-	stream  *stream
-	streams protocol.Stream
+	stopped, frozen, leaving bool
+	overdue                  []func() // what came up while it was frozen
 }
 
 func (l *leader) String() string { return "leader-" + strconv.FormatInt(l.term, 10) }
 
-// leader returns the holder of the fence, or nil if that does not run.
-func (w *world) leader() *leader {
-	if n := len(w.leaders); n > 0 && !w.leaders[n-1].deposed() && !w.leaders[n-1].stopped {
-		return w.leaders[n-1]
-	}
-	return nil
-}
-
-func (l *leader) deposed() bool { return l.term != l.etcd.fence.Revision }
-
-// takeOver moves the fence. The old leader runs on for a while, unless a commit tells it sooner.
-func (w *world) takeOver() {
-	if old := w.leader(); old != nil {
-		old.after(0, func() { old.after(w.upTo(3*time.Second), old.stop) })
-	}
-	w.etcd.fence.Revision++
-	l := &leader{world: w, term: w.etcd.fence.Revision}
-	w.log("etcd", "the fence goes to", l)
-	w.after(w.latency(), func() {
-		if !l.deposed() {
-			l.start()
-		}
-	})
-}
-
-// challenge has a standby take over unless the leader is back by then.
-func (l *leader) challenge() {
-	wait := l.upTo(time.Second)
-	if !l.calm && l.chance(0.05) {
-		wait = l.upTo(150 * time.Second) // every replica is down
-	}
-	l.world.after(wait, func() {
-		if !l.deposed() && (l.stopped || l.frozen) {
-			l.takeOver()
-		}
-	})
-}
-
 func (l *leader) start() {
 	l.coverage["terms"]++
 	l.leaders = append(l.leaders, l)
-	if l.happens(clockSkew) {
-		limit := pick(l.world, 100*time.Millisecond, 5*time.Second, 70*time.Second)
-		l.skew = l.upTo(2*limit) - limit
-	}
-	l.log(l, "starts with a clock that is off by", l.skew)
+	l.setClocks()
 	stored := l.etcd.decode()
-	l.ledger.checkDecoded(stored)
+	l.checker.checkDecoded(stored)
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], l.random.Uint64())
-	term := scheduler.Term{Leader: l.String(), Restored: l.etcd.data[store.RestoredKey] != nil, Random: rand.NewChaCha8(seed)}
-	core, err := scheduler.New(scheduler.Config{}, stored, term, l.wallClock())
-	if err != nil {
-		l.fail("P2", "%s cannot start: %v", l, err)
-	}
-	l.core, l.gate, l.link = core, replica.NewGate(l, term.Restored), &link{leader: l}
-	l.ctx, l.link.giveUp = context.WithCancel(context.Background())
-	var transactor store.Transactor = l.link
-	if l.tamper.transactor != nil {
-		transactor = l.tamper.transactor(l.link)
+	term := scheduler.Term{Leader: l.String(), Restored: l.etcd.data[store.RestoredKey] != nil, Cold: l.cold, Random: rand.NewChaCha8(seed)}
+	l.cold = false
+	l.core = newCheckedCore(l, stored, term)
+
+	l.client = newEtcdClient(l)
+	var transactor store.Transactor = l.client
+	if l.planted.transactor != nil {
+		transactor = l.planted.transactor(l.client)
 	}
 	l.committer = store.NewCommitter(transactor, l.etcd.fence, l.etcd.at, func() string { return strconv.Itoa(l.nextSerial()) })
+	l.inbox = replica.NewInbox(l.stepSoon)
+	l.session = mesos.NewSession(mesos.Config{Roles: []string{role}}, l.trueTime(), l.inbox.Add)
+	l.loop = replica.NewLoop(replica.LoopConfig{
+		Core: l.core, Inbox: l.inbox, Outputs: l, At: l.etcd.at, Restored: term.Restored,
+		IdleCheck: replica.IdleCheck, StallLimit: election.StallLimit,
+	}, l.trueTime())
+	l.operator.leaderStarted()
 	l.step()
 }
 
-func (l *leader) wallClock() time.Time { return l.epoch.Add(l.now + l.skew) }
-
-func (l *leader) stop() {
-	l.log(l, "stops")
-	l.stopped = true
-	if l.stream != nil {
-		l.stream.breakOff()
+// stepSoon lets the events that arrive close together share a step.
+func (l *leader) stepSoon() {
+	if !l.inboxReady {
+		l.inboxReady = true
+		l.after(l.upTo(4*time.Millisecond), func() {
+			l.inboxReady = false
+			l.step()
+		})
 	}
-	l.challenge()
 }
 
-func (l *leader) crashes(f fault) bool {
-	if l.happens(f) {
-		l.stop()
-	}
-	return l.stopped
-}
+func (l *leader) step() { l.loop.Step(l.trueTime()) }
 
-func (l *leader) freeze() {
-	if l.frozen {
-		return
-	}
-	l.frozen = true
-	l.challenge()
-	l.world.after(l.upTo(4*time.Second), func() {
-		l.log(l, "thaws")
-		overdue := l.overdue
-		l.frozen, l.overdue = false, nil
-		for _, do := range overdue {
-			l.run(do)
+// SetTimer implements replica.Outputs.
+func (l *leader) SetTimer(wait time.Duration) {
+	l.setTimer(wait, l.step)
+	if !l.committing && !l.inboxReady && wait > time.Millisecond {
+		l.checkAtRest(wait)
+		if l.chance(0.02) {
+			l.after(replica.IdleCheck+l.upTo(time.Second), l.pulse)
 		}
-	})
-}
-
-// run does something in the leader's process, as soon as that runs.
-func (l *leader) run(do func()) {
-	if l.frozen {
-		l.overdue = append(l.overdue, do)
-	} else if !l.stopped {
-		do()
 	}
 }
 
-func (l *leader) after(wait time.Duration, do func()) { l.world.after(wait, func() { l.run(do) }) }
-
-// receive puts an event in the inbox. Those that arrive close together share a step.
-func (l *leader) receive(event protocol.Event) {
-	l.log(l, "<-", event)
-	if l.inbox = append(l.inbox, event); len(l.inbox) == 1 {
-		l.setAlarm(l.upTo(4*time.Millisecond), l.step)
-	}
+func (l *leader) setTimer(wait time.Duration, do func()) {
+	l.events.Delete(l.timer)
+	l.timer = l.after(wait, do)
 }
 
-func (l *leader) setAlarm(wait time.Duration, do func()) {
-	l.alarm++
-	alarm := l.alarm
-	l.after(wait, func() {
-		if l.alarm == alarm {
-			do()
-		}
-	})
-}
-
-// step is one turn of the loop. Only events, the end of a commit and Wake lead to the next.
-func (l *leader) step() {
-	l.coverage["steps"]++
-	events := l.inbox
-	l.inbox = nil
-	l.core.Step(l.wallClock(), events)
-	l.beginCommit()
-	wake := l.core.Wake()
-	if l.idleSteps++; wake > 0 || len(events) > 0 {
-		l.idleSteps = 0
-	} else if l.idleSteps > maxIdleSteps {
-		l.fail("wake", "%s spins", l)
-	}
-	l.setAlarm(wake, l.step)
-	if l.taken == nil && wake > time.Millisecond {
-		l.checkAtRest(wake)
-	}
-}
-
-// Take implements replica.Decider.
-func (l *leader) Take() *scheduler.Batch {
-	l.taken, l.takenLate = l.core.Take(), l.deposed()
-	if l.taken != nil && l.tamper.batch != nil {
-		l.tamper.batch(l, l.taken)
-	}
-	return l.taken
-}
-
-func (l *leader) beginCommit() {
-	commit, begun := l.gate.Begin()
-	if !begun || l.crashes(crashBeforeCommit) {
-		return
-	}
+// Store implements replica.Outputs.
+func (l *leader) Store(commit replica.Commit) {
+	l.committing = true
 	l.coverage["commits"]++
-	l.after(l.latency(), func() {
-		err := l.commit(commit.Groups())
-		if !l.stopped && !l.crashes(crashAfterCommit) {
-			l.after(l.latency(), func() { l.finishCommit(err) })
+	if l.crashes(crashBeforeCommit) {
+		return
+	}
+	giveUpAt := l.now + commitTimeout
+	var reachEtcd func()
+	reachEtcd = func() {
+		if l.etcd.down() && l.now < giveUpAt {
+			l.after(min(l.etcd.upAt, giveUpAt)-l.now, reachEtcd)
+			return
+		}
+		at, err := l.commit(commit.Groups())
+		if !l.crashes(crashAfterCommit) {
+			l.after(l.latency(), func() { l.committed(at, err) })
 			l.mayFreeze()
 		}
-	})
+	}
+	l.after(l.latency(), reachEtcd)
 	l.mayFreeze()
 }
 
-func (l *leader) mayFreeze() {
-	if l.happens(freezeInCommit) {
-		l.freeze()
-	}
-}
-
-// commit stores the groups. These are far too small for the committer to split, so it cuts between them itself.
-func (l *leader) commit(encoded [][]store.Change) error {
+// commit stores the groups. It cuts between them itself, so that it knows the records of each transaction.
+func (l *leader) commit(encoded [][]store.Change) (store.Position, error) {
 	// The group that clears the mark of a restore has no records.
-	groups := make([][]state.Change, len(encoded))
-	for copy(groups, l.taken.Groups); ; {
-		n := len(groups)
+	groups, batch := make([][]state.Change, len(encoded)), l.core.taken
+	if batch != nil {
+		copy(groups, batch.Groups)
+	}
+	for {
+		n := groupsInOneTransaction(encoded)
 		if n > 1 && l.happens(splitCommit) {
 			n = 1 + l.random.IntN(n-1)
 		}
-		l.link.groups = groups[:n]
-		_, err := l.committer.Commit(l.ctx, encoded[:n])
-		if groups, encoded = groups[n:], encoded[n:]; err == nil && len(groups) == 0 {
-			l.ledger.published = l.taken.State
+		at, err := l.client.commit(encoded[:n], groups[:n])
+		if groups, encoded = groups[n:], encoded[n:]; err == nil && len(groups) == 0 && batch != nil {
+			l.checker.published = batch.State
 		}
-		if err != nil || len(groups) == 0 || l.crashes(crashInsideCommit) {
-			return err
+		if err != nil || len(groups) == 0 {
+			return at, err
+		}
+		if l.crashes(crashInsideCommit) {
+			return at, context.Canceled
 		}
 	}
 }
 
-func (l *leader) finishCommit(result error) {
-	batch := l.gate.Finish(result)
-	if batch == nil {
-		l.log(l, "steps down:", result)
-		l.stop()
-		return
+// groupsInOneTransaction stays far enough below etcd's limits for the committer to split nothing.
+func groupsInOneTransaction(groups [][]store.Change) int {
+	changes := 0
+	for i, group := range groups {
+		if changes += len(group); changes > store.MaxGroupChanges/4 && i > 0 {
+			return i
+		}
 	}
-	if l.takenLate {
+	return len(groups)
+}
+
+func (l *leader) committed(at store.Position, result error) {
+	l.committing = false
+	if err := l.loop.Committed(l.trueTime(), at, result); (err != nil || l.leaving) && !l.stopped {
+		l.log(l, "steps down:", err)
+		l.stop()
+	}
+}
+
+// Publish implements replica.Outputs.
+func (l *leader) Publish(published *state.State, at store.Position) {
+	if at == l.etcd.at && published.TotalCounts() != l.checker.state.TotalCounts() {
+		l.fail("P10", "%s shows readers %+v, and %+v is stored", l, published.TotalCounts(), l.checker.state.TotalCounts())
+	}
+}
+
+// Send implements replica.Outputs.
+func (l *leader) Send(stream protocol.Stream, calls []protocol.Call) {
+	if l.core.takenLate {
 		l.fail("P4", "%s acts on what it decided after it was deposed", l)
 	}
-	l.taken = nil
-	for _, call := range batch.Calls {
-		if l.crashes(crashAmongEffects) {
-			return
+	l.core.taken = nil
+	l.send(stream, calls)
+}
+
+func (l *leader) send(stream protocol.Stream, calls []protocol.Call) {
+	for _, call := range calls {
+		l.log(l, "->", call)
+		l.checker.checkCall(call)
+	}
+	if connect := l.session.Send(l.trueTime(), stream, calls); connect {
+		l.subscribe()
+	}
+}
+
+// submit passes an operator's command to the loop.
+func (l *leader) submit(command *scheduler.Command) {
+	l.inbox.Submit(command, func(reply scheduler.Reply, _ uint64) {
+		if !l.crashes(crashAmongEffects) {
+			l.operator.answered(reply)
 		}
-		l.send(batch.Stream, call)
-	}
-	for _, reply := range batch.Replies {
-		if l.crashes(crashAmongEffects) {
-			return
-		}
-		l.operator.answered(reply)
-	}
-	if l.beginCommit(); !l.stopped {
-		l.run(l.step)
-	}
+	})
 }

@@ -5,26 +5,25 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/berth-scheduler/berth/pkg/placement"
-	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
 type offer struct {
-	id    string
-	agent *agent
-	goods goods
-	spent bool // a launch has named it
+	id        string
+	agent     *agent
+	resources resources
+	spent     bool // a launch has named it
 }
 
 // filter hides an agent's resources for as long as no more than these are free.
 type filter struct {
-	goods goods
-	until time.Duration
+	resources resources
+	until     time.Duration
 }
 
 func (m *master) clearFilters() {
 	for _, a := range m.agents {
-		a.filters = nil
+		a.filters, a.inverseFilter = nil, 0
 	}
 }
 
@@ -36,49 +35,84 @@ func (m *master) allocateSoon() {
 }
 
 func (m *master) allocate() {
-	if m.allocating = false; m.stream == nil || m.suppressed {
+	if m.allocating = false; m.subscriber == nil {
 		return
 	}
-	var offers []protocol.Offer
+	for _, a := range m.agents {
+		a.makeInverseOffer()
+	}
+	if m.suppressed {
+		return
+	}
+	var offers []*pb.Offer
 	for _, i := range m.random.Perm(len(m.agents)) {
 		if o := m.agents[i].makeOffer(); o != nil {
-			m.offers[o.id] = o
-			offers = append(offers, protocol.Offer{Offer: placement.Offer{ID: o.id, Agent: o.agent.id, Role: "berth", Pool: o.goods.pool()}, From: o.agent.describe()})
+			offers = append(offers, o)
 		}
 	}
 	for len(offers) > 0 {
 		n := pick(m.world, len(offers), len(offers), 1+m.random.IntN(len(offers)))
-		m.tell(protocol.Offered{Offers: offers[:n]})
+		m.send(&pb.SchedulerEvent{Type: pb.SchedulerEvent_OFFERS.Enum(), Offers: &pb.SchedulerEvent_Offers{Offers: offers[:n]}})
 		offers = offers[n:]
 	}
 }
 
-func (a *agent) makeOffer() *offer {
-	if a.standing != registered || a.inactive || a.draining {
+func (a *agent) makeOffer() *pb.Offer {
+	if a.state != registered || a.inactive || a.draining {
 		return nil
 	}
-	free := a.host.total.minus(a.used())
+	free := a.host.total.minus(a.used)
 	for _, o := range a.offers {
-		free = free.minus(o.goods)
+		free = free.minus(o.resources)
 	}
-	if free == (goods{}) || slices.ContainsFunc(a.filters, func(f filter) bool { return f.until > a.now && f.goods.covers(free) }) {
+	a.filters = slices.DeleteFunc(a.filters, func(f filter) bool { return f.until <= a.now })
+	if free == (resources{}) || slices.ContainsFunc(a.filters, func(f filter) bool { return f.resources.covers(free) }) {
 		return nil
 	}
-	o := &offer{id: "o" + strconv.Itoa(len(a.master.offers)), agent: a, goods: free}
-	a.offers = append(a.offers, o)
-	return o
+	o := &offer{id: "o" + strconv.Itoa(len(a.master.offers)), agent: a, resources: free}
+	a.offers, a.master.offers[o.id] = append(a.offers, o), o
+	return &pb.Offer{
+		Id: &pb.OfferID{Value: &o.id}, FrameworkId: a.master.framework.Id, AgentId: a.info.Id, Hostname: a.info.Hostname, Url: a.url,
+		Attributes: a.info.Attributes, Resources: free.messages(allocation), AllocationInfo: allocation, Unavailability: a.host.window,
+	}
 }
 
 func (a *agent) rescindOffers() {
 	for _, o := range a.offers {
-		a.master.tell(protocol.Rescinded{Offer: o.id})
+		a.master.send(&pb.SchedulerEvent{Type: pb.SchedulerEvent_RESCIND.Enum(), Rescind: &pb.SchedulerEvent_Rescind{OfferId: &pb.OfferID{Value: &o.id}}})
 	}
-	a.offers = nil
+	if a.inverseOffer != "" {
+		rescind := &pb.SchedulerEvent_RescindInverseOffer{InverseOfferId: &pb.OfferID{Value: &a.inverseOffer}}
+		a.master.send(&pb.SchedulerEvent{Type: pb.SchedulerEvent_RESCIND_INVERSE_OFFER.Enum(), RescindInverseOffer: rescind})
+	}
+	a.offers, a.inverseOffer = nil, ""
 }
 
+// makeInverseOffer asks for an agent that has a maintenance window, and on which the framework holds something.
+func (a *agent) makeInverseOffer() {
+	if a.host.window == nil || a.state != registered || a.inverseOffer != "" || a.now < a.inverseFilter || a.used == (resources{}) {
+		return
+	}
+	a.inverseOffer = "i" + strconv.Itoa(a.nextSerial())
+	a.checker.inverseOffers[a.inverseOffer] = a
+	inverse := &pb.InverseOffer{Id: &pb.OfferID{Value: &a.inverseOffer}, FrameworkId: a.master.framework.Id, AgentId: a.info.Id, Unavailability: a.host.window}
+	a.master.send(&pb.SchedulerEvent{Type: pb.SchedulerEvent_INVERSE_OFFERS.Enum(), InverseOffers: &pb.SchedulerEvent_InverseOffers{InverseOffers: []*pb.InverseOffer{inverse}}})
+}
+
+func (m *master) answerInverse(ids []*pb.OfferID, filters *pb.Filters) {
+	for _, id := range ids {
+		if a := m.checker.inverseOffers[id.GetValue()]; a.inverseOffer == id.GetValue() {
+			a.inverseOffer, a.inverseFilter = "", m.now+duration(filters.GetRefuseSeconds())
+			m.after(a.inverseFilter-m.now, m.allocateSoon)
+		}
+	}
+}
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
 // useUp ends an offer, and returns it if it was outstanding.
-func (m *master) useUp(id string) *offer {
-	o := m.offers[id]
+func (m *master) useUp(id *pb.OfferID) *offer {
+	o := m.offers[id.GetValue()]
 	at := slices.Index(o.agent.offers, o)
 	if at < 0 {
 		return nil
@@ -88,31 +122,57 @@ func (m *master) useUp(id string) *offer {
 	return o
 }
 
-func (m *master) decline(call protocol.Decline) {
-	for _, id := range call.Offers {
+func (m *master) decline(call *pb.SchedulerCall_Decline) {
+	refuse := duration(call.Filters.GetRefuseSeconds())
+	for _, id := range call.OfferIds {
 		if o := m.useUp(id); o != nil {
-			o.agent.filters = append(o.agent.filters, filter{o.goods, m.now + call.Refuse})
+			o.agent.filters = append(o.agent.filters, filter{o.resources, m.now + refuse})
 		}
 	}
-	m.after(call.Refuse, m.allocateSoon)
+	m.after(refuse, m.allocateSoon)
 }
 
-// accept uses the offers up even if the launch is then lost or refused.
-func (m *master) accept(call protocol.Launch) {
+// launch is one task of an ACCEPT.
+type launch struct {
+	id        string
+	info      *pb.TaskInfo
+	executor  *pb.ExecutorInfo // nil for a command task
+	resources resources
+}
+
+// readLaunches returns the tasks of an ACCEPT, and checks them against its offers.
+func (m *master) readLaunches(call *pb.SchedulerCall_Accept) (launches []launch) {
+	add := func(info *pb.TaskInfo, executor *pb.ExecutorInfo) {
+		launches = append(launches, launch{info.TaskId.GetValue(), info, executor, m.readResources(info.Resources)})
+	}
+	for _, operation := range call.Operations {
+		for _, info := range operation.GetLaunch().GetTaskInfos() {
+			add(info, info.Executor)
+		}
+		for _, info := range operation.GetLaunchGroup().GetTaskGroup().GetTasks() {
+			add(info, operation.LaunchGroup.Executor)
+		}
+	}
+	m.checker.checkAccept(call.OfferIds, launches)
+	return launches
+}
+
+// accept uses the offers up even if the launch is then lost or dropped.
+func (m *master) accept(call *pb.SchedulerCall_Accept, launches []launch) {
 	valid := true
-	for _, id := range call.Offers {
+	for _, id := range call.OfferIds {
 		valid = m.useUp(id) != nil && valid
 	}
 	if m.happens(callLost) {
 		return
 	}
-	a := m.byID[call.Agent.ID]
-	for _, assignment := range call.Tasks {
-		if valid {
-			a.launch(assignment)
+	for _, l := range launches {
+		if a := m.byID[l.info.AgentId.GetValue()]; valid && m.now >= m.dropsUntil {
+			a.launch(l)
 		} else {
-			m.coverage["launches on dead offers"]++
-			m.mention(&protocol.Update{Task: assignment.Task.ID.String(), Agent: a.id, Phase: protocol.Dropped, Because: protocol.InvalidOffers})
+			m.coverage["launches dropped"]++
+			m.checker.noteDropped(l.id)
+			m.sendOnce(status{state: pb.TaskState_TASK_DROPPED, reason: pb.TaskStatus_REASON_INVALID_OFFERS}.event(l.id, a.id))
 		}
 	}
 }

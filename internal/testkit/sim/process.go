@@ -1,57 +1,74 @@
 package sim
 
 import (
-	"bytes"
-	"slices"
-	"strconv"
-	"strings"
+	"encoding/json"
 	"time"
 
-	"github.com/berth-scheduler/berth/pkg/placement"
+	"github.com/berth-scheduler/berth/pkg/mesos"
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/resource"
-	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-const resendAfter = 10 * time.Second
-
-// The first word of a task's command says how its process behaves.
+// A task's first argument says how its process behaves. A second one tells versions apart.
 const (
-	serves  = "serve"
-	crashes = "crash" // soon after its start
-	ails    = "ail"   // it never passes a health check
-	works   = "work"  // it exits 0 after a while
-	hangs   = "hang"
-	bloats  = "bloat" // it works, given bloatedMem
+	serves        = "serve"
+	crashes       = "crash"          // soon after its start
+	neverHealthy  = "never-healthy"  // it passes no health check
+	exitsLate     = "exit-late"      // it serves for some seconds, and then exits
+	unhealthyLate = "unhealthy-late" // it serves for some seconds, and then fails every check
+	oversized     = "oversized"      // no agent has the memory that it asks for
+	works         = "work"           // it exits 0 after a while
+	hangs         = "hang"
+	bloats        = "bloat" // it works, given bloatedMem
 )
 
-const bloatedMem = 256 * resource.Unit
+const (
+	hostMem    = 4096 * resource.Unit
+	bloatedMem = 256 * resource.Unit
+	// maxQueuedChecks bounds the failed checks that wait for acknowledgement, so that a long outage costs nothing.
+	maxQueuedChecks = 4
+)
 
-// process is the true life of one accepted task, with its stream of updates.
+// process is the true life of one accepted task. It behaves as the launch's message says.
 type process struct {
 	*world
-	placement.Assignment
-	id    string
-	agent *agent
-	goods goods
+	launch
+	*launchRecord
+	agent          *agent
+	args           []string
+	sharedExecutor *executor
 
 	arrived, started, dying, ended bool
-	healthy, everServed, everSick  bool
-	killedBy                       protocol.Because
+	killedBy                       pb.TaskStatus_Reason
 	forgotten                      bool // by the master
 
-	unacknowledged    []*protocol.Update
-	latest, forwarded protocol.Update
+	healthy, everServed bool
+	servedAt            time.Duration // when it first served
+	failingUntil        time.Duration
+	// failedChecks counts those in a row, and mostFailedChecks is the longest such series.
+	failedChecks, mostFailedChecks int
+	checksSuspended                bool
+
+	unacknowledged    []status
+	latest, forwarded status
+	resendTimer       event
 	toldTerm          int64 // of the last leader that heard of it
 }
 
-func (p *process) alive() bool   { return p.started && !p.ended }
-func (p *process) serving() bool { return p.alive() && p.healthy && !p.dying }
-
-func behaviourOf(command string) string {
-	word, _, _ := strings.Cut(command, " ")
-	return word
+func newProcess(a *agent, l launch) *process {
+	p := &process{world: a.world, launch: l, launchRecord: a.checker.launches[l.id], agent: a, args: l.info.GetCommand().GetArguments()}
+	if l.info.Data != nil {
+		var data mesos.TaskData
+		p.args = must(&data, json.Unmarshal(l.info.Data, &data)).Args
+	}
+	p.latest.state, p.forwarded.state = pb.TaskState_TASK_STAGING, pb.TaskState_TASK_STAGING
+	return p
 }
+
+func (p *process) alive() bool    { return p.started && !p.ended }
+func (p *process) serving() bool  { return p.alive() && p.healthy && !p.dying }
+func (p *process) finished() bool { return p.latest.state == pb.TaskState_TASK_FINISHED }
 
 // later does something unless the process has ended or is being killed by then.
 func (p *process) later(wait time.Duration, do func()) {
@@ -68,114 +85,111 @@ func (p *process) arrive() {
 }
 
 func (p *process) start() {
-	p.log(p.agent.id, "starts", p.Task.ID, p.Stage.Command)
-	p.ledger.checkStart(p)
+	p.log(p.agent.id, "starts", p.id, p.args)
+	p.checker.checkStart(p)
 	p.started = true
-	p.report(protocol.Update{Phase: protocol.Starting})
-	p.later(p.upTo(pick(p.world, 2*time.Millisecond, time.Second)), p.live)
+	p.report(status{state: pb.TaskState_TASK_STARTING})
+	p.later(p.upTo(pick(p.world, 2*time.Millisecond, time.Second)), p.run)
 }
 
-func (p *process) live() {
-	p.report(protocol.Update{Phase: protocol.Running})
-	behaviour := behaviourOf(p.Stage.Command)
-	switch {
-	case p.Stage.Health == nil:
-		p.healthy, p.everServed = true, true
-	case behaviour == ails:
-		p.later(2*time.Second, func() { p.setHealth(false) })
+func (p *process) run() {
+	p.report(status{state: pb.TaskState_TASK_RUNNING})
+	behaviour := p.args[0]
+	switch check := p.info.HealthCheck; {
+	case check == nil:
+		p.serve()
+	case behaviour == neverHealthy:
+		// Mesos reports no failure within the grace.
+		p.later(duration(check.GetGracePeriodSeconds()), func() { p.failChecks(forever) })
 	default:
-		p.later(p.upTo(2*time.Second), func() { p.setHealth(true) })
+		p.later(p.upTo(2*time.Second), p.check)
 	}
+	late := 2*time.Second + p.upTo(pick(p.world, 2*time.Second, 10*time.Second))
 	switch {
-	case behaviour == crashes, p.Task.Batch() && p.happens(batchTaskFails):
+	case behaviour == crashes, p.task.Batch() && p.happens(batchTaskFails):
 		p.later(p.upTo(time.Second), p.crash)
-	case behaviour == bloats && p.Task.Need.Mem < bloatedMem:
-		p.later(p.upTo(time.Second), func() { p.end(protocol.Failed, protocol.OutOfMemory) })
+	case behaviour == exitsLate:
+		p.later(late, pick(p.world, p.crash, p.finish))
+	case behaviour == unhealthyLate:
+		p.later(late, func() { p.failChecks(forever) })
+	case behaviour == bloats && p.resources.sum(false).Mem < bloatedMem:
+		p.later(p.upTo(time.Second), func() { p.end(pb.TaskState_TASK_FAILED, pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY) })
 	case behaviour == works || behaviour == bloats:
-		p.later(p.upTo(pick(p.world, time.Second, 8*time.Second)), func() { p.end(protocol.Finished, protocol.Other) })
+		p.later(p.upTo(pick(p.world, time.Second, 8*time.Second)), p.finish)
 	}
 }
 
-func (p *process) setHealth(healthy bool) {
-	p.healthy, p.everServed, p.everSick = healthy, p.everServed || healthy, p.everSick || !healthy
-	update := protocol.Update{Phase: protocol.Running, Health: state.Unhealthy}
-	if healthy {
-		update.Health = state.Healthy
+func (p *process) serve() {
+	if p.healthy = true; !p.everServed {
+		p.everServed, p.servedAt = true, p.now
 	}
+}
+
+// failChecks has the health check fail for a while, if there is one and it does not fail already.
+func (p *process) failChecks(length time.Duration) {
+	if p.info.HealthCheck != nil && (p.serving() || length == forever) {
+		if p.failingUntil = p.now + length; p.failedChecks == 0 {
+			p.check()
+		}
+	}
+}
+
+// check reports each failed health check, and the first that passes.
+func (p *process) check() {
+	update := status{state: pb.TaskState_TASK_RUNNING, reason: pb.TaskStatus_REASON_TASK_HEALTH_CHECK_STATUS_UPDATED, health: state.Healthy}
+	if p.now >= p.failingUntil {
+		p.serve()
+		p.failedChecks = 0
+		p.report(update)
+		return
+	}
+	p.healthy, update.health = false, state.Unhealthy
+	p.failedChecks++
+	p.mostFailedChecks = max(p.mostFailedChecks, p.failedChecks)
+	p.checker.noteFailure(p.launchRecord)
 	p.report(update)
-}
-
-func (p *process) sicken(duration time.Duration) {
-	if p.Stage.Health != nil && p.serving() {
-		p.setHealth(false)
-		p.later(duration, func() { p.setHealth(true) })
+	if p.checksSuspended = len(p.unacknowledged) >= maxQueuedChecks; !p.checksSuspended {
+		p.checkAgain()
 	}
 }
 
-func (p *process) crash() { p.end(protocol.Failed, protocol.Other) }
+func (p *process) checkAgain() { p.later(duration(p.info.HealthCheck.GetIntervalSeconds()), p.check) }
 
-func (p *process) kill(because protocol.Because) {
+func (p *process) crash()  { p.end(pb.TaskState_TASK_FAILED, noReason) }
+func (p *process) finish() { p.end(pb.TaskState_TASK_FINISHED, noReason) }
+
+func (p *process) kill(reason pb.TaskStatus_Reason) {
 	switch {
 	case p.ended || p.dying:
 	case !p.started:
-		p.end(protocol.Killed, because)
+		p.killedBy = reason
+		p.end(pb.TaskState_TASK_KILLED, reason)
 	default:
 		p.coverage["processes killed"]++
-		p.dying, p.killedBy = true, because
-		p.report(protocol.Update{Phase: protocol.Killing})
-		p.after(p.upTo(pick(p.world, 5*time.Millisecond, 3*time.Second)), func() { p.end(protocol.Killed, because) })
+		p.dying, p.killedBy = true, reason
+		p.report(status{state: pb.TaskState_TASK_KILLING})
+		grace := time.Duration(p.info.KillPolicy.GetGracePeriod().GetNanoseconds())
+		p.after(p.upTo(pick(p.world, 5*time.Millisecond, grace)), func() { p.end(pb.TaskState_TASK_KILLED, reason) })
 	}
 }
 
-func (p *process) end(phase protocol.Phase, because protocol.Because) {
-	if p.arrived && !p.ended {
-		p.ended = true
-		p.report(protocol.Update{Phase: phase, Because: because})
-		p.master.allocateSoon()
-	}
-}
-
-// report queues an update behind those that wait for their acknowledgement.
-func (p *process) report(u protocol.Update) {
-	u.Task, u.Agent, u.UUID = p.id, p.agent.id, strconv.AppendInt(nil, int64(p.nextSerial()), 10)
-	p.log(p.agent.id, "notes", &u)
-	p.latest = u
-	if p.unacknowledged = append(p.unacknowledged, &u); len(p.unacknowledged) == 1 {
-		p.insist(&u)
-	}
-}
-
-// insist sends an update until it is acknowledged.
-func (p *process) insist(u *protocol.Update) {
-	if len(p.unacknowledged) > 0 && p.unacknowledged[0] == u && !p.agent.retired {
-		p.forward()
-		p.after(resendAfter, func() { p.insist(u) })
-	}
-}
-
-func (p *process) forward() {
-	if len(p.unacknowledged) == 0 || !p.agent.connected() || p.happens(updateLost) {
+func (p *process) end(final pb.TaskState, reason pb.TaskStatus_Reason) {
+	if !p.arrived || p.ended {
 		return
 	}
-	u := p.unacknowledged[0]
-	p.forwarded = *u
-	if p.master.tell(u); p.happens(updateRepeated) {
-		p.after(p.latency(), p.forward)
+	p.ended = true
+	if final != pb.TaskState_TASK_KILLED {
+		p.checker.noteFailure(p.launchRecord)
 	}
+	p.report(status{state: final, reason: reason})
+	p.release()
 }
 
-func (p *process) acknowledge(uuid []byte) {
-	if len(p.unacknowledged) == 0 || !bytes.Equal(p.unacknowledged[0].UUID, uuid) {
-		return
+// release gives the task's resources back.
+func (p *process) release() {
+	p.agent.used = p.agent.used.minus(p.resources)
+	if p.sharedExecutor != nil {
+		p.agent.leaveExecutor(p.sharedExecutor)
 	}
-	if p.unacknowledged = p.unacknowledged[1:]; len(p.unacknowledged) > 0 {
-		p.insist(p.unacknowledged[0])
-	} else if p.ended {
-		p.forget()
-	}
-}
-
-func (p *process) forget() {
-	p.forgotten = true
-	p.agent.tasks = slices.DeleteFunc(p.agent.tasks, func(other *process) bool { return other == p })
+	p.master.allocateSoon()
 }

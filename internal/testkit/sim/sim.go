@@ -1,32 +1,38 @@
-// Package sim runs the real core, codec, gate and commit logic against models of etcd and Mesos,
-// on one goroutine and a simulated clock. Everything follows from a seed, so a failure replays exactly.
+// Package sim runs Berth's production logic against models of etcd and Mesos, on one goroutine and a simulated
+// clock. Everything follows from a seed, so a failure replays exactly.
 //
-// A run has two phases. In the storm an operator gives commands while leaders, links, the master and
-// agents fail. In the calm everything is mended, and the cluster must converge. Throughout, each
-// committed group, each effect and each process start is checked against the promises P1 to P8,
-// by what the model knows to be true.
+// The core, the leader's loop (replica.Loop), the commits (store.Committer), the records' codec and the Mesos driver
+// (mesos.Session) are the real ones; only their goroutines, timers and sockets are replaced. The simulated master
+// reads and writes Mesos's protobuf messages. The election is a model: a fence that moves.
 //
-//	go test ./internal/testkit/sim -run TestStorms -seeds 0-99999    a range of seeds
-//	go test ./internal/testkit/sim -run TestStorms -seeds 42 -v      one seed, with its trace
+// A run has two phases. In the fault phase an operator gives commands while leaders, links, etcd, the master and
+// agents fail. In the calm phase everything is repaired, and the cluster must converge. Throughout, each committed
+// group, each call and each process start is checked against Berth's promises, by what the model knows to be true.
+//
+//	go test ./internal/testkit/sim -run TestFaults -seeds 0-99999    a range of seeds
+//	go test ./internal/testkit/sim -run TestFaults -seeds 42 -v      one seed, with its trace
 package sim
 
 import (
-	"container/heap"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"runtime/debug"
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/store"
 )
 
 const (
-	stormLength = 45 * time.Second
-	// maxHappenings ends a run that keeps busy without getting anywhere.
-	maxHappenings = 5_000_000
+	// faultPhase is how long commands and faults go on, not counting outages.
+	faultPhase = 45 * time.Second
+	// maxEvents ends a run that keeps busy without getting anywhere.
+	maxEvents = 5_000_000
 )
 
 // Mix chooses a run's workload and faults.
@@ -34,14 +40,16 @@ type Mix uint8
 
 // The mixes.
 const (
-	// Storm has every kind of job, command and fault.
-	Storm Mix = iota
+	// Faults has every kind of job, command and fault.
+	Faults Mix = iota
 	// Operations has services that are drained, deployed and scaled, and no fault but the loss of agents.
 	Operations
-	// Crowd is a storm with one job so large that the core must pace its work.
-	Crowd
-	// Restore is a storm in which the store goes back to a backup. From then on, the checks that rest on history are off.
+	// LargeJobs is Faults with one job so large that the core must pace its work.
+	LargeJobs
+	// Restore is Faults in which the store goes back to a backup. From then on, the checks that rest on history are off.
 	Restore
+	// Outages has services that are deployed and scaled while Berth, etcd or the masters are down, and no other fault.
+	Outages
 )
 
 // Options are the settings of a run.
@@ -50,14 +58,20 @@ type Options struct {
 	// Trace, if set, gets a line for everything that happens. It does not change the run.
 	Trace io.Writer
 
-	tamper tamper
+	planted plantedFault
 }
 
-// tamper lets a test come between the parts, to show that the checks notice. Each may be nil.
-type tamper struct {
-	transactor func(*link) store.Transactor
-	batch      func(*leader, *scheduler.Batch)
-	spec       func(job.Spec) *job.Spec
+// plantedFault lets a test come between the parts, to show that the checks notice. Each may be nil.
+type plantedFault struct {
+	transactor func(*etcdClient) store.Transactor
+	spec       func(*job.Spec)
+	// events and now change what a step is told; batch and answer, what the core has decided and said.
+	events func(*leader, []protocol.Event) []protocol.Event
+	now    func(*leader, time.Time) time.Time
+	batch  func(*leader, *scheduler.Batch)
+	answer func(*scheduler.Answer)
+	term   func(*scheduler.Term)
+	wake   func(time.Duration) time.Duration
 }
 
 // Coverage counts what happened in a run, by name.
@@ -65,7 +79,7 @@ type Coverage map[string]int
 
 // Violation is the first check that a run failed.
 type Violation struct {
-	Check  string // P1 to P8, "wake", "convergence" or "panic"
+	Check  string // a promise, such as "P2", or another short name
 	At     time.Duration
 	Detail string
 }
@@ -78,23 +92,42 @@ type world struct {
 	random   *rand.Rand
 	epoch    time.Time
 	now      time.Duration
-	agenda   agenda
+	events   *btree.BTreeG[event]
 	serial   int
 	coverage Coverage
 	enabled  [faultKinds]bool
-	calm     bool
-	done     bool
+	// postponed is how much later the fault phase ends for its outages.
+	postponed time.Duration
+	calm      bool
+	done      bool
 
 	etcd     *etcd
-	ledger   *ledger
+	checker  *checker
 	master   *master
 	operator *operator
 	leaders  []*leader // in the order of their terms
+	// replicasUpAt ends an outage of every replica, after which the first leader starts cold.
+	replicasUpAt time.Duration
+	cold         bool
+}
+
+// event is something that is to happen. Those of one moment happen in the order in which they were scheduled.
+type event struct {
+	at     time.Duration
+	serial int
+	do     func()
+}
+
+func (e event) before(other event) bool {
+	return e.at < other.at || e.at == other.at && e.serial < other.serial
 }
 
 // Run plays one seed to its end, or to its first violation.
 func Run(seed uint64, options Options) (coverage Coverage, violation *Violation) {
-	w := &world{Options: options, random: rand.New(rand.NewPCG(seed, uint64(options.Mix))), coverage: Coverage{}}
+	w := &world{
+		Options: options, random: rand.New(rand.NewPCG(seed, uint64(options.Mix))), coverage: Coverage{}, cold: true,
+		events: btree.NewBTreeGOptions(event.before, btree.Options{NoLocks: true}),
+	}
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -105,17 +138,18 @@ func Run(seed uint64, options Options) (coverage Coverage, violation *Violation)
 		}
 	}()
 	w.epoch = time.Date(2030, time.March, 1, 12, 0, w.random.IntN(60), 0, time.UTC)
-	w.etcd, w.ledger = newEtcd(w), newLedger(w)
+	w.etcd, w.checker = newEtcd(w), newChecker(w)
 	w.master = newMaster(w)
 	w.operator = newOperator(w)
 	w.planFaults()
-	w.after(stormLength, w.beginCalm)
 	w.takeOver()
+	w.afterOutages(faultPhase, w.beginCalm)
 	for n := 0; !w.done; n++ {
-		if n == maxHappenings {
-			w.fail("convergence", "still busy after %d happenings", n)
+		if n == maxEvents {
+			w.fail("convergence", "still busy after %d events", n)
 		}
-		next := heap.Pop(&w.agenda).(*happening)
+		next, _ := w.events.PopMin()
+		w.checker.elapse(next.at - w.now)
 		w.now = next.at
 		next.do()
 	}
@@ -126,8 +160,13 @@ func (w *world) fail(check, format string, args ...any) {
 	panic(&Violation{check, w.now, fmt.Sprintf(format, args...)})
 }
 
-func (w *world) after(wait time.Duration, do func()) {
-	heap.Push(&w.agenda, &happening{w.now + wait, w.nextSerial(), do})
+// trueTime is what a clock that is right shows.
+func (w *world) trueTime() time.Time { return w.epoch.Add(w.now) }
+
+func (w *world) after(wait time.Duration, do func()) event {
+	e := event{w.now + max(wait, 0), w.nextSerial(), do}
+	w.events.Set(e)
+	return e
 }
 
 func (w *world) nextSerial() int {
@@ -135,49 +174,34 @@ func (w *world) nextSerial() int {
 	return w.serial
 }
 
-// lane keeps messages in the order in which they were sent. It holds the latest arrival.
-type lane time.Duration
+// fifo is a link that keeps its messages in order. It holds the latest arrival.
+type fifo time.Duration
 
-func (w *world) inOrder(l *lane, do func()) {
-	*l = max(*l, lane(w.now+w.latency()))
-	w.after(time.Duration(*l)-w.now, do)
+func (w *world) inOrder(link *fifo, do func()) {
+	*link = max(*link, fifo(w.now+w.latency()))
+	w.after(time.Duration(*link)-w.now, do)
 }
 
 // latency is how long one message travels.
 func (w *world) latency() time.Duration {
 	if w.happens(lateMessage) {
-		return w.upTo(2 * time.Second)
+		return w.upTo(maxLatency)
 	}
 	return time.Millisecond + w.upTo(4*time.Millisecond)
 }
 
 func (w *world) upTo(limit time.Duration) time.Duration {
-	return time.Duration(w.random.Int64N(int64(limit)))
+	return time.Duration(w.random.Int64N(int64(max(limit, 1))))
 }
 
 func (w *world) chance(p float64) bool { return w.random.Float64() < p }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
 
-type happening struct {
-	at     time.Duration
-	serial int
-	do     func()
-}
-
-// agenda is a heap of what is to happen.
-type agenda []*happening
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a *agenda) Push(x any)   { *a = append(*a, x.(*happening)) }
-
-func (a agenda) Less(i, j int) bool {
-	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].serial < a[j].serial
-}
-
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
+// must is for what only a fault of the simulation or of the code under test can make fail. Run reports the panic.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

@@ -4,9 +4,11 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -16,8 +18,14 @@ var seeds = flag.String("seeds", "", "the seeds to run, as FIRST-LAST; or one, w
 // maxReported ends a long run that has found enough.
 const maxReported = 20
 
-func TestStormsBreakNoPromiseAndEndInConvergence(t *testing.T) {
-	covered := runSeeds(t, Storm, 250)
+// TestMain trades a few megabytes for less collecting: a run's garbage is many times what it keeps.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000)
+	m.Run()
+}
+
+func TestFaultsBreakNoPromiseAndEndInConvergence(t *testing.T) {
+	covered := runSeeds(t, Faults, 250)
 	for _, f := range faults {
 		requireCovered(t, covered, f.name)
 	}
@@ -30,15 +38,19 @@ func TestOperationsKeepBudgetsAndClosedHostsAndConverge(t *testing.T) {
 		"departures: decommission", "departures: cancelled", "departures: scale", "departures: unreachable")
 }
 
+func TestOutagesOfAnyLengthRollNothingBack(t *testing.T) {
+	requireCovered(t, runSeeds(t, Outages, 60), "deploys deployed", "outages of over an hour", "cold starts", "stalls")
+}
+
 func TestARestoredStoreWaitsAdoptsAndConverges(t *testing.T) {
 	requireCovered(t, runSeeds(t, Restore, 40), "restores", "adoptions")
 }
 
-func TestCrowdsBreakNoPromiseWhileTheCorePacesItsWork(t *testing.T) {
+func TestLargeJobsBreakNoPromiseWhileTheCorePacesItsWork(t *testing.T) {
 	if *seeds == "" {
 		t.Skip("a seed takes seconds: name some with -seeds")
 	}
-	runSeeds(t, Crowd, 0)
+	runSeeds(t, LargeJobs, 0)
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
@@ -62,7 +74,7 @@ func runSeeds(t *testing.T, mix Mix, few uint64) Coverage {
 	if first == last {
 		options.Trace = t.Output()
 	}
-	total, failed, began := Coverage{}, 0, time.Now()
+	total, failed, began := Coverage{}, 0, cpuTime(t)
 	for seed := first; seed <= last && failed < maxReported; seed++ {
 		covered, violation := Run(seed, options)
 		if violation != nil {
@@ -78,10 +90,16 @@ func runSeeds(t *testing.T, mix Mix, few uint64) Coverage {
 	for _, name := range slices.Sorted(maps.Keys(total)) {
 		fmt.Fprintf(&report, "\n%10d %s", total[name], name)
 	}
-	if !t.Failed() {
-		t.Logf("%s a seed:%s", time.Since(began)/time.Duration(total["seeds"]), &report)
-	}
+	t.Logf("%s of CPU a seed:%s", (cpuTime(t)-began)/time.Duration(total["seeds"]), &report)
 	return total
+}
+
+func cpuTime(t *testing.T) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		t.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func seedRange(t *testing.T, few uint64) (first, last uint64) {

@@ -11,6 +11,9 @@ import (
 // The specs are such that every service fits, with its surge, while any one rack is closed.
 const maxInstances = 3
 
+// largeJobs are sizes for which a step, a commit and a batch of calls each hold only a part of the work.
+var largeJobs = []int{2600, 4500}
+
 func seconds(n int) *job.Duration { return new(job.Duration(time.Duration(n) * time.Second)) }
 
 func mebibytes(n int) job.Size { return job.Size(resource.Milli(n) * resource.Unit) }
@@ -23,7 +26,7 @@ func (w *world) serviceSpec(name string) job.Spec {
 	spec.DrainDelay = seconds(pick(w, 0, 1, 3))
 	spec.Deploy = &job.Deploy{MinHealthy: seconds(pick(w, 0, 2, 3)), Deadline: *seconds(pick(w, 20, 40)), OnFailure: pick(w, job.Rollback, job.Rollback, job.Pause)}
 	if w.chance(0.6) {
-		spec.Health = &job.Health{Command: "true", Interval: *seconds(1), Timeout: *seconds(1), Failures: pick(w, 1, 3)}
+		spec.Health = &job.Health{Command: "true", Interval: *seconds(1), Timeout: *seconds(1), Grace: seconds(pick(w, 2, 2, 3600)), Failures: pick(w, 1, 3)}
 	}
 	if w.chance(0.6) {
 		shares := pick(w, [2]job.Share{{Value: 1}, {}}, [2]job.Share{{Value: 1}, {Value: 1}}, [2]job.Share{{}, {Value: 2}},
@@ -34,7 +37,7 @@ func (w *world) serviceSpec(name string) job.Spec {
 }
 
 func (w *world) template(behaviour string) job.Template {
-	t := job.Template{Command: behaviour, Resources: job.Resources{CPUs: pick[job.Count](w, 500, 1500, 2000), Mem: mebibytes(128)}}
+	t := job.Template{Args: []string{behaviour}, Resources: job.Resources{CPUs: pick[job.Count](w, 500, 1500, 2000), Mem: mebibytes(128)}}
 	t.Priority, t.KillGrace = new(w.random.IntN(2)), seconds(3)
 	t.Placement = job.Placement{RackSensitive: w.chance(0.4), Agents: pick(w, job.Greedy, job.Greedy, job.Optimistic, job.Separate), Patience: seconds(pick(w, 1, 5))}
 	if t.Placement.Agents != job.Separate && w.chance(0.2) {
@@ -49,15 +52,16 @@ func (w *world) template(behaviour string) job.Template {
 func (w *world) batchTemplate() job.Template {
 	t := w.template(pick(w, works, works, works, works, works, crashes, hangs, bloats))
 	t.Retries, t.Revocable = new(w.random.IntN(3)), new(w.chance(0.15))
-	if t.Command == hangs || w.chance(0.2) {
+	if t.Args[0] == hangs || w.chance(0.2) {
 		t.Timeout = seconds(4)
 	}
-	if t.Command == bloats {
+	if t.Args[0] == bloats {
 		t.Resources.MaxMem = mebibytes(pick(w, 200, 512))
 	}
 	if w.chance(0.3) {
 		t.Resources.CPUs = 500
 		t.Executor = &job.Executor{Slots: 2, Resources: job.Resources{CPUs: 100, Mem: mebibytes(64), Disk: mebibytes(10)}}
+		t.Executor.Command = pick(w, "", "executor")
 	}
 	if w.chance(0.2) {
 		t.Unreachable = &job.Unreachable{ReplaceAfter: seconds(5)}
@@ -69,7 +73,7 @@ func (w *world) batchSpec(name string) job.Spec {
 	spec := job.Spec{Name: name, Kind: job.Batch, Instances: new(1 + w.random.IntN(maxInstances)), Template: w.batchTemplate()}
 	if w.chance(0.35) {
 		spec.Schedule, spec.Overlap = "* * * * *", pick(w, job.Skip, job.Queue, job.Allow, job.Replace)
-		spec.CatchUp = pick(w, &job.CatchUp{Latest: true}, &job.CatchUp{Within: *seconds(600)})
+		spec.CatchUp = pick(w, &job.CatchUp{Latest: true}, &job.CatchUp{Within: *seconds(180)}, &job.CatchUp{})
 	}
 	return spec
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -37,7 +38,7 @@ func join[T any](parts []T, separator string) string {
 // describe leaves out pointers, which differ between runs.
 func describe(value any) string {
 	switch v := value.(type) {
-	case string, error, fmt.Stringer:
+	case nil, string, error, fmt.Stringer:
 		return fmt.Sprint(v)
 	case *scheduler.Batch:
 		return join(v.Groups, "; ") + join(v.Calls, "; ")
@@ -49,11 +50,15 @@ func describe(value any) string {
 		}
 		return describe(v.Record)
 	case *state.Task:
-		return fmt.Sprintf("Task %s v%d %s%s agent=%s released=%t cause=%s", v.ID, v.Version, v.State, healthNames[v.Health], v.Agent, v.Released, v.Cause)
+		return fmt.Sprintf("Task %s v%d %s%s agent=%s released=%t unproven=%t gated=%t cause=%s", v.ID, v.Version, v.State, healthNames[v.Health], v.Agent, v.Released, v.Unproven, v.Gated, v.Cause)
 	case *state.Version:
 		return fmt.Sprintf("Version %d of %s, generation %d: %s", v.Number, v.Job, v.Generation, v.Origin)
 	case *protocol.Update:
 		return fmt.Sprintf("%s %s%s%s uuid=%s", v.Task, phaseNames[v.Phase], becauseNames[v.Because], healthNames[v.Health], v.UUID)
+	case status:
+		return fmt.Sprintf("%s%s reason=%d uuid=%s", v.state, healthNames[v.health], v.reason, v.uuid)
+	case []string, []time.Duration:
+		return fmt.Sprint(v)
 	case protocol.Acknowledge:
 		return fmt.Sprintf("Acknowledge %s uuid=%s", v.Task, v.UUID)
 	case protocol.Delivered:

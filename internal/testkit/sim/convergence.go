@@ -13,46 +13,49 @@ import (
 )
 
 const (
-	lookEvery = 3 * time.Second
+	pollEvery = 3 * time.Second
 	// calmLimit is shorter than the period of reconciliation, which would make up for much that the core forgot.
 	calmLimit = 12 * time.Minute
 	// lossyCalmLimit allows for that period, where the only word of something may have been lost.
 	lossyCalmLimit = 25 * time.Minute
+	// clockTolerance is how far in the future a stored time may stay.
+	clockTolerance = 10 * time.Second
 )
 
-// beginCalm ends the faults, and looks at the cluster until it has converged.
+// beginCalm ends the faults, and polls the cluster until it has converged.
 func (w *world) beginCalm() {
 	w.log("the calm begins")
 	w.calm = true
 	limit, closed := calmLimit, pick(w, racks...)
-	if w.coverage[faults[newsLost].name]+w.coverage[faults[callLost].name] > 0 {
+	if w.coverage[faults[eventLost].name]+w.coverage[faults[callLost].name] > 0 {
 		limit = lossyCalmLimit
 	}
-	var look func()
-	look = func() {
+	var poll func()
+	poll = func() {
 		if w.operator.unanswered == 0 {
-			w.operator.mend(closed)
+			w.operator.repair(closed)
 		}
-		lack := w.lack()
-		if w.done = lack == ""; !w.done && w.now > stormLength+limit {
-			w.fail("convergence", "%s%s", lack, w.reasons())
+		w.checker.checkUnheard()
+		why := w.unconverged()
+		if w.done = why == ""; !w.done && w.now > w.calmAt()+limit {
+			w.fail("convergence", "%s%s", why, w.reasons())
 		}
-		w.after(lookEvery, look)
+		w.after(pollEvery, poll)
 	}
-	look()
+	poll()
 }
 
-// mend does what only an operator can. Drains and freezes stay in one rack.
-func (o *operator) mend(closed string) {
-	stored := o.ledger.state
+// repair does what only an operator can. Drains and freezes stay in one rack.
+func (o *operator) repair(closed string) {
+	stored := o.checker.state
 	if brake := stored.Control().Brake; brake == nil {
 		o.confirmDeaths()
 	} else if !brake.Is(state.MassLoss) {
 		o.resume()
 	}
 	for intent := range stored.Intents() {
-		for _, h := range o.master.hosts {
-			if h.within(intent.Target) && h.rack != closed && intent.Target.Scope != state.MaintenanceScope {
+		for _, a := range o.master.agents {
+			if h := a.host; h.within(intent.Target) && h.rack != closed && intent.Target.Scope != state.MaintenanceScope {
 				o.actOn(intent.Target, scheduler.MachineAction{Verb: scheduler.Activate})
 				break
 			}
@@ -62,37 +65,45 @@ func (o *operator) mend(closed string) {
 		if j.Kind != job.Service || j.Stopped || j.Deploy.Active() {
 			continue
 		}
-		if behaviourOf(stored.Spec(j).Command) != serves || j.Deploy != nil && j.Deploy.State == state.DeployHeld {
+		if stored.Spec(j).Args[0] != serves || j.Deploy != nil && j.Deploy.State == state.DeployHeld {
 			o.revise(o.original(j.Key.Name), serves)
 		}
 	}
 }
 
-// lack returns one way in which the cluster has not converged, if there is any.
-func (w *world) lack() string {
+// unconverged returns one way in which the cluster has not converged, if there is any.
+func (w *world) unconverged() string {
 	l := w.leader()
 	switch {
-	case l == nil || l.stream == nil || l.stream != w.master.stream:
+	case l == nil || l.connection == nil || l.connection != w.master.subscriber:
 		return "no leader is subscribed"
-	case w.operator.unanswered > 0 || l.taken != nil:
+	case w.operator.unanswered > 0 || l.committing:
 		return "a command or a commit is under way"
-	case w.ledger.state.Control().Brake != nil:
+	case w.checker.state.Control().Brake != nil:
 		return "the brake is on"
+	case l.clocks.heard < len(l.clocks.peers):
+		return "the leader has not compared its clock"
 	}
-	for j := range w.ledger.state.AllJobs() {
-		if lack := w.jobLack(j, l); lack != "" {
-			return j.Key.Name + " " + lack
+	for j := range w.checker.state.AllJobs() {
+		if why := cmp.Or(w.unconvergedJob(j), w.checker.excessHistory(j)); why != "" {
+			return j.Key.Name + " " + why
 		}
 	}
-	overview := l.core.Snapshot().Answer(scheduler.Query{Overview: true}).Overview
-	return cmp.Or(w.machineLack(), w.processLack(overview), w.offerLack(overview))
+	overview := l.core.answer(scheduler.Query{Overview: true}).Overview
+	return cmp.Or(w.unconvergedMachine(), w.unconvergedProcess(overview), w.unconvergedOffer(overview))
 }
 
-func (w *world) jobLack(j *state.Job, l *leader) string {
-	stored, wanted := w.ledger.state, !j.Stopped && !j.Deleted
+func (w *world) unconvergedJob(j *state.Job) string {
+	stored, wanted := w.checker.state, !j.Stopped && !j.Deleted
 	current := stored.Version(j.Key, j.Version)
-	serving := int32(0)
+	serving, limit := int32(0), state.At(w.trueTime().Add(clockTolerance))
+	if max(j.UpdatedAt, j.LastTick) > limit {
+		return "keeps a time that a fast clock left behind"
+	}
 	for task := range stored.JobTasks(j.Key) {
+		if task.ChangedAt > limit {
+			return fmt.Sprintf("keeps a time that a fast clock left behind, in %s", task.ID)
+		}
 		if task.State.Ended() {
 			continue
 		}
@@ -100,7 +111,7 @@ func (w *world) jobLack(j *state.Job, l *leader) string {
 		if p == nil || !p.serving() || !task.Ready() || task.Released || task.Batch() || !wanted {
 			return fmt.Sprintf("has the task %s", describe(task))
 		}
-		if p.Stage.Command != current.Spec.Command && !w.ledger.rewound || stored.Version(j.Key, task.Version).Generation != current.Generation {
+		if program(p.args) != program(current.Spec.Args) && !w.checker.restored || stored.Version(j.Key, task.Version).Generation != current.Generation {
 			return fmt.Sprintf("has the outdated task %s", describe(task))
 		}
 		serving++
@@ -118,14 +129,14 @@ func (w *world) jobLack(j *state.Job, l *leader) string {
 		}
 		ran = ran || (run.State == state.RunFinished || run.State == state.RunFailed) && stored.Version(j.Key, run.Version).Generation == current.Generation
 	}
-	if scheduled := current.Spec.Schedule != ""; wanted && (scheduled && j.LastTick < state.At(l.wallClock())/tickEvery*tickEvery || !scheduled && !ran) {
+	if scheduled := current.Spec.Schedule != ""; wanted && (scheduled && j.LastTick < state.At(w.trueTime())/tickEvery*tickEvery || !scheduled && !ran) {
 		return "lacks a run that is due"
 	}
 	return ""
 }
 
-func (w *world) machineLack() string {
-	stored := w.ledger.state
+func (w *world) unconvergedMachine() string {
+	stored := w.checker.state
 	for _, a := range w.master.agents {
 		known := stored.Agent(a.id)
 		if alive := known != nil && known.Liveness == state.Alive; alive == a.retired || !a.retired && !a.connected() {
@@ -143,12 +154,12 @@ func (w *world) machineLack() string {
 	return ""
 }
 
-// processLack allows strays only after a restore, and only if the leader lists them.
-func (w *world) processLack(overview *scheduler.Overview) string {
+// unconvergedProcess allows strays only after a restore, and only if the leader lists them.
+func (w *world) unconvergedProcess(overview *scheduler.Overview) string {
 	for _, h := range w.master.hosts {
 		for _, p := range h.agent.tasks {
-			stored := w.ledger.state.Task(p.Task.ID)
-			listed := w.ledger.rewound && slices.Contains(overview.Strays, protocol.TaskRef{Task: p.id, Agent: p.agent.id})
+			stored := w.checker.state.Task(p.task.ID)
+			listed := w.checker.restored && slices.Contains(overview.Strays, protocol.TaskRef{Task: p.id, Agent: p.agent.id})
 			switch {
 			case len(p.unacknowledged) > 0:
 				return p.id + " has an update that is not acknowledged"
@@ -160,7 +171,7 @@ func (w *world) processLack(overview *scheduler.Overview) string {
 	return ""
 }
 
-func (w *world) offerLack(overview *scheduler.Overview) string {
+func (w *world) unconvergedOffer(overview *scheduler.Overview) string {
 	for _, a := range w.master.agents {
 		if len(a.offers) > 0 {
 			return fmt.Sprintf("offer %s is held", a.offers[0].id)
@@ -169,7 +180,7 @@ func (w *world) offerLack(overview *scheduler.Overview) string {
 	if !w.master.suppressed {
 		return "offers are not suppressed"
 	}
-	if overview.Offers > 0 || overview.Unanswered > 0 || len(overview.Strays) > 0 && !w.ledger.rewound {
+	if overview.Offers > 0 || overview.Unanswered > 0 || len(overview.Strays) > 0 && !w.checker.restored {
 		return fmt.Sprintf("the leader reports %+v", overview)
 	}
 	return ""
@@ -178,11 +189,11 @@ func (w *world) offerLack(overview *scheduler.Overview) string {
 // reasons returns the leader's own account of what waits.
 func (w *world) reasons() string {
 	var query scheduler.Query
-	for j := range w.ledger.state.Jobs("") {
+	for j := range w.checker.state.Jobs("") {
 		query.Waiting = append(query.Waiting, j.Key.Name)
 	}
 	if l := w.leader(); l != nil {
-		return fmt.Sprintf("; the leader says %+v", l.core.Snapshot().Answer(query).Waiting)
+		return fmt.Sprintf("; the leader says %+v", l.core.answer(query).Waiting)
 	}
 	return ""
 }
