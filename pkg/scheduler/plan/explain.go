@@ -16,10 +16,17 @@ import (
 func Waits(v *View) []Wait {
 	waits := Job(v).Waits
 	var last state.Slot
+	var plan Plan
 	for task := range v.State.JobTasks(v.Job.Key) {
-		if !task.State.Ended() && task.ID.Slot != last {
-			last = task.ID.Slot
-			waits = append(waits, Instance(v, last).Waits...)
+		if task.State.Ended() {
+			continue
+		}
+		if task.ID.Slot != last {
+			last, plan = task.ID.Slot, Instance(v, task.ID.Slot)
+			waits = append(waits, plan.Waits...)
+		}
+		if len(plan.Steps) > 0 && v.intent(task).Drains() {
+			waits = append(waits, Wait{NextStep, task})
 		}
 	}
 	return waits
@@ -76,6 +83,8 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Finishing:
 		return placement.Finishing, fmt.Sprintf("%s has run for %s",
 			plural.Of(len(tasks), "batch task is left to finish, and", "batch tasks are left to finish; one"), v.since(tasks[0].LaunchedAt))
+	case NextStep:
+		return placement.Budget, subject("is", "are") + " about to move"
 	case DrainFailed:
 		return placement.Budget, subject("stays", "stay") + ", because the deadline passed; decommission again to go on"
 	case DeployPaused:

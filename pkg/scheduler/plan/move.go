@@ -16,7 +16,11 @@ func (v *View) versionOf(in *instance) *state.Version {
 	if d.Active() && d.Keep > v.Job.Instances && in.holder != nil && !v.matches(in.holder, wanted) &&
 		v.State.GenerationCounts(wanted).Holders >= v.Job.Instances {
 		// Enough instances have the new version. This one only stands by until they have proven it.
-		return cmp.Or(v.version(in.holder.Version), wanted)
+		own := in.holder.Version
+		if v.failed(own) {
+			own = d.From
+		}
+		return cmp.Or(v.version(own), wanted)
 	}
 	return wanted
 }

@@ -84,6 +84,7 @@ const (
 	EarlierProcess
 	Unreachable
 	Finishing
+	NextStep // it could move now, and the applier has yet to come to it
 	DrainFailed
 	DeployPaused
 	Starting
