@@ -18,6 +18,8 @@ const (
 	// freeLosses is how many launches in a row may be lost before the next waits for at least firstBackoff.
 	freeLosses   = 5
 	firstBackoff = 500 * time.Millisecond
+	// wakeRounding is how much later than it must the core may ask to be woken: it counts in whole milliseconds.
+	wakeRounding = 3 * time.Millisecond
 )
 
 // checkCall checks that what a call rests on is stored by the time that it leaves.
@@ -122,7 +124,7 @@ func (l *leader) checkAtRest(wake time.Duration) {
 	if !l.chance(0.2) {
 		return
 	}
-	early := min(wake-time.Millisecond, l.upTo(4*time.Second))
+	early := min(wake-wakeRounding, l.upTo(4*time.Second))
 	due, heard := l.now+early, l.clocks.heard
 	l.setTimer(early, func() {
 		// It may have been frozen meanwhile, or have learnt another time.

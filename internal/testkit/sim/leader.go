@@ -88,7 +88,7 @@ func (l *leader) step() { l.loop.Step(l.trueTime()) }
 // SetTimer implements replica.Outputs.
 func (l *leader) SetTimer(wait time.Duration) {
 	l.setTimer(wait, l.step)
-	if !l.committing && !l.inboxReady && wait > time.Millisecond {
+	if !l.committing && !l.inboxReady && wait > wakeRounding {
 		l.checkAtRest(wait)
 		if l.chance(0.02) {
 			l.after(replica.IdleCheck+l.upTo(time.Second), l.pulse)

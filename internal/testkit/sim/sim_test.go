@@ -47,10 +47,7 @@ func TestARestoredStoreWaitsAdoptsAndConverges(t *testing.T) {
 }
 
 func TestLargeJobsBreakNoPromiseWhileTheCorePacesItsWork(t *testing.T) {
-	if *seeds == "" {
-		t.Skip("a seed takes seconds: name some with -seeds")
-	}
-	runSeeds(t, LargeJobs, 0)
+	requireCovered(t, runSeeds(t, LargeJobs, 2), "processes started", "processes killed")
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
@@ -71,7 +68,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 func runSeeds(t *testing.T, mix Mix, few uint64) Coverage {
 	first, last := seedRange(t, few)
 	options := Options{Mix: mix}
-	if first == last {
+	if first == last && *seeds != "" {
 		options.Trace = t.Output()
 	}
 	total, failed, began := Coverage{}, 0, cpuTime(t)
