@@ -49,7 +49,7 @@ func (a *Applier) LoadAll() {
 
 // Damage says why a stored job cannot be scheduled. It is empty if it can.
 func (a *Applier) Damage(key state.JobKey) string {
-	what := ""
+	var what string
 	if keys := a.damaged[key]; keys != nil {
 		what = fmt.Sprintf("its stored record %q cannot be decoded", keys[0])
 	} else if j := a.state.JobByKey(key); a.jobs[key] == nil && j != nil && !j.Deleted && !a.hasSpecs(j) {
