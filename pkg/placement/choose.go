@@ -29,6 +29,7 @@ type choice struct {
 	executor *sharedExecutor // one that has a free slot there, or nil
 	score    score
 	task     *state.Task
+	local    bool // the task is known to prefer the host
 }
 
 func (c choice) beats(o choice) bool { return c.offer != nil && (o.offer == nil || c.score < o.score) }
@@ -160,7 +161,7 @@ func (ps *pass) bucketOf(c *class, s *spread, o *offer) (bucket int) {
 	if !ps.suits(c, o) || s.taken(o.agent) {
 		return -1
 	}
-	if s != nil {
+	if s != nil && s.agents == job.Optimistic {
 		bucket = 2 * int(s.hosts[o.agent.host].load)
 	}
 	return bucket + int(c.penalty(o.agent, ps.now))
@@ -209,8 +210,7 @@ func (ps *pass) pick(c *class, s *spread, r *rack, nth int) *offer {
 		if 0 <= bucket && bucket <= x.first {
 			return o
 		}
-		copy(best[1:], best[:i]) // i is small, and the bucket may be long
-		x.buckets[x.first] = best[1:]
+		best[i], x.buckets[x.first] = best[len(best)-1], best[:len(best)-1]
 		x.file(o, bucket)
 	}
 }

@@ -93,7 +93,7 @@ func (ps *pass) chooseLocal(q *queue) (fallback choice) {
 	for g, tried := &q.progress, 0; tried < len(g.stops); {
 		g.nextStop %= len(g.stops)
 		c := ps.chooseOn(q, g.stops[g.nextStop].agent)
-		if c.task = ready(g.stops[g.nextStop].tasks, ps.now); c.task == nil || c.offer == nil {
+		if c.task, c.local = ready(g.stops[g.nextStop].tasks, ps.now), true; c.task == nil || c.offer == nil {
 			last := len(g.stops) - 1
 			g.stops[g.nextStop], g.stops, tried = g.stops[last], g.stops[:last], 0
 			continue

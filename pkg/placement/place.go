@@ -154,7 +154,7 @@ func (ps *pass) assign(q *queue, c choice) {
 	if kept := o.kept[c.task.ID]; kept != nil {
 		o.pool = resource.Merge(o.pool, kept)
 	}
-	a := Assignment{Task: c.task, Stage: q.stage, Local: ps.prefers(q, c.task, o.agent)}
+	a := Assignment{Task: c.task, Stage: q.stage, Local: c.local || ps.prefers(q, c.task, o.agent)}
 	if q.stage.Executor != nil {
 		if c.executor == nil {
 			c.executor, request = ps.startExecutor(q, c)

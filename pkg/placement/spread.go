@@ -112,11 +112,15 @@ func (s *spread) add(h *host, r *rack, claims, load int32) {
 		return
 	}
 	before := s.hosts[h]
-	if s.hosts[h] = (hostLoad{before.claims + claims, before.load + load}); before.claims+claims == 0 {
+	if before.claims+claims == 0 {
 		delete(s.hosts, h)
+	} else {
+		s.hosts[h] = hostLoad{before.claims + claims, before.load + load}
 	}
-	if a := s.class.agentOn(h); a != nil && s.agents == job.Optimistic {
-		s.racks[a.rack.index].hostLevels.move(before.load, before.load+load)
+	if s.agents == job.Optimistic {
+		if a := s.class.agentOn(h); a != nil {
+			s.racks[a.rack.index].hostLevels.move(before.load, before.load+load)
+		}
 	}
 }
 
@@ -140,9 +144,8 @@ func (p *Placer) recount(t *state.Task, agentID string, n int32) {
 	p.touch(agentID)
 	for _, s := range p.spreads[spreadKey(t.ID.StageKey)] {
 		p.count(s, t, n)
-		p.wake(s.waiters)
-		if p.agentByID[agentID] == nil {
-			p.touchHost(p.host(t.Host)) // which may have registered anew
+		if p.wake(s.waiters); n < 0 {
+			p.touchHost(p.host(t.Host)) // its agent may be forgotten, and the host registered anew
 		}
 		if p.jobs[t.ID.Job] != nil {
 			p.changes++
