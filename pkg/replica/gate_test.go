@@ -13,7 +13,7 @@ import (
 type eagerCore struct{ taken []*scheduler.Batch }
 
 func (c *eagerCore) Take() *scheduler.Batch {
-	batch := &scheduler.Batch{Groups: [][]state.Change{{{Record: &state.Clock{Now: 1}}}}}
+	batch := &scheduler.Batch{Groups: [][]state.Change{{{Record: &state.Control{}}}}}
 	c.taken = append(c.taken, batch)
 	return batch
 }

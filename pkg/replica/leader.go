@@ -102,8 +102,12 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 	from := r.committed.Load()
 	var seed [32]byte
 	crand.Read(seed[:])
-	now := r.judgeClock().Now
-	core, err := scheduler.New(r.config.Scheduler, from.state.Snapshot(), scheduler.Term{
+	now, stored := r.judgeClock().Now, from.state.Snapshot()
+	migration := stored.Migrate()
+	if migration != nil {
+		r.log.Info("migrating the store; replicas of an older format will exit", "format", store.Format, "changes", len(migration))
+	}
+	core, err := scheduler.New(r.config.Scheduler, stored, scheduler.Term{
 		Leader: r.config.ID, Previous: term.Origin.Previous, Cause: string(term.Origin.Cause), Takeover: term.Gap(),
 		Restored: from.restored, Cold: term.Gap() == 0,
 		Random: rand.NewChaCha8(seed),
@@ -120,7 +124,7 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 	l.inbox = NewInbox(func() { signal(l.arrivals) })
 	l.driver = mesos.NewDriver(r.mesos, term.Confirm, l.inbox.Add)
 	l.loop = NewLoop(LoopConfig{
-		Core: timedCore{core, l}, Inbox: l.inbox, Outputs: l, At: from.at, Restored: from.restored,
+		Core: &migratingCore{timedCore{core, l}, migration}, Inbox: l.inbox, Outputs: l, At: from.at, Restored: from.restored,
 		IdleCheck: r.etcd.Scaled(IdleCheck), StallLimit: r.etcd.Scaled(election.StallLimit),
 	}, time.Now())
 	return l, nil

@@ -35,11 +35,6 @@ func (b *Brake) Is(cause BrakeCause) bool { return b != nil && b.Cause == cause 
 // Pauses reports whether the brake holds all launches and kills. It accepts nil.
 func (b *Brake) Pauses() bool { return b != nil && b.Cause != MassLoss }
 
-// Clock is the latest time at which a leader changed anything.
-type Clock struct {
-	Now Time `json:"now"`
-}
-
 // Event is one entry of the bounded log.
 type Event struct {
 	Seq     uint64 `json:"seq"`

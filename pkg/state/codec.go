@@ -17,7 +17,6 @@ type Entry struct {
 }
 
 func (c *Control) storeKey() string { return "control" }
-func (c *Clock) storeKey() string   { return "clock" }
 func (j *Job) storeKey() string     { return "job/" + j.Key.String() }
 func (v *Version) storeKey() string { return fmt.Sprintf("version/%s/%d/spec", v.Job, v.Number) }
 func (r *Run) storeKey() string     { return fmt.Sprintf("run/%s/%d", r.Job, r.Number) }
@@ -120,12 +119,16 @@ func (s *State) decode(record Record, e Entry) error {
 	return nil
 }
 
-// failSafe keeps a host or rack closed when what the operator wants of it cannot be read.
+// failSafe keeps a host or rack closed when what the operator wants of it cannot be read,
+// and a migration due when the record that marks it cannot.
 func (s *State) failSafe(key string) {
 	record, err := recordFor(key)
 	if intent, ok := record.(*Intent); ok && err == nil {
 		intent.Want, intent.Reason = Freeze, "its stored record is damaged"
 		intent.putInto(s)
+	}
+	if clock, ok := record.(*format1Clock); ok {
+		clock.putInto(s)
 	}
 }
 
@@ -142,7 +145,7 @@ func recordFor(key string) (Record, error) {
 	case "control":
 		return &Control{}, nil
 	case "clock":
-		return &Clock{}, nil
+		return &format1Clock{}, nil
 	case "agent":
 		id, err := url.PathUnescape(rest)
 		return &Agent{ID: id}, err

@@ -45,6 +45,9 @@ func (t *Task) decodeFormat1(data []byte) error {
 		return errors.New("it is not a whole task record of format 1")
 	}
 	t.MayLive = t.State == Lost && t.Message == format1GivenUp
+	// Migrate would mark only the tasks of a deploy or a move. But there can be a million pending ones to
+	// rewrite, and the mark costs the others no more than min_healthy before a budget counts on them.
+	t.Unproven = t.State == Pending && !t.Batch() && !t.Released
 	return nil
 }
 

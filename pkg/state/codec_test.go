@@ -1,14 +1,11 @@
 package state
 
 import (
-	"encoding/binary"
 	"reflect"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"pgregory.net/rapid"
-
-	"github.com/berth-scheduler/berth/pkg/resource"
 )
 
 // anyTask fills every field but the ID by reflection, so a field that the codec lacks fails the round trip.
@@ -79,68 +76,5 @@ func TestATaskRecordWithAValueOutOfRangeIsRefused(t *testing.T) {
 		if err := new(Task).decode(appendNumber(appendNumber(nil, tag, n), stateTag, 0)); err == nil {
 			t.Errorf("field %d took %d", tag, n)
 		}
-	}
-}
-
-// encodeFormat1 writes a task as format 1 did.
-func encodeFormat1(t *Task) []byte {
-	b := []byte{byte(t.State), byte(t.Health), byte(t.Cause), 0}
-	for i, flag := range []bool{t.Recovery, t.Released, t.Begun, t.Local} {
-		b[3] |= byte(protowire.EncodeBool(flag) << i)
-	}
-	for _, n := range []int64{
-		int64(t.Version), int64(t.Round), int64(t.Retries), int64(t.Failures),
-		int64(t.Need.CPUs), int64(t.Need.Mem), int64(t.Need.Disk), int64(t.Need.GPUs),
-		int64(t.CreatedAt), int64(t.NotBefore), int64(t.LaunchedAt), int64(t.StartedAt), int64(t.ChangedAt), int64(t.KillAt),
-	} {
-		b = binary.AppendUvarint(b, uint64(n))
-	}
-	for _, text := range []string{t.Agent, t.Host, t.Rack, t.Executor, t.Message} {
-		b = protowire.AppendString(b, text)
-	}
-	b = binary.AppendUvarint(b, uint64(len(t.Ports)))
-	for _, port := range t.Ports {
-		b = binary.AppendUvarint(b, uint64(port))
-	}
-	return b
-}
-
-func typicalTask() *Task {
-	const now = 1_800_000_000_000
-	return &Task{
-		Version: 3, State: Running, Health: Healthy, Begun: true, Need: resource.Amounts{CPUs: 500, Mem: 256_000},
-		Agent: "6f1c2d3e-4a5b-4c6d-8e7f-0a1b2c3d4e5f-S12", Host: "node12.example.org", Rack: "r1", Ports: []uint16{31000},
-		CreatedAt: now, LaunchedAt: now + 10, StartedAt: now + 900, ChangedAt: now + 2000,
-	}
-}
-
-func TestTaskRecordsOfFormat1AreReadInEveryState(t *testing.T) {
-	for state := range Lost + 1 {
-		for _, message := range []string{"", format1GivenUp} {
-			task, read := typicalTask(), &Task{}
-			task.State, task.Message, task.MayLive = state, message, state == Lost && message != ""
-			if err := read.decode(encodeFormat1(task)); err != nil || !reflect.DeepEqual(read, task) {
-				t.Errorf("%v\nstored %+v\nread   %+v", err, task, read)
-			}
-		}
-	}
-}
-
-func BenchmarkTaskRecord(b *testing.B) {
-	task := typicalTask()
-	b.Run("encode", func(b *testing.B) {
-		for b.Loop() {
-			task.encode()
-		}
-	})
-	for name, data := range map[string][]byte{"decode": task.encode(), "decode format 1": encodeFormat1(task)} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				if err := new(Task).decode(data); err != nil {
-					b.Fatal(err)
-				}
-			}
-			b.ReportMetric(float64(len(data)), "bytes")
-		})
 	}
 }

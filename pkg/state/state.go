@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// Record is anything that is stored: *Job, *Version, *Run, *Task, *Agent, *Intent, *Event, *Receipt, *Control or *Clock.
+// Record is anything that is stored: *Job, *Version, *Run, *Task, *Agent, *Intent, *Event, *Receipt or *Control.
 type Record interface {
 	storeKey() string
 	putInto(*State)
@@ -29,7 +29,7 @@ type State struct{ Reader }
 // Reader is the part of a State that cannot change it.
 type Reader struct {
 	control *Control
-	clock   Time
+	format1 *format1Clock // nil once the store is migrated
 
 	jobs     tree[*Job]
 	named    btree.Map[string, *Job]
@@ -91,7 +91,7 @@ func New() *State {
 // Snapshot returns an independent copy in constant time. It counts as a write to s, though s may be read meanwhile.
 func (s *State) Snapshot() *State {
 	return &State{Reader{
-		control: s.control, clock: s.clock, total: s.total, hotCounts: s.hotCounts, hotUsage: s.hotUsage, endpoint: s.endpoint,
+		control: s.control, format1: s.format1, total: s.total, hotCounts: s.hotCounts, hotUsage: s.hotUsage, endpoint: s.endpoint,
 		jobs: s.jobs.copy(), named: *s.named.Copy(), versions: s.versions.copy(), runs: s.runs.copy(),
 		tasks: s.tasks.copy(), onAgent: s.onAgent.copy(), counts: s.counts.copy(), usage: *s.usage.Copy(),
 		agents: *s.agents.Copy(), onHost: s.onHost.copy(), inRack: s.inRack.copy(),
@@ -118,12 +118,6 @@ func (s *Reader) Control() *Control { return s.control }
 
 func (c *Control) putInto(s *State)    { s.control = c }
 func (c *Control) deleteFrom(s *State) { s.control = &Control{} }
-
-// Clock returns the stored time.
-func (s *Reader) Clock() Time { return s.clock }
-
-func (c *Clock) putInto(s *State)    { s.clock = c.Now }
-func (c *Clock) deleteFrom(s *State) { s.clock = 0 }
 
 // Events yields the events after a sequence number, oldest first.
 func (s *Reader) Events(after uint64) iter.Seq[*Event] { return valuesFrom(&s.events, after+1) }
