@@ -53,7 +53,12 @@ func (v View) checkCursor(after uint64) (uint64, []v1.Event) {
 	default:
 		return after, nil
 	}
-	return start, []v1.Event{{Seq: start, At: instant(v.State.Clock()), Type: v1.EventsMissed, Message: message}}
+	missed := v1.Event{Seq: start, Type: v1.EventsMissed, Message: message}
+	for oldest := range v.State.Events(start) {
+		missed.At = instant(oldest.At) // it stands just before that one
+		break
+	}
+	return start, []v1.Event{missed}
 }
 
 func event(e *state.Event) v1.Event {
