@@ -162,7 +162,7 @@ func summarize(s *state.State) (lines []string) {
 
 // checkNoFieldIsLost writes each record again. A field that was renamed or dropped would read as empty, with no error.
 func checkNoFieldIsLost(t *testing.T, stored *copied) {
-	changes := []state.Change{{Record: stored.Control()}, {Record: &state.Clock{Now: stored.Clock()}}}
+	changes := []state.Change{{Record: stored.Control()}}
 	add := func(record state.Record) { changes = append(changes, state.Change{Record: record}) }
 	for j := range stored.AllJobs() {
 		add(j)

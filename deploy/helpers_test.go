@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -48,13 +49,16 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var build = sync.OnceValues(func() ([]byte, error) {
-	args := []string{"build", "-buildvcs=false", "-ldflags=-s -X main.release=" + builtVersion, "-o", buildDir}
+var build = sync.OnceValues(func() ([]byte, error) { return buildBerth("..", builtVersion, buildDir) })
+
+// buildBerth builds as these tests were built, so that the build cache has the libraries.
+func buildBerth(source, version, outputDir string) ([]byte, error) {
+	args := []string{"build", "-C", source, "-buildvcs=false", "-ldflags=-s -X main.release=" + version, "-o", outputDir}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	return exec.Command("go", append(args, "../cmd/berth")...).CombinedOutput()
-})
+	return exec.Command("go", append(args, "./cmd/berth")...).CombinedOutput()
+}
 
 // program returns the path of a program that a test needs, or skips the test.
 func program(t *testing.T, name string) string {
@@ -156,7 +160,7 @@ func shortDir(t *testing.T) string {
 
 func startCluster(t *testing.T, config devcluster.Config) (*devcluster.Cluster, *client.Client) {
 	t.Helper()
-	config.Executable = program(t, "berth")
+	config.Executable = cmp.Or(config.Executable, program(t, "berth"))
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cluster := must(devcluster.Start(ctx, config))(t)
