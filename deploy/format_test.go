@@ -18,6 +18,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
+	"github.com/berth-scheduler/berth/internal/testkit/format1"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -89,13 +90,22 @@ func (c *copied) Apply(changes []store.Change) {
 	}
 }
 
-func TestABackupOfFormat1IsRestoredAndOpened(t *testing.T) {
+func TestABackupOfEachFormatIsRestoredAndOpened(t *testing.T) {
 	t.Parallel()
 	if *writeSample {
 		makeSample(t)
 	}
+	for format := 1; format <= store.Format; format++ {
+		t.Run(fmt.Sprint(format), func(t *testing.T) {
+			t.Parallel()
+			checkSample(t, format)
+		})
+	}
+}
+
+func checkSample(t *testing.T, format int) {
 	urls := etcdtest.Start(t, 1).Endpoints()
-	succeeds(t, command(t, nil, "berth", "restore", samplePath(1), "--etcd", urls[0]))
+	succeeds(t, command(t, nil, "berth", "restore", samplePath(format), "--etcd", urls[0]))
 	ctx, done := context.WithTimeout(t.Context(), patience)
 	defer done()
 	stored := &copied{done: done}
@@ -106,7 +116,10 @@ func TestABackupOfFormat1IsRestoredAndOpened(t *testing.T) {
 	if diff := cmp.Diff(sampleSummary, summarize(stored.State)); diff != "" {
 		t.Errorf("the sample reads differently (-want +got):\n%s", diff)
 	}
-	checkNoFieldIsLost(t, stored)
+	if due := stored.Snapshot().Migrate() != nil; due != (format < store.Format) {
+		t.Errorf("a migration is due: %v", due)
+	}
+	checkNoFieldIsLost(t, stored, format)
 
 	_, api := startCluster(t, devcluster.Config{Replicas: 1, EtcdURLs: urls, Local: local.Config{Simulate: true}})
 	checkOpened(t, api, stored.Control().FrameworkID)
@@ -161,7 +174,7 @@ func summarize(s *state.State) (lines []string) {
 }
 
 // checkNoFieldIsLost writes each record again. A field that was renamed or dropped would read as empty, with no error.
-func checkNoFieldIsLost(t *testing.T, stored *copied) {
+func checkNoFieldIsLost(t *testing.T, stored *copied, format int) {
 	changes := []state.Change{{Record: stored.Control()}}
 	add := func(record state.Record) { changes = append(changes, state.Change{Record: record}) }
 	for j := range stored.AllJobs() {
@@ -175,6 +188,9 @@ func checkNoFieldIsLost(t *testing.T, stored *copied) {
 	each(stored.Agents(""), add)
 	each(stored.Intents(), add)
 	each(stored.Events(0), add)
+	if format == 1 {
+		delete(stored.values, "clock") // the migration drops it
+	}
 	kinds := map[string]bool{}
 	for key := range stored.values {
 		kind, rest, _ := strings.Cut(key, "/")
@@ -185,7 +201,7 @@ func checkNoFieldIsLost(t *testing.T, stored *copied) {
 		}
 		kinds[kind] = true
 	}
-	if got := slices.Sorted(maps.Keys(kinds)); fmt.Sprint(got) != "[agent clock control event intent job part receipt run task version]" {
+	if got := slices.Sorted(maps.Keys(kinds)); fmt.Sprint(got) != "[agent control event intent job part receipt run task version]" {
 		t.Errorf("the sample holds only %v", got)
 	}
 	entries := slices.Concat(state.Encode(nil, changes)...)
@@ -193,9 +209,11 @@ func checkNoFieldIsLost(t *testing.T, stored *copied) {
 		t.Errorf("%d of %d keys were read", len(entries), len(stored.values))
 	}
 	for _, entry := range entries {
+		if id, isTask := state.TaskOfKey(entry.Key); isTask && format == 1 {
+			entry = format1.Encode(stored.Task(id))[0]
+		}
 		// A part is compressed, and another release of the compressor may do that otherwise.
-		// Tasks are written in a later format, and pkg/state tests each of their fields.
-		if !strings.Contains(entry.Key, "/part-") && !strings.HasPrefix(entry.Key, "task/") && !bytes.Equal(entry.Value, stored.values[entry.Key]) {
+		if !strings.Contains(entry.Key, "/part-") && !bytes.Equal(entry.Value, stored.values[entry.Key]) {
 			t.Errorf("%s was stored as\n%q, and would now be\n%q", entry.Key, stored.values[entry.Key], entry.Value)
 		}
 	}

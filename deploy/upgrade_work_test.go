@@ -96,6 +96,10 @@ func (u *upgrade) checkServes(replica *devcluster.Replica) {
 	if preview := must(api.PutJob(t.Context(), spec, client.PutOptions{DryRun: true}))(t).Preview; preview.Start != 2 || !preview.Fits {
 		t.Errorf("%s previews %+v", replica.ID, preview)
 	}
+	spec = must(job.Parse([]byte("{name: newer, instances: 0, image: app, args: [serve], docker: {entrypoint: none}, resources: {cpus: 0.1, mem: 32}}")))(t)[0]
+	if _, err := api.PutJob(t.Context(), spec, client.PutOptions{}); !client.HasStatus(err, http.StatusConflict) {
+		t.Errorf("%s passed on a field that the release would drop: %v", replica.ID, err)
+	}
 }
 
 // restartWithKey sends the same request each time, and returns the version that the job has after it.

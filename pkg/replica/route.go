@@ -89,6 +89,9 @@ func (r *Replica) tryLeader(ctx context.Context, known election.Leader, req requ
 	case r.election.Self().Instance:
 		return r.serveIfLeading(ctx, req)
 	}
+	if refusal := refuseForOlderLeader(known, req); refusal != nil {
+		return response{Refusal: refusal}, nil
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {

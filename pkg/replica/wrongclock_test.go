@@ -72,6 +72,23 @@ func TestAReplicaLearnsTheOthersClocksBeforeItsFirstTerm(t *testing.T) {
 	c.wantStamp(wrong, "first", 0)
 }
 
+func TestALeaderWhoseSlowClockIsDisputedMovesNoStoredTime(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.skewed("r2", -day)
+	right, _ := c.settle(c.start(1).nodes...)
+	c.run(right, service("web", 1), 1)
+	before, _ := right.Watch()
+	slow := c.start(1).nodes[1]
+	c.awaitProblem(right, "r2: the clock disagrees")
+	right.die()
+	c.settle(slow)
+	c.run(slow, service("later", 1), 2)
+	if after, _ := slow.Watch(); after.Job("web").UpdatedAt != before.Job("web").UpdatedAt {
+		t.Fatalf("a job's time was moved by %v", after.Job("web").UpdatedAt.Since(before.Job("web").UpdatedAt))
+	}
+}
+
 func TestTwoClocksThatDisagreeAreReportedUntilAThirdSettlesIt(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
@@ -87,6 +104,13 @@ func TestTwoClocksThatDisagreeAreReportedUntilAThirdSettlesIt(t *testing.T) {
 	c.start(1)
 	c.await("the term that ran a day ahead has ended", func() bool { return term.Confirm(t.Context()) != nil })
 	c.settle(c.nodes...)
+	c.wantStamp(second, "settled", 0)
+	c.await("no job or task is dated in the future", func() bool {
+		s, _ := second.Watch()
+		now := state.At(time.Now())
+		return max(s.Job("web").UpdatedAt, s.Job("disputed").UpdatedAt) <= now &&
+			!slices.ContainsFunc(slices.Collect(s.TasksFrom(state.TaskID{})), func(t *state.Task) bool { return t.ChangedAt > now })
+	})
 
 	skew.Store(0)
 	c.awaitNoProblem(second)
