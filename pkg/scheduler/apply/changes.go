@@ -15,6 +15,9 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		task.ID.Launch = a.NewUUID()
 	}
 	old, now := a.state.ApplyTask(task, deleted), task
+	if deleted && old == nil {
+		return // two parts of one plan may prune the same task
+	}
 	if deleted {
 		now = nil
 	} else if old == nil || old.State != now.State || old.Health != now.Health {
@@ -34,6 +37,9 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		a.placer.Observe(old, now, j.view.Stage(task))
 	}
 	a.observer.Changed(recordOf(old), recordOf(now))
+	if j.view.RecallsStandbys(old, now) {
+		a.beginSweep(j)
+	}
 	if fills && !j.view.Job.Deploy.Active() || j.queues == nil && j.view.MerelyStarts(old, now) {
 		return
 	}

@@ -279,7 +279,7 @@ func (a *Applier) take(j *loadedJob, slot state.Slot, p plan.Plan) {
 	}
 }
 
-// enqueue puts a slot in the queues of its obstacles, and in no other. Drains go first.
+// enqueue puts a slot in the queues of its obstacles, and in no other.
 func (a *Applier) enqueue(j *loadedJob, slot state.Slot, waits []plan.Wait) {
 	if j.queues == nil {
 		if !slices.ContainsFunc(waits, func(w plan.Wait) bool { return w.For < plan.Queued }) {
@@ -295,10 +295,8 @@ func (a *Applier) enqueue(j *loadedJob, slot state.Slot, waits []plan.Wait) {
 				continue
 			}
 			queue.Remove(slot)
-		} else if task := waits[i].Task; task != nil && a.state.Governing(task.Host, task.Rack).Drains() {
-			queue.Set(slot, 0)
 		} else {
-			queue.Set(slot, 1)
+			queue.Set(slot, a.rank(waits[i].Task))
 		}
 		if queued += queue.Len(); queue.Len() == 0 {
 			a.work.waiting[obstacle].Remove(slot.Job)
@@ -312,4 +310,16 @@ func (a *Applier) enqueue(j *loadedJob, slot state.Slot, waits []plan.Wait) {
 	if queued == 0 {
 		j.queues = nil
 	}
+}
+
+// rank orders a queue. Tasks that the budget does not count on are the easiest to spare, so they go first: if they
+// wait, all do. Among equals, drains go first.
+func (a *Applier) rank(task *state.Task) (rank int) {
+	if task == nil || task.Available() {
+		rank += 2
+	}
+	if task == nil || !a.state.Governing(task.Host, task.Rack).Drains() {
+		rank++
+	}
+	return rank
 }

@@ -25,6 +25,13 @@ func (v *View) versionOf(in *instance) *state.Version {
 	return wanted
 }
 
+// RecallsStandbys reports whether a change of a task leaves one instance too few with the new version, so that another must take it.
+func (v *View) RecallsStandbys(old, now *state.Task) bool {
+	d := v.Job.Deploy
+	return d.Active() && d.Keep > v.Job.Instances && old != nil && !old.Released && (now == nil || now.Released) &&
+		v.Current != nil && v.matches(old, v.Wanted(0)) && v.State.GenerationCounts(v.Wanted(0)).Holders == v.Job.Instances-1
+}
+
 // causeToMove returns why a task should give way to one of this version, if it should.
 func (v *View) causeToMove(task *state.Task, version *state.Version) state.Cause {
 	switch {
