@@ -46,6 +46,8 @@ type agent struct {
 	outages int
 	// cutOffAt is when its first outage began.
 	cutOffAt time.Duration
+	// lostToClock says that Berth has given it up while a wrong clock was being corrected.
+	lostToClock bool
 	// staysRecovered keeps a master from ever marking it unreachable.
 	staysRecovered bool
 	retired        bool // another agent has taken its place, and its processes are dead

@@ -17,6 +17,10 @@ const (
 func (c *checker) checkAgent(stored *state.Agent) {
 	a := c.master.byID[stored.ID]
 	if stored.Liveness != state.Alive && !a.mayBeGivenUp() {
+		// A time that is corrected within a term can use up the agent's time to register.
+		a.lostToClock = c.slack() > unheardLimit/4-maxReregistration-2*maxLatency-maxFreeze
+	}
+	if stored.Liveness != state.Alive && !a.mayBeGivenUp() {
 		c.fail("P2", "agent %s is stored as %s, and was never cut off", a.id, stored.Liveness)
 	}
 	if stored.Liveness == state.Missing && a.state == recovered {
@@ -24,10 +28,8 @@ func (c *checker) checkAgent(stored *state.Agent) {
 	}
 }
 
-// mayBeGivenUp reports whether Berth can have had a reason to take the agent for lost. A time that jumps within a term is one.
-func (a *agent) mayBeGivenUp() bool {
-	return a.outages > 0 || a.checker.slack() > unheardLimit/4-maxReregistration-2*maxLatency-maxFreeze
-}
+// mayBeGivenUp reports whether Berth can have had a reason to take the agent for lost.
+func (a *agent) mayBeGivenUp() bool { return a.outages > 0 || a.lostToClock }
 
 // checkUnheard checks, in the calm phase, that Berth does not go on counting an agent as alive of which nobody hears.
 func (c *checker) checkUnheard() {

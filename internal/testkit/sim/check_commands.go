@@ -34,13 +34,13 @@ func (c *checker) preview(l *leader, command *scheduler.Command) {
 
 // remembers reports whether Berth must still know that it has carried out a command.
 func (c *checker) remembers(id string) bool {
-	return !c.restored && c.now-c.receipts[id] < receiptKept-c.slack()-commitTimeout
+	return !c.restored && c.now-c.receipts[id] < receiptKept-c.slack()
 }
 
 // checkReceipt checks that a command is stored once, together with the effect that it reports.
 func (c *checker) checkReceipt(receipt *state.Receipt, command *scheduler.Command, group []state.Change) {
 	if _, stored := c.receipts[receipt.ID]; !stored {
-		c.receipts[receipt.ID] = c.now
+		c.receipts[receipt.ID] = receipt.At.Since(state.At(c.epoch))
 	} else if c.remembers(receipt.ID) {
 		c.fail("P1", "%s takes effect twice", receipt.ID)
 	}
@@ -65,6 +65,7 @@ func (c *checker) checkReceipt(receipt *state.Receipt, command *scheduler.Comman
 	if said, ok := c.previews[receipt.ID]; ok && said.by == c.writer {
 		c.checkPreview(said.answer, receipt)
 	}
+	delete(c.previews, receipt.ID)
 }
 
 func (c *checker) checkPreview(said scheduler.Answer, receipt *state.Receipt) {

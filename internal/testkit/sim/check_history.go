@@ -85,7 +85,7 @@ func (c *checker) excessHistory(j *state.Job) string {
 	// The record of a task that was given up stays for as long as its process may return, and keeps its run.
 	awaited := 0
 	for task := range c.state.JobTasks(j.Key) {
-		if a := c.master.byID[task.Agent]; task.State == state.Lost && a.outages > 0 {
+		if a := c.master.byID[task.Agent]; task.State == state.Lost && a.mayBeGivenUp() {
 			awaited++
 		} else if task.State.Ended() && task.Released {
 			spent++

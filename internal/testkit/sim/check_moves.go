@@ -111,7 +111,7 @@ func (c *checker) checkExclusive(p *process) {
 	c.coverage["starts without surge"]++
 	for _, earlier := range c.started[slot] {
 		// Where p was given up before it started, it is p's agent that was cut off.
-		if earlier.alive() && earlier.agent.outages == 0 && (p.agent.outages == 0 || earlier.task.ID.Attempt < p.task.ID.Attempt) {
+		if earlier.alive() && !earlier.agent.mayBeGivenUp() && (!p.agent.mayBeGivenUp() || earlier.task.ID.Attempt < p.task.ID.Attempt) {
 			c.fail("max_surge", "%s starts while %s runs", p.id, earlier.id)
 		}
 	}

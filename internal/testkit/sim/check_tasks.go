@@ -104,7 +104,7 @@ func (c *checker) checkEnd(id string, task *state.Task) {
 // mayGiveUp reports whether a task may be written off with no word of its end.
 func (c *checker) mayGiveUp(p *process, task *state.Task) bool {
 	allowed := !task.Batch() || p.stage.ReplaceAfter != job.Forever || task.Cause == state.ByOperator
-	return allowed && p.agent.outages > 0
+	return allowed && p.agent.mayBeGivenUp()
 }
 
 // checkDeparture checks that something other than a failover or an outage calls for a task to be replaced or killed.
@@ -134,7 +134,7 @@ func (c *checker) calledFor(id string, task *state.Task) bool {
 	case state.ByRebalance:
 		return c.asked[request{scheduler.Rebalance, j.Key.Name}]
 	case state.ByUnreachable:
-		return a.outages > 0 && c.now-a.cutOffAt >= time.Duration(*written.Unreachable.ReplaceAfter)-c.slack()
+		return a.mayBeGivenUp() && c.now-a.cutOffAt >= time.Duration(*written.Unreachable.ReplaceAfter)-c.slack()
 	case state.ByHealth:
 		return p.mostFailedChecks >= written.Health.Failures
 	case state.ByScale:

@@ -33,7 +33,7 @@ type checker struct {
 	tasksIn       map[state.Slot][]string
 	started       map[state.Slot][]*process
 	jobs          map[state.JobKey]*jobHistory
-	receipts      map[string]time.Duration // when each was first stored
+	receipts      map[string]time.Duration // when each command was first carried out
 	previews      map[string]preview
 	ticks         map[tick]int32 // the run of each scheduled time
 	asked         map[request]bool

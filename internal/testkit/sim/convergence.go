@@ -144,7 +144,9 @@ func (w *world) unconvergedMachine() string {
 		}
 	}
 	for intent := range stored.Intents() {
-		if intent.Target.Scope == state.MaintenanceScope {
+		// Only a host's agent tells of its window, so one that never returns stays closed.
+		inService := slices.ContainsFunc(w.master.hosts, func(h *host) bool { return h.within(intent.Target) })
+		if intent.Target.Scope == state.MaintenanceScope && inService {
 			return fmt.Sprintf("%s is still closed for maintenance", intent.Target.Name)
 		}
 		if intent.Want == state.Decommission && !intent.Failed() && (intent.EmptiedAt == 0 || !intent.Surveyed) {

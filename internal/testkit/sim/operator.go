@@ -58,7 +58,7 @@ func newOperator(w *world) *operator {
 		o.busyAt = append(o.busyAt, at)
 		w.plan(at, pick(w, actions...))
 	}
-	if (w.Mix == Faults || w.Mix == Operations) && w.chance(0.04) {
+	if (w.Mix == Faults || w.Mix == Operations) && (w.chance(0.04) || w.fillHistory) {
 		w.plan(w.upTo(faultPhase/2), o.fillHistory)
 	}
 	return o
@@ -166,11 +166,15 @@ func (o *operator) revise(original *job.Spec, behaviour string) {
 func (o *operator) fillHistory() {
 	spec := pick(o.world, o.specs...)
 	once := func() { o.revise(spec, serves) }
-	if spec.Kind != job.Service && o.chance(0.5) {
+	switch {
+	case o.chance(0.5):
+	case spec.Kind == job.Service:
+		once = o.killTask
+	default:
 		once = func() { o.act(spec.Name, scheduler.Trigger) }
 	}
 	gap := pick(o.world, 10*time.Millisecond, 500*time.Millisecond)
-	for i := range keptVersions + 15 {
+	for i := range keptVersions + 20 {
 		o.after(time.Duration(i)*gap, once)
 	}
 }

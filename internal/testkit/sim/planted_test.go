@@ -217,7 +217,7 @@ var plantedInDeploys = []plantedCase{
 	}), "rollback", "is rolled back to"},
 	{"a failed version is launched", Operations, useFailedVersion(state.Launching), "failed version", "nobody has named"},
 	{"overlap is ignored", Faults, misread(job.Batch, func(s *job.Spec) { s.Overlap = job.Allow }), "overlap", "starts while run"},
-	{"a run starts before the last one's processes have ended", Faults, mishear(func(u *protocol.Update) protocol.Event {
+	{"a task counts as ended while it is being killed", Faults, mishear(func(u *protocol.Update) protocol.Event {
 		if u.Phase == protocol.Killing {
 			u.Phase = protocol.Killed
 		}
@@ -251,6 +251,11 @@ var plantedInHoldsAndHistory = []plantedCase{
 			task, ok := group[0].Record.(*state.Task)
 			return ok && group[0].Delete && task.State.Ended()
 		})
+		for task := range l.checker.state.TasksFrom(state.TaskID{}) {
+			if task.State.Ended() && batch.State.Task(task.ID) == nil {
+				batch.State.Apply(state.Change{Record: task})
+			}
+		}
 	}}, "convergence", "ended tasks"},
 }
 
@@ -280,13 +285,25 @@ var plantedInReports = []plantedCase{
 	}), "P10", "the inverse offer"},
 }
 
+// firstSeeds only saves time: the search for a rare fault begins at a seed that has shown it.
+var firstSeeds = map[string]uint64{
+	"a lower count takes effect before its version works":    65,
+	"a successor starts beside the process that it replaces": 117,
+	"dropped launches do not back off":                       78,
+	"a rollback keeps the failed version's count":            27,
+	"overlap is ignored":                                     44,
+	"every missed time is caught up":                         46,
+	"no missed time is caught up":                            67,
+}
+
 // A planted fault may break several promises. The test wants the check that is meant for it.
 func TestEachPlantedFaultIsCaught(t *testing.T) {
 	for _, planted := range slices.Concat(plantedInCommits, plantedInMoves, plantedInDeploys, plantedInHoldsAndHistory, plantedInReports) {
 		t.Run(planted.name, func(t *testing.T) {
 			var other *Violation
-			for seed := range uint64(600) {
-				_, v := Run(seed, Options{Mix: planted.mix, planted: planted.fault})
+			for i := range uint64(600) {
+				seed := firstSeeds[planted.name] + i
+				_, v := Run(seed, Options{Mix: planted.mix, planted: planted.fault, fillHistory: strings.HasSuffix(planted.name, "never pruned")})
 				if v != nil && v.Check == planted.check && strings.Contains(v.Detail, planted.detail) {
 					t.Logf("seed %d: %s", seed, v)
 					return

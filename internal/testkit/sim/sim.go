@@ -59,6 +59,8 @@ type Options struct {
 	Trace io.Writer
 
 	planted plantedFault
+	// fillHistory has the operator do in every run what it otherwise does in a few.
+	fillHistory bool
 }
 
 // plantedFault lets a test come between the parts, to show that the checks notice. Each may be nil.

@@ -50,6 +50,22 @@ func TestLargeJobsBreakNoPromiseWhileTheCorePacesItsWork(t *testing.T) {
 	requireCovered(t, runSeeds(t, LargeJobs, 2), "processes started", "processes killed")
 }
 
+func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
+	for fault, run := range map[string]struct {
+		mix  Mix
+		seed uint64
+	}{
+		"a standby instance restarts on a failed version":  {Operations, 187},
+		"a drain that is about to move gives no reason":    {Operations, 94},
+		"one plan deletes a task twice":                    {Faults, 1188},
+		"an unproven task waits behind one that is proven": {Faults, 1645},
+	} {
+		if _, violation := Run(run.seed, Options{Mix: run.mix}); violation != nil {
+			t.Errorf("%s: seed %d: %s", fault, run.seed, violation)
+		}
+	}
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(5) {
 		var first, second strings.Builder
