@@ -312,11 +312,14 @@ func (a *Applier) enqueue(j *loadedJob, slot state.Slot, waits []plan.Wait) {
 	}
 }
 
-// rank orders a queue. Tasks that the budget does not count on are the easiest to spare, so they go first: if they
-// wait, all do. Among equals, drains go first.
+// rank orders a queue. The tasks that are easiest to spare go first, those that are not ready and then the unproven:
+// if they wait, all do. Among equals, drains go first.
 func (a *Applier) rank(task *state.Task) (rank int) {
-	if task == nil || task.Available() {
-		rank += 2
+	switch {
+	case task == nil || task.Available():
+		rank = 4
+	case task.Ready():
+		rank = 2
 	}
 	if task == nil || !a.state.Governing(task.Host, task.Rack).Drains() {
 		rank++
