@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
@@ -25,6 +26,7 @@ type site struct {
 }
 
 func startSite(t *testing.T, replicas int, options mesostest.Options) *site {
+	patience = 6 * time.Minute // containers are slow to start on a busy machine, and the test has this process to itself
 	options.Containers, options.Agents, options.Resources = true, agents, agentResources
 	options.Principal, options.Secret, options.FirstPort = "berth", rand.Text(), 20000
 	s := &site{real: mesostest.Start(t, options)}

@@ -19,7 +19,7 @@ import (
 )
 
 // patience bounds each wait. It is reached only by a test that fails.
-const patience = 2 * time.Minute
+var patience = 2 * time.Minute
 
 // world is one Berth on one Mesos. Its methods fail the test, so they belong to the test's goroutine.
 type world struct {

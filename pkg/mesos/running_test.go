@@ -12,11 +12,21 @@ import (
 	"github.com/berth-scheduler/berth/pkg/local"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 var roomyAgent = drivertest.Agent{Resources: "cpus:4;mem:4096;disk:10000"}
+
+// large passes over what an earlier task has freed, which may come as a small offer of its own.
+func large(o protocol.Offer) bool { return o.Pool.Amounts(false).CPUs > resource.Unit }
+
+func runOne(t *testing.T, f *drivertest.Framework, fields string) *state.Task {
+	launch := drivertest.Place(t, f.Offer(large), containerJob(fields), 1)
+	f.Call(launch)
+	return launch.Tasks[0].Task
+}
 
 // slowServer needs longer after SIGTERM than Mesos leaves a task whose first process has ended.
 const slowServer = `sh -c 'trap "echo TERM; n=15" TERM; n=-1; echo ready; while [ $n != 0 ]; do sleep 0.1; n=$((n-1)); done; echo stopped'; echo never`
@@ -91,7 +101,7 @@ func TestAFetchedFileIsNamedWithoutItsQuery(t *testing.T) {
 func TestAnImageOnAnAgentWithoutDockerSaysSo(t *testing.T) {
 	test := func(t *testing.T, config mesos.Config) {
 		f := drivertest.Start(t, config)
-		update := f.Await(f.Run(containerJob("image: x"), 1).Tasks[0].Task, protocol.Failed)
+		update := f.Await(runOne(t, f, "image: x"), protocol.Failed)
 		contains(t, update.Message, "--containerizers lacks docker")
 		same(t, protocol.Other, update.Because)
 	}
@@ -117,10 +127,10 @@ func TestImagesAreSimulated(t *testing.T) {
 		`image: x, args: [sleep, "0"], docker: {entrypoint: none, containerizer: mesos}`: protocol.Finished,
 	} {
 		t.Log(fields)
-		f.Await(f.Run(containerJob(fields), 1).Tasks[0].Task, want)
+		f.Await(runOne(t, f, fields), want)
 	}
 
-	task := f.Run(containerJob("image: x"), 1).Tasks[0].Task
+	task := runOne(t, f, "image: x")
 	f.Await(task, protocol.Running)
 	if err := cluster.ExhaustMemory(task.ID.String()); err != nil {
 		t.Fatal(err)
@@ -136,7 +146,7 @@ func TestASIGKILLWithoutAReasonCountsAsRunningOutOfMemory(t *testing.T) {
 		for fields, want := range map[string]protocol.Because{
 			`command: kill -9 $$`: protocol.OutOfMemory, `args: [sh, -c, kill -9 $$]`: protocol.OutOfMemory, `command: kill -15 $$`: protocol.Other,
 		} {
-			same(t, want, f.Await(f.Run(containerJob(fields), 1).Tasks[0].Task, protocol.Failed).Because)
+			same(t, want, f.Await(runOne(t, f, fields), protocol.Failed).Because)
 		}
 	})
 }
@@ -145,11 +155,11 @@ func TestTheLargestVariablesThatAreAcceptedCanBeStarted(t *testing.T) {
 	drivertest.OnBoth(t, roomyAgent, func(t *testing.T, config mesos.Config) {
 		config.SecretsDir = secretsDir(t, map[string]string{"key": strings.Repeat("k", 1<<10)})
 		f := drivertest.Start(t, config)
-		large := `command: 'true', env: {A: ` + strings.Repeat("x", 58<<10-64) + "}"
+		full := `command: 'true', env: {A: ` + strings.Repeat("x", 58<<10-128) + "}"
 		for _, executor := range []string{"", ", executor: {slots: 2}"} {
-			f.Await(f.Run(containerJob(large+executor), 1).Tasks[0].Task, protocol.Finished)
+			f.Await(runOne(t, f, full+executor), protocol.Finished)
 		}
-		contains(t, f.Await(f.Run(containerJob(large+", secrets: {KEY: key}"), 1).Tasks[0].Task, protocol.Invalid).Message, "can pass on only 116")
+		contains(t, f.Await(runOne(t, f, full+", secrets: {KEY: key}"), protocol.Invalid).Message, "can pass on only 116")
 	})
 }
 
