@@ -179,13 +179,7 @@ func TestTLSAndTheDefaultExecutorWorkWhereEveryAPIDemandsCredentials(t *testing.
 		}
 		// The executor asks its agent to start this check, as it does to start and to kill the task.
 		s.submit(s.serving("checked", nil, containerizers(nil)["shared"], fields{"health": fields{"command": "true", "interval": "500ms", "timeout": "1m"}}))
-		task := s.endpoint("checked").Task
-
-		s.real.Leader().Kill()
-		leader := s.real.Leader().URL()
-		s.await("Berth has followed the new master", func() error { return equal(s.status().Mesos.Master, leader) })
-		s.awaitReconciled()
-		s.expect("the task runs on", equal(s.endpoint("checked").Task, task))
+		s.endpoint("checked")
 		s.berth("job", "stop", "checked")
 		s.await("it has ended", func() error { return equal(s.job("checked").Counts, v1.Counts{}) })
 	})

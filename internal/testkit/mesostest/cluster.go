@@ -130,6 +130,8 @@ func (c *Cluster) Close() {
 		if c.t.Failed() {
 			d.logTail()
 		}
+	}
+	for _, d := range c.daemons {
 		d.Kill()
 	}
 	c.thawCgroups()
