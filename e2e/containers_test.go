@@ -181,6 +181,6 @@ func TestTLSAndTheDefaultExecutorWorkWhereEveryAPIDemandsCredentials(t *testing.
 		s.submit(s.serving("checked", nil, containerizers(nil)["shared"], fields{"health": fields{"command": "true", "interval": "500ms", "timeout": "1m"}}))
 		s.endpoint("checked")
 		s.berth("job", "stop", "checked")
-		s.await("it has ended", func() error { return equal(s.job("checked").Counts, v1.Counts{}) })
+		s.await("it has ended", func() error { return equal(s.job("checked").Counts, v1.Counts{Killed: 1}) })
 	})
 }

@@ -50,7 +50,7 @@ func TestAnImageBehindHAProxyServesThroughADeployADecommissionAndTheLossOfBothLe
 		s.real.Leader().Kill()
 		s.await("the deploy is over", func() error {
 			job := s.job("web")
-			return equal([]any{job.Deploy.State, job.Counts}, []any{v1.Deployed, v1.Counts{Running: 3, Healthy: 3}})
+			return equal([]any{job.Deploy.State, job.Counts}, []any{v1.Deployed, v1.Counts{Running: 3, Healthy: 3, Killed: 3 + 1 + 3}})
 		})
 
 		answers := stop()
