@@ -59,7 +59,8 @@ func (p *planner) beginMove(in *instance, cause state.Cause, version *state.Vers
 	if !p.mayChoose(old) || !p.may(b.Holders <= b.count, Turn, old) {
 		return
 	}
-	next, surges := p.replacement(in, version), b.headroom() > 0
+	// Without a surge, headroom belongs to instances that have no task yet.
+	next, surges := p.replacement(in, version), b.headroom() > 0 && !b.exclusive()
 	early := b.sparesEarly(old) && (!surges || !old.Ready())
 	if early {
 		next.Nominated = p.nominate(next, old)
