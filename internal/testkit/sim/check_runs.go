@@ -127,9 +127,10 @@ func (c *checker) checkRun(old, run *state.Run) {
 
 // noteTicks checks that a scheduled time starts at most one run, and only as late as catch_up allows.
 func (c *checker) noteTicks(old, run *state.Run) {
-	if run.State == state.RunSkipped && (old == nil || old.State == state.RunSkipped) {
+	if run.State == state.RunSkipped {
+		// A time that was skipped has started nothing, even if it had a run in the queue.
 		for at := run.ScheduledAt; at <= max(run.ScheduledAt, run.LastSkippedAt); at += tickEvery {
-			if c.ticks[tick{run.Job, at}] == 0 {
+			if had := c.ticks[tick{run.Job, at}]; had == 0 || had == run.Number {
 				c.ticks[tick{run.Job, at}] = -1
 			}
 		}

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// maxIdleSteps is how often in a row the core may ask for a step at once, with no event and no change in between.
-	maxIdleSteps = 50
+	// maxIdleSteps is how often in a row the core may ask for a step at once, with no event in between.
+	// It leaves room for a full queue of runs without tasks, each of which takes two.
+	maxIdleSteps = 500
 	// alwaysChecked is the number of tasks up to which the core's indexes are checked after every step. Above, it is a share of them.
 	alwaysChecked = 50
 	// coldHold is how long after it has first subscribed a leader that started cold launches and kills nothing.
