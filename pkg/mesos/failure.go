@@ -17,9 +17,9 @@ var sigkilled = []string{"Container exited with status 137", "Command exited wit
 
 // hints say what to do about a failure that Mesos words for its own developers.
 var hints = []struct{ mesosSays, hint string }{
-	{"Container exited with status 125", "Docker could not start it; the task's stderr says why"},
-	{"Container exited with status 126", "its program cannot be run; see the task's stderr"},
-	{"Container exited with status 127", "its program was not found; see the task's stderr. Fetched files are in $MESOS_SANDBOX"},
+	{"Container exited with status 125", "most often, Docker could not start it, as for a network or a user that it lacks; see the task's stderr"},
+	{"Container exited with status 126", "most often, its program cannot be run; see the task's stderr"},
+	{"Container exited with status 127", "most often, its program was not found; see the task's stderr. Fetched files are in $MESOS_SANDBOX"},
 	{"Unsupported container image type", "the agent lacks --image_providers=docker, which the mesos containerizer needs for an image"},
 	{"Unknown CNI network", "the agent's --network_cni_config_dir has no network of that name"},
 }

@@ -1,7 +1,10 @@
 // Package shell writes the POSIX shell text that Berth has agents run.
 package shell
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // Quote returns text as one word that a shell reads back unchanged.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
@@ -14,11 +17,16 @@ const (
 	EveryProcess Delivery = iota
 	// FirstProcess is what Docker and Mesos's default executor do.
 	FirstProcess
+	// toProgram is FirstProcess for a command that is one program, started by exec. Such a program may stop its
+	// children in an order of its own, so they get the signal only if they outlast it.
+	toProgram
 )
+
+var oneExec = regexp.MustCompile(`^\s*exec[ \t](?:[<>]&|[^;&|\n])*\s*$`)
 
 // The parts of a script. Every task carries one, so it is short, and it needs no program but sh and sleep.
 //
-// A task's processes are those of its session, apart from the script's own and its parent, which may be a helper of
+// A task's processes are the script's children and those of its session, apart from the script's own and its parent, which may be a helper of
 // Mesos. live narrows the /proc directories that it is given to those, and sends $sig to any outside the script's
 // process group. Reading all of /proc is slow, so that is done again only when the processes found so far have ended.
 //
@@ -28,19 +36,24 @@ const (
 const (
 	opening = "set -- "
 	begin   = `
-live() { left=; for p; do read -r s <$p/stat && set -- ${s##*) } && [ "$4" = "$sid" -a "$1" != Z -a $p != /proc/$$ -a $p != /proc/$PPID ] || continue
+live() { left=; for p; do read -r s <$p/stat && set -- ${s##*) } && [ "$4" = "$sid" -o "$2" = $$ ] && [ "$1" != Z -a $p != /proc/$$ -a $p != /proc/$PPID ] || continue
 left="$left $p"; [ "$sig" -a "$3" != "$pgid" ] && kill -$sig ${p##*/}; done; [ "$left" ]; }
 stop() { code=$?; trap '' TERM; exec 2>/dev/null; read -r s </proc/$$/stat; set -- ${s##*) }; pgid=$3 sid=$4
 `
-	forward = `kill -TERM 0; sig=TERM; live /proc/[0-9]*; wait $!; code=$?
-`
-	await = `sig=; while live /proc/[0-9]*; do while live $left; do command -p sleep 0.1 || sleep 1; done; done; exit $code; }
+	signalAll   = "kill -TERM 0; sig=TERM; live /proc/[0-9]*; "
+	signalFirst = "kill -TERM $!; "
+	reap        = "wait $!; code=$?; "
+	await       = `sig=; while live /proc/[0-9]*; do while live $left; do command -p sleep 0.1 || sleep 1; done; done; exit $code; }
 trap stop TERM; `
 	foreground = `/bin/sh -c "$1" sh; exit`
 	background = `(trap - INT QUIT; exec /bin/sh -c "$1" sh) & wait $!`
 )
 
-var endings = [...]string{EveryProcess: begin + await + foreground, FirstProcess: begin + forward + await + background}
+var endings = [...]string{
+	EveryProcess: begin + await + foreground,
+	FirstProcess: begin + signalAll + reap + await + background,
+	toProgram:    begin + signalFirst + reap + signalAll + await + background,
+}
 
 // Supervise returns a script that runs a command, and exits as it does. After a SIGTERM, each process of the command
 // has had that signal once, and the script lasts until they have all ended.
@@ -48,6 +61,9 @@ var endings = [...]string{EveryProcess: begin + await + foreground, FirstProcess
 // Mesos and Docker kill what is left of a task when its first process ends. Left to itself that is a shell, which
 // dies of SIGTERM at once or, as process 1 of a container, ignores it, and in neither case passes it on.
 func Supervise(command string, delivery Delivery) string {
+	if delivery == FirstProcess && oneExec.MatchString(command) {
+		delivery = toProgram
+	}
 	return opening + Quote(command) + endings[delivery]
 }
 

@@ -15,11 +15,17 @@ import (
 )
 
 // server reports each SIGTERM. After the first, it ends only once a line has come through descriptor 3.
-const server = `trap 'echo TERM; stopping=1' TERM
+const server = `trap 'echo TERM; [ ! -e early ] || echo early; stopping=1' TERM
 echo ready
 until [ "$stopping" ]; do sleep 0.05; done
 until read -r line <&3; do :; done
 echo done >stopped
+`
+
+// manager passes SIGTERM on to its server, but only after a while.
+const manager = `touch early
+trap 'sleep 0.3; rm early; kill $!; wait $!' TERM
+sh server & wait
 `
 
 // shells are those that agents and images have for sh.
@@ -59,6 +65,12 @@ func TestWhateverACommandRunsGetsSIGTERMOnceAndIsWaitedFor(t *testing.T) {
 			stopServer(t, script(t, sh, Supervise(command, EveryProcess)), -1)
 			stopServer(t, script(t, sh, Supervise(command, FirstProcess)), 1)
 		}
+		for _, command := range []string{"exec sh manager 2>&1", "exec sh careless"} {
+			stopServer(t, script(t, sh, Supervise(command, FirstProcess)), 1)
+		}
+		if _, err := exec.LookPath("setsid"); err == nil {
+			stopServer(t, script(t, sh, Supervise("cd . && exec setsid sh server", FirstProcess)), 1)
+		}
 		if _, err := exec.LookPath("bash"); err == nil {
 			stopServer(t, script(t, sh, Supervise(`bash -c 'set -m; sh server & wait'`, FirstProcess)), 1) // in a group of its own
 		}
@@ -68,7 +80,9 @@ func TestWhateverACommandRunsGetsSIGTERMOnceAndIsWaitedFor(t *testing.T) {
 // stopServer signals the script's process if sign is 1, and its group if that is -1.
 func stopServer(t *testing.T, cmd *exec.Cmd, sign int) {
 	t.Helper()
-	check(t, os.WriteFile(filepath.Join(cmd.Dir, "server"), []byte(server), 0o600))
+	for name, text := range map[string]string{"server": server, "manager": manager, "careless": "sh server; echo never"} {
+		check(t, os.WriteFile(filepath.Join(cmd.Dir, name), []byte(text), 0o600))
+	}
 	gate, open, err := os.Pipe()
 	check(t, err)
 	defer gate.Close()
