@@ -27,7 +27,7 @@ func (c Caller) ActOnMachines(ctx context.Context, verb v1.MachineVerb, request 
 	if request.DryRun {
 		var answer scheduler.Answer
 		answer, v, err = c.preview(ctx, scheduler.Query{Drain: action.Targets})
-		result.Preview = view.DrainPreview(answer.Drain)
+		result.Preview = view.DrainPreview(c.withMissingSecrets(v, answer.Drain))
 	} else {
 		var outcome state.Outcome
 		outcome, v, err = c.submit(ctx, w, scheduler.Command{Machine: action})

@@ -7,6 +7,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
@@ -67,6 +68,24 @@ func (c Caller) previewJob(ctx context.Context, v view.View, query scheduler.Que
 		result.Preview.Fits = result.Preview.Fits && len(result.Preview.MissingSecrets) == 0
 	}
 	return result, nil
+}
+
+// withMissingSecrets marks the moves whose replacement could not be launched, which the core cannot know.
+func (c Caller) withMissingSecrets(v view.View, moves []scheduler.Move) []scheduler.Move {
+	missing := map[string][]v1.MissingSecret{}
+	for i, move := range moves {
+		if _, known := missing[move.Job]; !known {
+			missing[move.Job] = nil
+			if j := v.State.Job(move.Job); j != nil && v.State.Spec(j) != nil {
+				missing[move.Job] = c.missingSecrets(v.State.Spec(j))
+			}
+		}
+		if secrets := missing[move.Job]; len(secrets) > 0 && !move.Finishes && move.Why == nil {
+			moves[i].ToHost, moves[i].ToRack = "", ""
+			moves[i].Why = &placement.Waiting{Reason: placement.Backoff, Tasks: 1, Detail: "its replacement would fail at launch: " + secrets[0].Detail}
+		}
+	}
+	return moves
 }
 
 // missingSecrets lists the spec's secrets that this replica cannot read. It tells nothing of those outside the token's prefix.

@@ -124,12 +124,16 @@ func parseWhole(text string) (int, bool) {
 }
 
 // Resolve turns the budget into counts. A percentage rounds down for maxUnavailable and up for
-// maxSurge. If both come to zero, maxSurge is 1, or nothing could ever move.
+// maxSurge. If both come to zero, one of them is 1, or nothing could ever move.
 func (b *Budget) Resolve(instances int) (maxUnavailable, maxSurge int) {
 	if b != nil {
 		maxUnavailable, maxSurge = b.MaxUnavailable.of(instances, 0), b.MaxSurge.of(instances, 99)
 	}
-	if maxUnavailable == 0 && maxSurge == 0 {
+	switch {
+	case maxUnavailable > 0 || maxSurge > 0:
+	case b != nil && b.MaxSurge != nil && b.MaxSurge.Value == 0 && b.MaxUnavailable != nil && b.MaxUnavailable.Value > 0:
+		maxUnavailable = 1 // whoever forbids a surge may depend on there never being one
+	default:
 		maxSurge = 1
 	}
 	return maxUnavailable, maxSurge

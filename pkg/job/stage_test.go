@@ -81,7 +81,7 @@ func TestABudgetAlwaysAllowsAMove(t *testing.T) {
 	for budget, want := range map[string][2]int{
 		"{}":                                     {0, 1},
 		"{max_unavailable: 25%, max_surge: 25%}": {2, 3},
-		"{max_unavailable: 5%, max_surge: 0}":    {0, 1},
+		"{max_unavailable: 5%, max_surge: 0}":    {1, 0},
 		"{max_unavailable: 100%, max_surge: 0}":  {10, 0},
 	} {
 		unavailable, surge := parse(t, service+"budget: "+budget).Budget.Resolve(10)

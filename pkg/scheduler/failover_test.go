@@ -78,7 +78,7 @@ func TestAgentsThatANewMasterListsAsRecoveredAreNotDeadAndNothingMovesBlind(t *t
 	w.failover()
 	w.do(machines(scheduler.Decommission, host("h2")))
 	w.pass(80 * time.Second)
-	w.wantWaiting("web", placement.NoOffers, "until Mesos has confirmed")
+	w.wantWaiting("web", placement.Budget, "until Mesos has confirmed")
 	w.want("host and kills", []any{w.hostState("h1"), w.kills}, "[unheard 0]")
 	w.agent("a1").recovered = false
 	w.pass(2 * time.Minute)

@@ -307,3 +307,27 @@ func TestMaxUnavailableIsNotSpentOnAReplacementThatHasFailed(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("kills", w.kills, 0)
 }
+
+func TestARebalanceDropsAMoveWhosePlaceHasClosed(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.crowd("name: web, instances: 4, resources: {cpus: 0.5, mem: 100}, placement: {agents: optimistic}", rack("r2"))
+	w.act(scheduler.Rebalance, "web")
+	w.do(machines(scheduler.Freeze, rack("r2")))
+	w.pass(time.Hour)
+	w.want("kills", w.kills, 1)
+}
+
+func TestADrainThatAnotherInstanceHoldsUpIsForeseenAndSaysSo(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.crowd("name: web, instances: 3", rack("r2"))
+	w.behave["serve"] = "crash"
+	w.exit(w.tasks("web")[2], protocol.Failed, protocol.Other)
+	w.pass(40 * time.Second)
+	delete(w.behave, "serve")
+	w.want("foreseen", w.ask(scheduler.Query{Drain: []state.Target{rack("r1")}}).Drain[0].Why.Reason, placement.Budget)
+	w.do(machines(scheduler.Decommission, rack("r1")))
+	w.pass(6 * time.Second)
+	if why := w.ask(scheduler.Query{Blocked: []state.Target{rack("r1")}}).Blocked[0][0]; !strings.Contains(why.Detail, "other instances are down") {
+		t.Fatalf("blocked by %+v", why)
+	}
+}

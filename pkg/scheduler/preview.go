@@ -13,7 +13,9 @@ import (
 const (
 	// A preview of a job makes at most this many of its tasks.
 	maxPreviewedTasks = 20_000
-	maxUnfitSteps     = 20
+	// An instance that has failed this often in a row is not expected to come up on the same spec.
+	crashLoop     = 3
+	maxUnfitSteps = 20
 )
 
 // rehearsal is a copied core that runs against a Mesos in which every agent offers what should be free, every task
@@ -98,6 +100,9 @@ func (r *rehearsal) kill() {
 }
 
 func (r *rehearsal) report(task *state.Task, phase protocol.Phase) {
+	if phase == protocol.Running && task.Failures >= crashLoop {
+		return
+	}
 	r.applier.Apply(plan.Update(r.applier.View(task.ID.Job), task, &protocol.Update{Phase: phase, Health: state.Healthy}))
 }
 

@@ -78,9 +78,12 @@ func (r request) rebalance(v *plan.View) result {
 		return refused(Conflict, "%s asks for no balance: set placement.rack_sensitive, or placement.agents: optimistic", v.Job.Key.Name)
 	}
 	var holders []*state.Task
+	moving := 0
 	for task := range v.State.JobTasks(v.Job.Key) {
 		if task.State.Placed() && !task.Leaving() {
 			holders = append(holders, task)
+		} else if task.State.Placed() && task.Cause == state.ByRebalance {
+			moving++
 		}
 	}
 	var step plan.Step
@@ -93,8 +96,11 @@ func (r request) rebalance(v *plan.View) result {
 	for !apply.Fits(step) {
 		step.Changes = step.Changes[:len(step.Changes)/2]
 	}
-	if len(step.Changes) == 0 {
-		return unchanged(v)
+	if result := unchanged(v); len(step.Changes) == 0 {
+		if moving > 0 {
+			result.Note = plural.Of(moving, "task has", "tasks have") + " yet to move for an earlier rebalance"
+		}
+		return result
 	}
 	result := r.done(step, state.Event{Type: "job.rebalance", Job: v.Job.Key.Name, Message: plural.Of(len(step.Changes), "task moves", "tasks move")})
 	result.Version, result.Tag = v.Job.Version, Tag(v.Job)

@@ -47,7 +47,7 @@ func (r request) damagedNamed(name string) (found state.JobKey, damaged bool) {
 // edited is the result of a change of a job.
 func (r request) edited(e *plan.Edit, kind, message string) result {
 	result := r.done(e.Done(), state.Event{Type: "job." + kind, Job: e.Job.Key.Name, Message: message})
-	result.Version, result.Tag = e.Next.Version, Tag(&e.Next)
+	result.Version, result.Tag, result.Note = e.Next.Version, Tag(&e.Next), e.Note()
 	return result
 }
 
@@ -120,7 +120,7 @@ func (r request) scale(v *plan.View, count int32) result {
 // an unfinished deploy, or else the latest that differs from the current one, which must not have failed.
 func RollbackTarget(s *state.Reader, j *state.Job, number int32) (target *state.Version, refusal *Refusal) {
 	name, current := j.Key.Name, s.Version(j.Key, j.Version)
-	if number == 0 && j.Deploy.Unfinished() && j.Deploy.To == j.Version {
+	if number == 0 && j.Deploy.Unfinished() {
 		number = j.Deploy.From
 	}
 	if number != 0 || current == nil {
@@ -150,7 +150,7 @@ func (r request) rollBack(v *plan.View) result {
 	}
 	count, generation := v.CountAt(target), v.GenerationOf(target.Spec)
 	switch d := v.Job.Deploy; {
-	case d.Unfinished() && d.From == target.Number && target.Generation != v.Current.Generation:
+	case d.Unfinished() && d.From == target.Number && (target.Generation != v.Current.Generation || d.State == state.DeployHeld):
 		generation = target.Generation // its tasks still run, even if what failed was a restart
 	case target.Spec.Equal(v.Current.Spec):
 		return unchanged(v)

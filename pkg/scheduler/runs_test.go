@@ -65,7 +65,7 @@ func TestARunThatHasStartedNothingTakesTheNewSpec(t *testing.T) {
 		w := newWorld(t, "r1")
 		w.put("name: cron, kind: batch, schedule: '@every 1m', " + first)
 		w.pass(150 * time.Second)
-		w.wantWaiting("cron", placement.Scheduled, "run 1 has been active for")
+		w.wantWaiting("cron", placement.Scheduled, "holds up later scheduled times")
 		w.put("name: cron, kind: batch, schedule: '@every 1m', instances: 3")
 		w.want("run 1's version and processes", []any{w.state.Run(w.state.Job("cron").Key, 1).Version, w.alive("cron")}, "[2 3]")
 	}
@@ -138,4 +138,37 @@ func TestATriggeredRunIsToldTheTimeOfItsTrigger(t *testing.T) {
 	at := state.At(w.now)
 	w.act(scheduler.Trigger, "cron")
 	w.want("time", told, []state.Time{at})
+}
+
+func TestQueuedRunsStartOnceOverlapAllowsIt(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: cron, kind: batch, schedule: '@every 1m', overlap: queue")
+	w.pass(3 * time.Minute)
+	w.put("name: cron, kind: batch, schedule: '@every 1m', overlap: allow")
+	w.want("runs", w.runStates("cron"), "[running running running]")
+}
+
+func TestAJobThatLosesItsScheduleBeforeAnyRunRunsOnce(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: cron, kind: batch, schedule: '@daily'")
+	w.want("run", w.put("name: cron, kind: batch").Run, 1)
+}
+
+func TestStartGoesOnWithARetryThatWasStopped(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: work, kind: batch, command: crash")
+	w.act(scheduler.Trigger, "work")
+	w.behave["crash"] = "serve"
+	w.do(retry("work", 1, false))
+	w.act(scheduler.Stop, "work")
+	w.act(scheduler.Start, "work")
+	w.want("runs", w.runStates("work"), "[running failed]")
+}
+
+func TestAnUpdateSaysThatAnActiveRunKeepsItsSpec(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: cron, kind: batch, schedule: '@daily'")
+	w.act(scheduler.Trigger, "cron")
+	w.want("note", w.put("name: cron, kind: batch, schedule: '@daily', command: mended").Note,
+		"run 1 keeps version 1: to go on with version 2, stop and start the job, and run `berth job retry cron --run 1 --latest`")
 }

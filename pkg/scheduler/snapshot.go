@@ -123,7 +123,11 @@ func (c *copied) explain(key state.JobKey, only map[state.TaskID]bool) []placeme
 			slots[id.Slot] = true
 		}
 		waits = slices.DeleteFunc(slices.Clone(waits), func(w plan.Wait) bool { return w.Task == nil || !slots[w.Task.ID.Slot] })
-		pending = slices.ContainsFunc(waits, func(w plan.Wait) bool { return w.For == plan.Replacement || w.For == plan.Turn })
+		// Pending tasks are the reason only if they are the replacements.
+		has := func(o plan.Obstacle) bool {
+			return slices.ContainsFunc(waits, func(w plan.Wait) bool { return w.For == o })
+		}
+		pending = has(plan.Replacement) || has(plan.Turn) && !has(plan.Retirement)
 	}
 	var reasons []placement.Waiting
 	if tasks := int(c.state.JobCounts(v.Job).Pending); pending && tasks > 0 && v.Permits(c.state, state.NoCause) {

@@ -159,7 +159,7 @@ func TestAnAgentThatANewMasterNeverHearsFromIsLostAfterNinetySeconds(t *testing.
 	w.do(machines(scheduler.Decommission, rack("r2")))
 	w.pass(time.Minute)
 	w.want("host and launches", []any{w.hostState("h1"), w.launches}, "[unheard 3]")
-	w.wantWaiting("web", placement.NoOffers, "until Mesos has confirmed")
+	w.wantWaiting("web", placement.Budget, "until Mesos has confirmed")
 	w.failover()
 	w.pass(30 * time.Second)
 	w.want("host and healthy tasks", []any{w.hostState("h1"), w.counts("web").Unreachable}, "[dead 1]")

@@ -38,7 +38,7 @@ func (a *App) jobActionCommands() []*cobra.Command {
 		a.jobAction(jobVerb{
 			verb: v1.Rebalance, short: "Move a service's tasks until they are spread evenly",
 			example: "berth job rebalance web --dry-run\nberth job rebalance web --wait",
-			until:   "no task is moving", changed: "is being rebalanced", unchanged: "is balanced already", would: "rebalanced",
+			until:   "no task is moving", goal: rebalanced, changed: "is being rebalanced", unchanged: "is balanced already", would: "rebalanced",
 		}),
 		a.jobRollbackCommand(),
 		a.jobAction(jobVerb{

@@ -81,6 +81,7 @@ func (w *jobWatch) run(ctx context.Context) (screen.Step, bool, error) {
 	case v1.RunFinished:
 		return screen.Step{Summary: name + " finished: " + tallyTasks(run.Counts)}, true, nil
 	case v1.RunFailed, v1.RunStopped, v1.RunSkipped:
+		j.Run = number // a retried run is not the latest
 		return screen.Step{}, false, fmt.Errorf("%s %s%s%s", name, run.State, wording.Labelled(": ", run.Message), w.lastFailure(ctx, j))
 	case v1.RunQueued:
 		return screen.Step{Summary: name + " is queued behind another run"}, false, nil

@@ -24,7 +24,9 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 	if err := w.setback(); err != nil {
 		return step, false, fmt.Errorf("%w%s%s", err, wording.Labelled("\n", wayOn(j)), w.lastFailure(ctx, j))
 	}
-	if d := j.Deploy; d != nil && (d.State == v1.Deploying || d.State == v1.RollingBack) {
+	if d := j.Deploy; d != nil && d.State == v1.Deploying && j.Instances == 0 && w.first.Instances > 0 {
+		return step, false, fmt.Errorf("%s has been scaled to 0, and its deploy stands still until it has instances again", j.Name)
+	} else if d != nil && (d.State == v1.Deploying && j.Instances > 0 || d.State == v1.RollingBack) {
 		step.Summary, step.Done = j.Name+": "+wording.Deploy(j), d.Updated
 		w.progressedAt = time.Now() // the deploy has a deadline of its own
 		return step, false, nil
@@ -46,6 +48,20 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 		return step, false, fmt.Errorf("no further instance became healthy in %v; Berth keeps trying%s%s", limit, describe([]screen.Step{step}), w.lastFailure(ctx, j))
 	}
 	return step, false, nil
+}
+
+// rebalanced is the goal of a service that no rebalance would improve. The core gives up a move whose replacement keeps failing.
+func rebalanced(ctx context.Context, w *jobWatch) (screen.Step, bool, error) {
+	step, done, err := w.service(ctx)
+	if !done || err != nil {
+		return step, done, err
+	}
+	again, err := w.api.PreviewJobAction(ctx, w.first.Name, v1.Rebalance)
+	if err == nil && again.Changed {
+		err = fmt.Errorf("%s is still uneven, with %s that could move: `%s` says whether moves were given up%s",
+			again.Name, wording.Count(again.Preview.Stop, "task"), Typed("events --job "+again.Name), w.lastFailure(ctx, w.result.Job))
+	}
+	return step, err == nil, err
 }
 
 // setback returns what has put the wanted version out of reach.

@@ -29,7 +29,7 @@ func (batch) planJob(p *planner) {
 		switch {
 		case run.State == state.RunQueued && p.ending():
 			p.do(Put(p.unqueued(run, jobStopped)...))
-		case run.State == state.RunQueued && !busy:
+		case run.State == state.RunQueued && (!busy || p.Current.Spec.Overlap == job.Allow):
 			busy = true
 			p.do(Put(p.begun(*run, p.Job)))
 		case run.State == state.RunRunning && p.ending():
@@ -134,7 +134,8 @@ func (batch) revised(e *Edit, before *state.Version) {
 	if before == nil && spec.Schedule != "" || before != nil && (spec.Schedule != before.Spec.Schedule || spec.TimeZone != before.Spec.TimeZone) {
 		e.Next.LastTick = e.Now
 	}
-	if (before == nil || before.Generation != e.version.Generation) && spec.Schedule == "" {
+	neverRan := before != nil && before.Spec.Schedule != "" && e.State.CurrentRun(e.Job.Key) == nil
+	if (before == nil || before.Generation != e.version.Generation || neverRan) && spec.Schedule == "" {
 		if e.stopRuns(fmt.Sprintf("version %d replaced it", e.version.Number)); !e.Next.Stopped {
 			e.ensureRun()
 		}
@@ -152,7 +153,13 @@ func (batch) revised(e *Edit, before *state.Version) {
 
 // started goes on with the run that was stopped. Scheduled times that passed meanwhile do not run.
 func (batch) started(e *Edit) {
-	switch run := e.State.CurrentRun(e.Job.Key); {
+	run := e.State.CurrentRun(e.Job.Key)
+	for _, retried := range e.runs() {
+		if retried.State == state.RunStopped && run.State.Ended() && retried.EndedAt > run.EndedAt {
+			run = retried
+		}
+	}
+	switch {
 	case e.version.Spec.Schedule != "":
 		e.Next.LastTick = e.Now
 	case run == nil || e.View.version(run.Version).Generation != e.version.Generation || run.State == state.RunStopped && run.Final != nil:

@@ -17,14 +17,19 @@ const (
 // budget answers, for every cause alike, whether a service's task may start or stop now.
 type budget struct {
 	state.Counts
-	count   int32 // the instances that the service keeps
+	wanted  int32 // the instances that the service fills
+	count   int32 // those that it keeps, which may be more while a deploy is unfinished
 	floor   int32 // the fewest available tasks that a chosen kill may leave
 	ceiling int32 // the most live tasks that a move may make
 }
 
 func (v *View) budget() budget {
-	b := budget{Counts: v.State.RunCounts(v.Job.Key, 0), count: v.Job.Instances}
-	if d := v.Job.Deploy; d.Unfinished() {
+	b := budget{Counts: v.State.RunCounts(v.Job.Key, 0), wanted: v.Job.Instances, count: v.Job.Instances}
+	if d := v.Job.Deploy; v.failed(v.Job.Version) {
+		// The version before comes with its own count. Further instances stay only for as long as they work.
+		b.wanted = v.CountAt(v.Wanted(0))
+		b.count = max(b.wanted, min(b.count, b.Proven))
+	} else if d.Unfinished() {
 		b.count = max(b.count, min(d.Keep, b.Holders))
 	}
 	unavailable, surge := v.Current.Spec.Budget.Resolve(int(b.count))

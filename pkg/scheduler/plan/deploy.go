@@ -36,6 +36,10 @@ func (e *Edit) beginDeploy(before *state.Version) {
 		if e.Next.Instances != e.Job.Instances {
 			d.Keep = 0
 		}
+	case same && e.failed(before.Number):
+		// Only settings changed, which names no failed version, so the deploy stays paused.
+		*d = *old
+		d.To, e.Next.Failed = e.version.Number, append(slices.Clip(e.Next.Failed), e.version.Number)
 	case old.Unfinished():
 		// The version in between never proved itself, so it is nothing to return to.
 		d.From, d.Keep = old.From, max(old.Keep, d.Keep)
@@ -56,12 +60,15 @@ func (p *planner) judgeDeploy(b budget) {
 	limit := time.Duration(p.Current.Spec.Deploy.Deadline)
 	tick := min(max(limit/20, minTick), maxTick)
 	switch {
+	case j.Instances == 0 && p.Current.Instances > 0 && d.State == state.Deploying:
+		// Scaled to nothing, the version can neither prove itself nor fail.
 	case outdated == 0 && (updated.Proven >= j.Instances || lackRoom):
 		d.State, d.Proven, d.Keep = state.Deployed, updated.Proven, 0
-		if p.Job.Deploy.State == state.RollingBack {
+		if p.Job.Deploy.State != state.Deploying {
 			d.State = state.RolledBack
 		}
 		p.do(Put(&j, p.event("deploy."+string(d.State), fmt.Sprintf("%s version %d", plural.Of(d.Proven, "instance runs", "instances run"), j.Version))))
+	case d.State == state.DeployHeld:
 	case updated.Proven >= j.Instances && d.Keep > j.Instances:
 		d.Keep = 0
 		p.do(Put(&j))
@@ -129,6 +136,8 @@ func (v *View) CountAt(target *state.Version) int32 {
 func (v *View) WayOn() string {
 	if !v.deployPaused() {
 		return ""
+	} else if !v.failed(v.Job.Version) {
+		return fmt.Sprintf("the return to version %d has stalled and is paused: `berth job rollback %s` tries it again", v.Job.Deploy.From, v.Job.Key.Name)
 	}
 	return fmt.Sprintf("the deploy of version %d failed and is paused: `berth job restart %s` tries it again, and `berth job rollback %[2]s` returns to version %d",
 		v.Job.Version, v.Job.Key.Name, v.Job.Deploy.From)

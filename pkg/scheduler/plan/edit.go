@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -32,6 +33,35 @@ func (v *View) Edit(actor string) *Edit {
 func (e *Edit) Done() Step {
 	e.Put(&e.Next)
 	return e.Step
+}
+
+// Note says what the change leaves undone that its author may expect of it, if anything.
+func (e *Edit) Note() string {
+	after := *e.View
+	after.Job, after.Current = &e.Next, e.version
+	switch run := e.State.CurrentRun(e.Job.Key); {
+	case e.Next.Deleted || e.Next.Revision == e.Job.Revision:
+	case e.Next.Stopped && e.Job.Stopped:
+		return fmt.Sprintf("the job is stopped: `berth job start %s` starts it", e.Job.Key.Name)
+	case e.Next.Stopped:
+	case run == nil:
+		return after.WayOn()
+	case e.Next.LastRun != e.Job.LastRun:
+	case run.State == state.RunRunning && e.version.Spec.Schedule != "" && !e.startedNothing(run, e.State.RunCounts(run.Job, run.Number)) && after.keepsSpec(run) != "":
+		return after.keepsSpec(run)
+	case e.Next.Instances != e.Job.Instances && (run.State.Ended() || e.Next.Instances < run.Instances):
+		return fmt.Sprintf("the count holds from the next run on, and run %d keeps its own", run.Number)
+	}
+	return ""
+}
+
+// keepsSpec tells the way on for an active run of an earlier spec. It is empty for one of the job's own.
+func (v *View) keepsSpec(run *state.Run) string {
+	if v.version(run.Version).Generation == v.Current.Generation {
+		return ""
+	}
+	return fmt.Sprintf("run %d keeps version %d: to go on with version %d, stop and start the job, and run `berth job retry %s --run %[1]d --latest`",
+		run.Number, run.Version, v.Job.Version, v.Job.Key.Name)
 }
 
 func (e *Edit) revise() { e.Next.Revision, e.Next.UpdatedAt = e.Job.Revision+1, e.Now }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/plural"
@@ -68,7 +69,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Held:
 		return v.describeHold(subject("is", "are"))
 	case Mesos:
-		return placement.NoOffers, subject("waits", "wait") + " until Mesos has confirmed which of the job's tasks still run"
+		return placement.Budget, fmt.Sprintf("%s until Mesos has confirmed which of the job's tasks still run, of %d", subject("waits", "wait"), v.State.JobCounts(v.Job).Placed())
 	case Room:
 		why := v.findRoom(v.replacementOf(tasks[0]), tasks[0]).Why
 		return cmp.Or(why.Reason, placement.Budget), subject("stays", "stay") + ", because a replacement would have no room: " + cmp.Or(why.Detail, "its version has failed")
@@ -77,7 +78,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Pace:
 		return placement.Budget, fmt.Sprintf("%s unhealthy, and the next is replaced in %s: %s", subject("is", "are"), v.until(v.pacedUntil()), tasks[0].Message)
 	case EarlierProcess:
-		return placement.Budget, subject("waits", "wait") + " for an earlier process to end, because the budget allows no surge beside it (max_surge 0)"
+		return placement.Budget, fmt.Sprintf("%s for an earlier process to end, because the budget has no surge left (max_surge %d)", subject("waits", "wait"), v.budget().ceiling-v.budget().count)
 	case Unreachable:
 		return placement.Unreachable, v.describeUnreachable(tasks)
 	case Finishing:
@@ -94,8 +95,8 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 			subject("is", "are"), tasks[0].Host, v.since(tasks[0].LaunchedAt))
 	case ActiveRun:
 		run := v.State.CurrentRun(v.Job.Key)
-		return placement.Scheduled, fmt.Sprintf("run %d has been active for %s, and holds up later scheduled times (overlap: %s)",
-			run.Number, v.since(run.StartedAt), v.Current.Spec.Overlap)
+		return placement.Scheduled, strings.TrimSuffix(fmt.Sprintf("run %d began %s ago, and holds up later scheduled times (overlap: %s); %s",
+			run.Number, v.since(run.StartedAt), v.Current.Spec.Overlap, v.keepsSpec(run)), "; ")
 	}
 	tick := NextTick(v.Current.Spec, v.Job.LastTick)
 	return placement.Scheduled, fmt.Sprintf("its next run is at %s, in %s", tick.Std().Format(time.RFC3339), v.until(tick))
@@ -133,12 +134,14 @@ func (v *View) replacementOf(task *state.Task) *state.Task {
 func (v *View) describeBudget(task *state.Task) string {
 	b := v.budget()
 	detail := fmt.Sprintf("the job has %d of %d healthy and must keep %d (max_unavailable %d), and has %s of at most %d (max_surge %d)",
-		b.Available, b.count, b.floor, b.count-b.floor, plural.Of(b.ceiling-b.headroom(), "task", "tasks"), b.ceiling, b.ceiling-b.count)
+		b.Available, b.count, b.floor, b.count-b.floor, plural.Of(min(b.Live()-b.Unreachable, max(b.ceiling, b.Placed()-b.Unreachable)), "task", "tasks"), b.ceiling, b.ceiling-b.count)
 	next := v.replacementOf(task)
-	stuck := b.Placed() == b.Available && next.Failures == 0 && (b.exclusive() || v.findRoom(next, nil).Agent == nil)
-	if stuck && v.nominate(next, task) != "" {
-		detail += fmt.Sprintf("; no first step is possible, because a replacement can start only in an old task's place: add room, or set budget.max_unavailable to %d",
-			max(b.count-b.Available+1, 1))
+	needed := max(b.count-b.Available+1, 1)
+	nothingTried := b.Placed() == b.Available && b.Pending == b.Untried
+	if holder, _ := v.Holder(task.ID.Slot); task.Released && holder.Available() {
+		detail += fmt.Sprintf("; a replacement has proven itself, but other instances are down: mend them, or set budget.max_unavailable to %d", needed)
+	} else if nothingTried && (b.exclusive() && b.Pending == 0 || v.findRoom(next, nil).Agent == nil) && v.nominate(next, task) != "" {
+		detail += fmt.Sprintf("; no first step is possible, because a replacement can start only in an old task's place: add room, or set budget.max_unavailable to %d", needed)
 	}
 	return detail
 }

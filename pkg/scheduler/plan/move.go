@@ -3,12 +3,15 @@ package plan
 import (
 	"cmp"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // This file is the one routine that moves an instance, whatever the cause. A working task is given up
 // only for a replacement that has proven itself or, within max_unavailable, one that has room.
+
+const rebalanceSkipped = "job.rebalance_skipped"
 
 // versionOf returns the version that an instance should have.
 func (v *View) versionOf(in *instance) *state.Version {
@@ -62,6 +65,12 @@ func (p *planner) beginMove(in *instance, cause state.Cause, version *state.Vers
 	// Without a surge, headroom belongs to instances that have no task yet.
 	next, surges := p.replacement(in, version), b.headroom() > 0 && !b.exclusive()
 	early := b.sparesEarly(old) && (!surges || !old.Ready())
+	if cause == state.ByRebalance && (surges || early) && !p.evens(next, old) {
+		stays := *old
+		stays.Cause = state.NoCause
+		p.do(Put(&stays, taskEvent(rebalanceSkipped, "a task stays, because its move would no longer make the service more even", old)))
+		return
+	}
 	if early {
 		next.Nominated = p.nominate(next, old)
 	}
@@ -96,7 +105,9 @@ func (p *planner) continueMove(in *instance, former []*state.Task, version *stat
 				back := *old
 				back.Released, back.Cause = false, state.NoCause
 				step := p.dismiss(Step{}, holder, state.ByCancel)
-				step.Put(&back)
+				if step.Put(&back); why == state.ByRebalance {
+					step.Put(taskEvent(rebalanceSkipped, "a task stays, because its replacement keeps failing: "+holder.Message, old))
+				}
 				p.do(step)
 			}
 			return
@@ -140,6 +151,12 @@ func (p *planner) retireFormer(in *instance, old *state.Task, cause state.Cause,
 			p.stop(old, step)
 		}
 	}
+}
+
+// evens reports whether a rebalance still has a better place for a task, which may have closed or filled since the command.
+func (v *View) evens(next, old *state.Task) bool {
+	agent := v.findRoom(next, old).Agent
+	return agent != nil && agent.Host != old.Host && (agent.Rack != old.Rack || v.Stage(next).Placement.Agents == job.Optimistic)
 }
 
 // nominate returns the agent that would take a replacement once the old task has ended, or "".

@@ -34,7 +34,7 @@ func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
 	}
 	tick := NextTick(spec, p.Job.LastTick)
 	if !p.due(tick) {
-		if i := slices.IndexFunc(runs, active); i >= 0 && len(runs) > i+1 && spec.Overlap != job.Allow {
+		if i := slices.IndexFunc(runs, active); i >= 0 && spec.Overlap != job.Allow && slices.ContainsFunc(runs[i+1:], heldUp) {
 			p.wait(ActiveRun, nil)
 		} else if i < 0 && tick != state.Never {
 			p.wait(Schedule, nil)
@@ -68,6 +68,8 @@ func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
 	p.do(e.Done())
 	return true
 }
+
+func heldUp(run *state.Run) bool { return run.ScheduledAt != 0 && run.StartedAt == 0 }
 
 func (v *View) stillRuns(tick, following state.Time, runs []*state.Run) bool {
 	control, catchUp := v.State.Control(), v.Current.Spec.CatchUp

@@ -21,12 +21,13 @@ func (service) planJob(p *planner) {
 	if p.deployPaused() {
 		p.wait(DeployPaused, nil)
 	}
-	if missing := p.Job.Instances - b.Holders; missing > 0 {
+	if missing := b.wanted - b.Holders; missing > 0 {
 		p.grow(missing, b)
 	} else if b.Holders > b.count && p.mayChoose(nil) {
 		p.shrink(b.count)
 	}
-	if len(p.Steps) == 0 && p.Job.Deploy.Active() && p.mayChoose(nil) {
+	// A rollback that has stalled may still come to its end.
+	if len(p.Steps) == 0 && (p.Job.Deploy.Active() || p.deployPaused() && !p.failed(p.Job.Version)) && p.mayChoose(nil) {
 		p.judgeDeploy(b)
 	}
 }
