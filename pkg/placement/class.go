@@ -123,6 +123,7 @@ const (
 	hostDecommissioning
 	frozen
 	deactivated
+	unheard // only in explanations
 	lost
 	otherAttributes
 	otherRack

@@ -55,6 +55,8 @@ func (p *Placer) diagnose(c *class, from source) *diagnosis {
 		switch why := c.check(a); {
 		case why == tooSmall && c.racks == nil:
 			r.measure(a, &offer{free: a.size, pool: resource.Pool{{Kind: resource.Ports, Ports: a.ports}}})
+		case why == eligible && a.Unheard():
+			r.add(unheard, a.Host)
 		case why == tooSmall || why == eligible:
 			if d.hasRoom[i] = r.hasRoom(a, from); d.hasRoom[i] {
 				d.roomy++
@@ -149,6 +151,7 @@ func (r *rejections) reasons() (found []Waiting) {
 	add(hostDecommissioning, AgentDecommissioning, "is", "are", "out of service: "+names(hostDecommissioning))
 	add(frozen, Frozen, "is", "are", "frozen: "+names(frozen))
 	add(deactivated, NoOffers, "is", "are", "deactivated in Mesos: "+names(deactivated))
+	add(unheard, NoOffers, "has", "have", "not been heard from by the new master: "+names(unheard))
 	add(lost, NoOffers, "is", "are", "lost: "+names(lost))
 	add(otherAttributes, AttributeMismatch, "lacks", "lack", "the attributes "+strings.Join(wanted, ", "))
 	add(otherRack, RackAffinity, "is", "are", "in rack "+names(otherRack)+", and the job may use only "+listNames(c.rules.Racks))

@@ -71,6 +71,10 @@ func (p *Placer) SetOthers(agent string, used resource.Amounts) {
 
 // estimate returns what an agent should be able to offer once a task, which may be nil, has ended.
 func (p *Placer) estimate(a *agent, without *state.Task) *offer {
+	if a.Unheard() {
+		// It may be dead, so it is no room. It still counts toward evenness, because after a master failover most agents are soon back.
+		return &offer{agent: a, estimated: true}
+	}
 	u := p.usageOn(a.Agent, without)
 	others, _ := p.others.Get(a.ID)
 	for _, kind := range resource.Scalars {

@@ -331,3 +331,23 @@ func TestADrainThatAnotherInstanceHoldsUpIsForeseenAndSaysSo(t *testing.T) {
 		t.Fatalf("blocked by %+v", why)
 	}
 }
+
+func TestInstancesThatScalingAddsAreNotTradedForWorkingOnes(t *testing.T) {
+	w := newWorld(t, "r1", "r2", "r3")
+	w.crowd("name: web, instances: 4, budget: {max_unavailable: 25%, max_surge: 50%}", rack("r2"), rack("r3"))
+	w.behave["serve"] = "flaky"
+	w.scale("web", 8)
+	w.do(machines(scheduler.Decommission, rack("r1")))
+	w.pass(time.Minute)
+	w.want("kills", w.kills, 0)
+}
+
+func TestAnAgentThatIsNotHeardFromIsNoRoomForAMove(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.crowd("name: web, budget: {max_unavailable: 1, max_surge: 0}", rack("r2"))
+	w.agent("a2").recovered, w.agent("a2").lost = true, true
+	w.withoutMesos(time.Second)
+	w.want("foreseen to stay", w.ask(scheduler.Query{Drain: []state.Target{rack("r1")}}).Drain[0].Why != nil, true)
+	w.do(machines(scheduler.Decommission, rack("r1")))
+	w.want("kills", w.kills, 0)
+}

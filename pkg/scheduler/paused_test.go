@@ -65,3 +65,24 @@ func TestScalingToNothingProvesNoVersion(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("deploy and commands", []any{w.state.Job("web").Deploy.State, w.commandsOf("web")}, "[rolled_back map[serve:3]]")
 }
+
+func TestAFailedVersionDoesNotLiftTheBanOnOverlap(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, budget: {max_unavailable: 1, max_surge: 0}")
+	w.put("name: web, command: crash, deploy: {on_failure: pause}")
+	w.pass(time.Minute)
+	w.stopTime = 5 * time.Second
+	w.do(scheduler.Command{Kill: &scheduler.KillTask{ID: w.tasks("web", state.Running)[0].ID.String()}})
+	w.want("processes", w.alive("web"), 1)
+}
+
+func TestAStopThatIsTakenBackWithinAPauseDisturbsNothing(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, instances: 2")
+	w.do(scheduler.Command{Brake: &scheduler.SetBrake{On: true}})
+	w.act(scheduler.Stop, "web")
+	w.want("tasks that resuming would kill", len(w.ask(scheduler.Query{Overview: true}).Overview.OnResume[0].Kill), 2)
+	w.act(scheduler.Start, "web")
+	w.do(scheduler.Command{Brake: &scheduler.SetBrake{}})
+	w.want("kills and healthy tasks", []int{w.kills, int(w.counts("web").Healthy)}, "[0 2]")
+}

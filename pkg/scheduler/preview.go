@@ -244,7 +244,7 @@ func (s *Snapshot) previewResume() (held []Held) {
 				kills = append(kills, task.ID)
 			}
 		}
-		h := Held{Job: j.Key.Name, Launch: int(counts.Pending)}
+		h := Held{Job: j.Key.Name, Launch: max(int(counts.Pending), r.launched[j.Key])}
 		for _, id := range kills {
 			h.Kill = append(h.Kill, id.String())
 		}

@@ -31,7 +31,7 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 		w.progressedAt = time.Now() // the deploy has a deadline of its own
 		return step, false, nil
 	}
-	if j.Counts.Healthy > w.mostHealthy || j.Moving != w.moving {
+	if j.Counts.Healthy > w.mostHealthy || j.Moving != w.moving || j.Counts.Killing > 0 && j.Counts.Healthy >= j.Instances {
 		w.mostHealthy, w.moving, w.progressedAt = max(w.mostHealthy, j.Counts.Healthy), j.Moving, time.Now()
 	}
 	running := fmt.Sprintf("%s is running: version %d, %s", j.Name, j.Version, JobProgress(j))

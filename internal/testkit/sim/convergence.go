@@ -117,7 +117,7 @@ func (w *world) unconvergedJob(j *state.Job) string {
 		serving++
 	}
 	if j.Kind == job.Service {
-		if wanted && (serving != j.Instances || j.Deploy.Active()) {
+		if wanted && (serving != j.Instances || j.Deploy.Active() && j.Instances > 0) { // a deploy stands still at 0
 			return fmt.Sprintf("has %d of %d instances, and the deploy %+v", serving, j.Instances, j.Deploy)
 		}
 		return ""

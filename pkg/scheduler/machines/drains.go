@@ -56,7 +56,9 @@ func (m *Machines) followDrain(intent *state.Intent) {
 // WhyKept says what stands against forgetting a host or rack, if anything does.
 func (m *Machines) WhyKept(target state.Target) string {
 	for agent := range m.state.AgentsOf(target) {
-		if agent.Liveness == state.Alive {
+		if agent.Unheard() {
+			return fmt.Sprintf("Mesos has not heard from %s, and has not given it up: confirm its death with `berth agent gone %[1]s` first", agent.Host)
+		} else if agent.Liveness == state.Alive {
 			return fmt.Sprintf("%s is still registered with Mesos: stop its agent first", agent.Host)
 		}
 		if n := m.state.Usage(agent.ID).Tasks; n > 0 {

@@ -33,6 +33,11 @@ func (v *View) budget() budget {
 		b.count = max(b.count, min(d.Keep, b.Holders))
 	}
 	unavailable, surge := v.Current.Spec.Budget.Resolve(int(b.count))
+	if before := v.Wanted(0); before != v.Current {
+		if u, s := before.Spec.Budget.Resolve(int(b.count)); s == 0 {
+			unavailable, surge = u, 0 // its tasks were never meant to overlap, whatever the failed version says
+		}
+	}
 	b.floor, b.ceiling = b.count-int32(unavailable), b.count+int32(surge)
 	return b
 }

@@ -91,7 +91,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case DeployPaused:
 		return placement.DeployPaused, v.WayOn()
 	case Starting:
-		return placement.Starting, fmt.Sprintf("%s launched and not yet running; on %s, the agent has been fetching files or an image for %s",
+		return placement.Starting, fmt.Sprintf("%s launched and not yet running; the agent on %s has been preparing one for %s, which includes any fetch or image pull",
 			subject("is", "are"), tasks[0].Host, v.since(tasks[0].LaunchedAt))
 	case ActiveRun:
 		run := v.State.CurrentRun(v.Job.Key)

@@ -48,7 +48,8 @@ func (p *planner) grow(missing int32, b budget) {
 	version := p.Wanted(0)
 	p.fill(state.StageKey{Job: p.Job.Key}, math.MaxInt32, missing, func(in *instance) *state.Task {
 		task := p.NewTask(in.slot, in.attempts+1, version)
-		task.Unproven, task.Gated = p.Job.Deploy.Active(), b.exclusive() && in.reachable()
+		// Only a new job's first tasks count at once, since there is none that they could be traded for.
+		task.Unproven, task.Gated = p.Job.Revision > 1, b.exclusive() && in.reachable()
 		return task
 	})
 }
@@ -56,7 +57,9 @@ func (p *planner) grow(missing int32, b budget) {
 func (service) planInstance(p *planner, in *instance) {
 	holder, former := in.holder, in.former()
 	if holder == nil || p.ending() {
-		if step := p.dismissAll(in, state.ByStop); len(step.Changes) > 0 {
+		// Under a pause a task stays in the endpoints too, so that the stop can still be taken back.
+		held := p.State.Control().Brake.Pauses() && holder != nil && (holder.State != state.Pending || len(former) > 0)
+		if step := p.dismissAll(in, state.ByStop); len(step.Changes) > 0 && p.may(!held, Held, holder) {
 			p.do(step)
 		}
 		return
