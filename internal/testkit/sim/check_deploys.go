@@ -100,7 +100,8 @@ func (c *checker) checkDeploy(old, j *state.Job, command *scheduler.Command) {
 	if c.state.RunCounts(j.Key, 0).Holders <= j.Instances && !j.Deploy.Active() {
 		h.peak = 0
 	}
-	h.peak = max(h.peak, j.Instances)
+	_, most := c.counts(j)
+	h.peak = max(h.peak, most)
 	switch {
 	case command != nil:
 		c.noteCommand(h, old, j, command)

@@ -22,10 +22,22 @@ func (c *checker) budget(j *state.Job, count int32) (unavailable, surge int32) {
 	return int32(u), int32(s)
 }
 
+// counts returns the fewest and the most instances that a service may have. While a failed deploy is paused,
+// that is anything between the job's count and those before it.
+func (c *checker) counts(j *state.Job) (least, most int32) {
+	least, most = j.Instances, j.Instances
+	for v := range c.state.Versions(j.Key) {
+		if slices.Contains(j.Failed, j.Version) && v.Number > j.Deploy.From {
+			least, most = min(least, v.PreviousInstances), max(most, v.PreviousInstances)
+		}
+	}
+	return least, most
+}
+
 // checkSurge checks a move that starts its replacement first.
 func (c *checker) checkSurge(task *state.Task) {
 	j := c.state.JobByKey(task.ID.Job)
-	count := j.Instances
+	_, count := c.counts(j)
 	if j.Deploy != nil && j.Deploy.Keep > count {
 		count = max(count, min(j.Deploy.Keep, c.history(j.Key).peak))
 	}
@@ -58,7 +70,8 @@ func (c *checker) checkChosenKill(before, victim *state.Task) {
 // if this leader has heard of it, and the bad news is yet to come. For a task that the budget counted on, only those
 // count that have truly proven themselves.
 func (c *checker) checkFloor(j *state.Job, before, victim *state.Task) {
-	unavailable, _ := c.budget(j, j.Instances)
+	count, _ := c.counts(j)
+	unavailable, _ := c.budget(j, count)
 	minHealthy := time.Duration(*c.operator.original(j.Key.Name).Deploy.MinHealthy)
 	serving := int32(0)
 	for task := range c.state.JobTasks(j.Key) {
@@ -73,8 +86,8 @@ func (c *checker) checkFloor(j *state.Job, before, victim *state.Task) {
 			serving++
 		}
 	}
-	if serving < j.Instances-unavailable {
-		c.fail("P6", "killing %s (%s) leaves %d of %d instances serving, and %d may be unavailable", victim.ID, victim.Cause, serving, j.Instances, unavailable)
+	if serving < count-unavailable {
+		c.fail("P6", "killing %s (%s) leaves %d of %d instances serving, and %d may be unavailable", victim.ID, victim.Cause, serving, count, unavailable)
 	}
 }
 

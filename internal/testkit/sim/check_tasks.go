@@ -138,7 +138,8 @@ func (c *checker) calledFor(id string, task *state.Task) bool {
 	case state.ByHealth:
 		return p.mostFailedChecks >= written.Health.Failures
 	case state.ByScale:
-		return c.history(j.Key).peak > j.Instances
+		least, _ := c.counts(j)
+		return max(c.history(j.Key).peak, j.Instances) > least
 	case state.ByStop:
 		return j.Stopped || j.Deleted || task.Batch() && c.state.Run(j.Key, task.ID.Run).State == state.RunStopping
 	case state.ByOperator:
