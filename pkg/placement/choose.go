@@ -63,8 +63,10 @@ func (ps *pass) choose(q *queue) choice {
 			best = c
 		}
 	}
+	// Once its own room is offered, a nominated task waits for no more even place: its instance is down.
+	patient := q.patient(t, ps.now) && (best.offer == nil || q.nominated == "" || q.stage.Patience == job.Forever)
 	best = ps.bestOffer(q, best)
-	if best.offer == nil || !best.score.even() && q.patient(t, ps.now) || best.score&onLastResort != 0 && ps.expectsBetter(q, t) {
+	if best.offer == nil || !best.score.even() && patient || best.score&onLastResort != 0 && ps.expectsBetter(q, t) {
 		return choice{}
 	}
 	best.task, best.executor = t, cmp.Or(best.executor, best.offer.executorFor(q))

@@ -84,6 +84,9 @@ func (q *queue) firstUnbound(now state.Time) *state.Task {
 	case q.stage.Patience == job.Forever:
 		return nil
 	}
+	if q.nominated != "" {
+		return q.head() // its instance is down, so it waits for no better host
+	}
 	return ready(q.locality.unbound, now)
 }
 

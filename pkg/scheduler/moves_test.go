@@ -351,3 +351,40 @@ func TestAnAgentThatIsNotHeardFromIsNoRoomForAMove(t *testing.T) {
 	w.do(machines(scheduler.Decommission, rack("r1")))
 	w.want("kills", w.kills, 0)
 }
+
+func TestAnInstanceKeepsItsRoomThroughAFailedDeployInPlace(t *testing.T) {
+	w := newWorld(t, "r1")
+	const rest = ", resources: {cpus: 3, mem: 100}, budget: {max_unavailable: 1, max_surge: 0}"
+	w.put("name: web" + rest)
+	w.put("name: other" + rest)
+	w.put("name: web, command: flaky" + rest)
+	w.pass(time.Minute)
+	w.want("deploy and commands", []any{w.state.Job("web").Deploy.State, w.commandsOf("")}, "[rolled_back map[serve:1]]")
+	w.want("web's processes", w.alive("web"), 1)
+}
+
+func TestAFailedCheckThatItsSpecForgivesDoesNotFreeATaskFromTheBudget(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: web, instances: 3, " + checked)
+	old := w.processesOf("web", nil)
+	w.put("name: web, command: mute, " + checked)
+	for _, health := range []state.Health{state.Unhealthy, state.Healthy} {
+		for _, p := range old {
+			w.report(p, health)
+		}
+		w.pass(time.Minute)
+	}
+	w.want("kills", w.kills, 0)
+}
+
+func TestAReplacementWhoseInstanceIsDownDoesNotWaitOutItsPatience(t *testing.T) {
+	for _, rule := range []string{"prefer_hosts: [h1, h2]", "rack_sensitive: true"} {
+		w := newWorld(t, "r1", "r2", "r3")
+		w.put("name: filler, resources: {cpus: 4, mem: 100}, placement: {racks: [r2]}")
+		w.do(machines(scheduler.Freeze, rack("r2")))
+		w.put("name: web, instances: 2, budget: {max_unavailable: 2, max_surge: 0}, placement: {patience: 10m, " + rule + "}")
+		w.do(machines(scheduler.Activate, rack("r2")))
+		w.do(machines(scheduler.Decommission, rack("r1")))
+		w.want(rule, w.byRack("web"), "map[r3:2]")
+	}
+}

@@ -96,6 +96,8 @@ type Task struct {
 	Unproven bool
 	// Gated marks a pending task that may not be placed while an earlier process of its instance runs.
 	Gated bool
+	// WasHealthy is set when a task that passed its check first fails it.
+	WasHealthy bool
 	// MayLive marks a task that was given up while its agent could not be reached. Its record is the reason to kill it if it returns.
 	MayLive bool
 
@@ -108,6 +110,7 @@ type Task struct {
 	LastCheck    uint32
 
 	// Nominated is the agent whose room is kept for this pending task, because a working task was stopped for it.
+	// It passes from attempt to attempt until one has proven itself.
 	Nominated string
 
 	Need     resource.Amounts

@@ -193,7 +193,9 @@ func (a *Applier) Launch(launch placement.Launch) protocol.Launch {
 	for i := range launch.Tasks {
 		assigned := &launch.Tasks[i]
 		task := *assigned.Task
-		task.State, task.LaunchedAt, task.Message, task.Nominated = state.Launching, a.now, "", ""
+		if task.State, task.LaunchedAt, task.Message = state.Launching, a.now, ""; task.Nominated != "" {
+			task.Nominated = launch.Agent.ID
+		}
 		task.Agent, task.Host, task.Rack = launch.Agent.ID, launch.Agent.Host, launch.Agent.Rack
 		task.Ports, task.Local = assigned.Ports, assigned.Local
 		if assigned.Executor != nil {

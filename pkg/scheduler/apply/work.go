@@ -296,7 +296,7 @@ func (a *Applier) enqueue(j *loadedJob, slot state.Slot, waits []plan.Wait) {
 			}
 			queue.Remove(slot)
 		} else {
-			queue.Set(slot, a.rank(waits[i].Task))
+			queue.Set(slot, a.rank(j, waits[i].Task))
 		}
 		if queued += queue.Len(); queue.Len() == 0 {
 			a.work.waiting[obstacle].Remove(slot.Job)
@@ -314,9 +314,9 @@ func (a *Applier) enqueue(j *loadedJob, slot state.Slot, waits []plan.Wait) {
 
 // rank orders a queue. The tasks that are easiest to spare go first, those that are not ready and then the unproven:
 // if they wait, all do. Among equals, drains go first.
-func (a *Applier) rank(task *state.Task) (rank int) {
+func (a *Applier) rank(j *loadedJob, task *state.Task) (rank int) {
 	switch {
-	case task == nil || task.Available():
+	case task == nil || j.view.Works(task) && !task.Unproven:
 		rank = 4
 	case task.Ready():
 		rank = 2

@@ -60,8 +60,13 @@ func (b budget) spares(task *state.Task) bool {
 }
 
 // sparesEarly reports whether a task may stop before a replacement has proven itself.
-func (b budget) sparesEarly(task *state.Task) bool {
-	return !task.Ready() || b.floor < b.count && b.spares(task)
+func (v *View) sparesEarly(b budget, task *state.Task) bool {
+	return !v.Works(task) || b.floor < b.count && b.spares(task) && (task.Ready() || b.Available > b.floor)
+}
+
+// Works reports whether a task is ready, or had proven itself and has failed fewer checks since than its spec forgives.
+func (v *View) Works(task *state.Task) bool {
+	return task.Ready() || task.State == state.Running && task.WasHealthy && !task.Unproven && !v.sick(task)
 }
 
 // pacedUntil returns when the next unhealthy task may be killed.

@@ -64,14 +64,14 @@ func (p *planner) beginMove(in *instance, cause state.Cause, version *state.Vers
 	}
 	// Without a surge, headroom belongs to instances that have no task yet.
 	next, surges := p.replacement(in, version), b.headroom() > 0 && !b.exclusive()
-	early := b.sparesEarly(old) && (!surges || !old.Ready())
+	early := p.sparesEarly(b, old) && (!surges || !p.Works(old))
 	if cause == state.ByRebalance && (surges || early) && !p.evens(next, old) {
 		stays := *old
 		stays.Cause = state.NoCause
 		p.do(Put(&stays, taskEvent(rebalanceSkipped, "a task stays, because its move would no longer make the service more even", old)))
 		return
 	}
-	if early {
+	if next.Nominated = ""; early {
 		next.Nominated = p.nominate(next, old)
 	}
 	switch {
@@ -139,9 +139,9 @@ func (p *planner) retireFormer(in *instance, old *state.Task, cause state.Cause,
 		if p.may(b.spares(old), Retirement, old) {
 			p.do(step)
 		}
-	case !promising || old.State == state.Unreachable || old.Ready() && (cause == state.NoCause || b.floor == b.count):
+	case !promising || old.State == state.Unreachable || p.Works(old) && (cause == state.NoCause || b.floor == b.count):
 		p.wait(Replacement, old)
-	case !p.may(b.sparesEarly(old), Retirement, old):
+	case !p.may(p.sparesEarly(b, old), Retirement, old):
 	case holder.State != state.Pending:
 		p.stop(old, step)
 	default:
@@ -174,7 +174,9 @@ func (v *View) findRoom(next, leaving *state.Task) placement.Forecast {
 // replacement returns the next task of a service's instance, not stored yet. It is gated if it may not run beside the holder or a released task.
 func (v *View) replacement(in *instance, version *state.Version) *state.Task {
 	next := v.NewTask(in.slot, in.attempts+1, version)
-	next.Unproven = true
+	if next.Unproven = true; in.holder != nil {
+		next.Nominated = in.holder.Nominated
+	}
 	next.Gated = v.budget().exclusive() && (in.reachable() || in.holder != nil && in.holder.State.Placed() && in.holder.State != state.Unreachable)
 	return next
 }

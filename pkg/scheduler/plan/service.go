@@ -132,7 +132,7 @@ func (p *planner) prove(task *state.Task) bool {
 		return false
 	}
 	next := *task
-	next.Unproven = false
+	next.Unproven, next.Nominated = false, ""
 	p.do(Put(&next))
 	return true
 }

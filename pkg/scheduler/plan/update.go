@@ -88,6 +88,7 @@ func (v *View) noteHealth(task *state.Task, u *protocol.Update) {
 		return
 	}
 	stage, check := v.Stage(task), crc32.ChecksumIEEE(u.UUID)
+	task.WasHealthy = task.WasHealthy || task.Health == state.Healthy
 	switch task.Health = u.Health; {
 	case u.Health == state.Healthy:
 		task.FailedChecks, task.LastCheck, task.Message = 0, 0, ""
