@@ -41,7 +41,7 @@ type Agent struct {
 // Unheard reports whether the agent counts as alive only because a new master has not given it up yet.
 func (a *Agent) Unheard() bool { return a.Liveness == Alive && a.UnheardSince != 0 }
 
-// Window is a maintenance window. The zero value is none.
+// Window is a span of time, such as a maintenance window. The zero value is none.
 type Window struct {
 	Start Time `json:"start"`
 	End   Time `json:"end"` // Never if open

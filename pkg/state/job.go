@@ -18,6 +18,10 @@ type Job struct {
 	Deploy    *Deploy `json:"deploy,omitempty"` // the latest; nil while a service has its first version
 	LastRun   int32   `json:"last_run,omitempty"`
 	LastTick  Time    `json:"last_tick,omitempty"` // scheduled times up to this one are dealt with
+	// Ran spans the latest scheduled times that ran with none missed in between. RanEarly holds such spans
+	// that a wrong clock left in the future, so that those times do not run again once their runs are pruned.
+	Ran      Window   `json:"ran,omitzero"`
+	RanEarly []Window `json:"ran_early,omitempty"`
 	// Failed lists the kept versions whose deploy failed. Berth starts none of them again unless somebody names it.
 	Failed []int32 `json:"failed,omitempty"`
 	// HealthKills holds the times of the latest kills of unhealthy tasks, which are paced.

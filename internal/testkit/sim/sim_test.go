@@ -55,12 +55,14 @@ func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
 		mix  Mix
 		seed uint64
 	}{
-		"a standby instance restarts on a failed version":       {Operations, 187},
-		"a drain that is about to move gives no reason":         {Operations, 94},
-		"a move takes the place of a missing instance":          {Outages, 51},
-		"a task that is not ready waits behind an unproven one": {Faults, 2371},
-		"one plan deletes a task twice":                         {Faults, 1188},
-		"an unproven task waits behind one that is proven":      {Faults, 1645},
+		"a standby instance restarts on a failed version":         {Operations, 187},
+		"a drain that is about to move gives no reason":           {Operations, 94},
+		"a move takes the place of a missing instance":            {Outages, 51},
+		"a task that is not ready waits behind an unproven one":   {Faults, 2371},
+		"a skipped time joins a record from the future":           {Faults, 327},
+		"a time that ran early runs again once its run is pruned": {Faults, 2563},
+		"one plan deletes a task twice":                           {Faults, 1188},
+		"an unproven task waits behind one that is proven":        {Faults, 1645},
 	} {
 		if _, violation := Run(run.seed, Options{Mix: run.mix}); violation != nil {
 			t.Errorf("%s: seed %d: %s", fault, run.seed, violation)

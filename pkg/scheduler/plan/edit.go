@@ -126,7 +126,9 @@ func (e *Edit) pruneVersions() {
 	})
 	for _, v := range old[:min(len(old), prunedAtOnce)] {
 		e.Delete(v)
-		e.Next.Failed = slices.DeleteFunc(slices.Clone(e.Next.Failed), func(number int32) bool { return number == v.Number })
+		if i := slices.Index(e.Next.Failed, v.Number); i >= 0 {
+			e.Next.Failed = slices.Concat(e.Next.Failed[:i], e.Next.Failed[i+1:])
+		}
 	}
 }
 

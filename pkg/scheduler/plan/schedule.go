@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -52,10 +53,11 @@ func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
 		following := NextTick(spec, tick)
 		e.Next.LastTick = tick
 		if !p.stillRuns(tick, following, runs) {
-			missed++
+			missed, e.Next.Ran = missed+1, state.Window{}
 		} else if why := p.whySkipped(tick, runs); why != "" {
 			skipped = e.skip(skipped, tick, why)
 		} else {
+			e.Next.Ran = state.Window{Start: cmp.Or(e.Next.Ran.Start, tick), End: tick}
 			e.runAt(tick, runs)
 			break
 		}
@@ -74,7 +76,8 @@ func heldUp(run *state.Run) bool { return run.ScheduledAt != 0 && run.StartedAt 
 func (v *View) stillRuns(tick, following state.Time, runs []*state.Run) bool {
 	control, catchUp := v.State.Control(), v.Current.Spec.CatchUp
 	// It may have run after a backup was made, or early, under a leader whose clock was fast.
-	if tick <= control.RestoredAt || slices.ContainsFunc(runs, func(r *state.Run) bool { return r.ScheduledAt == tick && r.State != state.RunSkipped }) {
+	if tick <= control.RestoredAt || slices.ContainsFunc(v.Job.RanEarly, func(w state.Window) bool { return w.Start <= tick && tick <= w.End }) ||
+		slices.ContainsFunc(runs, func(r *state.Run) bool { return r.ScheduledAt == tick && r.State != state.RunSkipped }) {
 		return false
 	}
 	timely := v.Now <= tick.Add(tickGrace) && tick >= control.ResumedAt
@@ -97,7 +100,8 @@ func (v *View) whySkipped(tick state.Time, runs []*state.Run) string {
 // skip notes a skipped time. Those that follow each other for one reason share a record,
 // so that they push no real run out of the history. last is the record that this edit has stored already, or nil.
 func (e *Edit) skip(last *state.Run, tick state.Time, why string) *state.Run {
-	if stored := e.State.Run(e.Job.Key, e.Next.LastRun); last == nil && stored != nil && stored.State == state.RunSkipped && stored.Message == why {
+	if stored := e.State.Run(e.Job.Key, e.Next.LastRun); last == nil && stored != nil && stored.State == state.RunSkipped && stored.Message == why &&
+		max(stored.ScheduledAt, stored.LastSkippedAt) < tick {
 		last = new(*stored)
 		e.Put(last)
 	}
