@@ -90,7 +90,7 @@ func TestABlockedDrainSaysWhyAndItsDeadlineFailsOrKills(t *testing.T) {
 	w.submit(w.idle("pinned", 1, inRack("r1")))
 	pinned := w.settled("pinned", 1)
 
-	w.expect("the preview warns", mentions(w.berth("rack", "decommission", "r1", "--dry-run"), "1 task would not fit"))
+	w.expect("the preview warns", mentions(w.berth("rack", "decommission", "r1", "--dry-run"), "1 would not fit"))
 	w.refuses("the deadline has passed", "rack", "decommission", "r1", "--deadline", "500ms", "--wait")
 	w.expect("the rack names the job", mentions(w.berth("rack", "show", "r1"), "pinned"))
 	w.expect("the task stays", equal(w.living("pinned"), pinned))
