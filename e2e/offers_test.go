@@ -20,7 +20,7 @@ func (w *world) awaitWaiting(job, reason string) (detail string) {
 	w.await(job+" waits for "+reason, func() error {
 		waiting := w.job(job).Waiting
 		for _, wait := range waiting {
-			if detail = wait.Detail; string(wait.Reason) == reason {
+			if detail = wait.Detail; wait.Reason == reason {
 				return nil
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
 )
 
-// SetQuota limits what a role and the roles below it may hold, in tasks and offers together: {"cpus": 2, "mem": 1024}.
+// SetQuota limits what a role may hold, in tasks and offers together: {"cpus": 2, "mem": 1024}.
 // Unlike Mesos, it does not charge the role for reservations that are idle.
 func (c *Cluster) SetQuota(role string, limits map[string]float64) {
 	c.locked(func() {
@@ -46,7 +46,7 @@ func (c *Cluster) allocatedTo(role string) (allocated ledger.Bag) {
 // withinLimits cuts an offer down to what the quotas leave. As in Mesos, the kinds without a limit are still offered.
 func (c *Cluster) withinLimits(role string, open ledger.Bag) ledger.Bag {
 	for limited, limits := range c.limits {
-		if !within(role, limited) {
+		if role != limited {
 			continue
 		}
 		held := c.allocatedTo(limited)

@@ -26,19 +26,16 @@ type quotaReading struct {
 	until  time.Time
 }
 
-// readQuotas returns the limits on the framework's roles and their ancestors. They only explain why tasks wait, so a
+// readQuotas returns the limits on the framework's roles; the allocator applies none of an ancestor's. They only explain why tasks wait, so a
 // master that does not tell is no error: one before 1.9 lists no limits, and any hides the roles that its ACLs forbid.
 func (c *Client) readQuotas(ctx context.Context, master url.URL) (reading quotaReading) {
-	if slices.Equal(c.config.Roles, []string{anyRole}) {
-		return reading // Mesos allows no quota on it
-	}
 	began := time.Now()
 	roles, err := c.listRoles(ctx, master)
 	if err != nil {
 		c.config.Logger.Debug("cannot read the roles' quotas", "master", master.String(), "cause", err)
 	}
 	for _, role := range roles {
-		if quota := role.quota(); len(quota.Limited) > 0 && c.config.mayUse(role.Name) {
+		if quota := role.quota(); len(quota.Limited) > 0 && slices.Contains(c.config.Roles, role.Name) {
 			reading.quotas = append(reading.quotas, quota)
 		}
 	}

@@ -70,34 +70,33 @@ func TestARealAgentOfAnotherRegionIsNoRoom(t *testing.T) {
 	}
 }
 
-// expectQuotas demands limits of 1 cpu on team, 512 MiB on team/web, and any on team/other.
-func expectQuotas(t *testing.T, config mesos.Config) {
-	config.Roles = []string{"team/web"}
+// expectQuota runs a task in a role, on a master that limits some role to 1 cpu.
+func expectQuota(t *testing.T, config mesos.Config, role string, applies bool) {
+	config.Roles = []string{role}
 	f := drivertest.Start(t, config)
 	launch := f.Run("name: big\ncommand: sleep 600\nresources: {cpus: 0.75, mem: 100}", 1)
 	f.Await(launch.Tasks[0].Task, protocol.Running)
-	rest := f.Offer().Pool.Amounts(false)
-	same(t, []resource.Milli{250, 412_000}, []resource.Milli{rest.CPUs, rest.Mem})
-	same(t, []placement.Quota{
-		{Role: "team", Limited: []resource.Kind{resource.CPUs}, Limit: resource.Amounts{CPUs: 1000}, Used: resource.Amounts{CPUs: 750}},
-		{Role: "team/web", Limited: []resource.Kind{resource.Mem}, Limit: resource.Amounts{Mem: 512_000}, Used: resource.Amounts{Mem: 100_000}},
-	}, survey(f).Quotas)
+	same(t, applies, f.Offer().Pool.Amounts(false).CPUs == 250)
+	var want []placement.Quota
+	if applies {
+		want = []placement.Quota{{Role: role, Limited: []resource.Kind{resource.CPUs}, Limit: resource.Amounts{CPUs: 1000}, Used: resource.Amounts{CPUs: 750}}}
+	}
+	same(t, want, survey(f).Quotas)
 }
 
-func TestASurveyGivesTheQuotasOfTheRolesAndTheirAncestors(t *testing.T) {
-	t.Run("local", func(t *testing.T) {
-		cluster, config := drivertest.Local(t, local.Config{Agents: 1, Simulate: true})
-		cluster.SetQuota("team", map[string]float64{"cpus": 1})
-		cluster.SetQuota("team/web", map[string]float64{"mem": 512})
-		cluster.SetQuota("team/other", map[string]float64{"mem": 1})
-		expectQuotas(t, config)
-	})
-	t.Run("mesos", func(t *testing.T) {
-		config := mesos.Config{Masters: mesostest.Start(t, mesostest.Options{}).URLs()}
-		operate(t, config, `{"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [{"role": "team", "limits": {"cpus": {"value": 1}}},
-			{"role": "team/web", "limits": {"mem": {"value": 512}}}, {"role": "team/other", "limits": {"mem": {"value": 1}}}]}}`)
-		expectQuotas(t, config)
-	})
+func TestASurveyGivesTheQuotasThatMesosAppliesToTheRoles(t *testing.T) {
+	for role, limited := range map[string]string{"team": "team", "team/web": "team", "*": "*"} {
+		t.Run("local "+role, func(t *testing.T) {
+			cluster, config := drivertest.Local(t, local.Config{Agents: 1, Simulate: true})
+			cluster.SetQuota(limited, map[string]float64{"cpus": 1})
+			expectQuota(t, config, role, role == limited)
+		})
+		t.Run("mesos "+role, func(t *testing.T) {
+			config := mesos.Config{Masters: mesostest.Start(t, mesostest.Options{}).URLs()}
+			operate(t, config, fmt.Sprintf(`{"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [{"role": %q, "limits": {"cpus": {"value": 1}}}]}}`, limited))
+			expectQuota(t, config, role, role == limited)
+		})
+	}
 }
 
 func TestAMasterThatTellsNoQuotasIsStillSurveyed(t *testing.T) {

@@ -3,7 +3,6 @@ package placement
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
@@ -103,11 +102,6 @@ func (p *Placer) rolesOf(stage *job.Stage) []string {
 	return []string{stage.Role}
 }
 
-func (q *Quota) covers(role string) bool {
-	below, ok := strings.CutPrefix(role, q.Role)
-	return ok && (below == "" || below[0] == '/')
-}
-
 // charged is the share of an amount that counts toward a quota. Revocable cpus do not.
 func charged(amounts resource.Amounts, revocable bool) resource.Amounts {
 	if revocable {
@@ -119,7 +113,7 @@ func charged(amounts resource.Amounts, revocable bool) resource.Amounts {
 // charge counts an amount toward the quotas of these roles.
 func (p *Placer) charge(amounts resource.Amounts, roles ...string) {
 	for i := range p.quotas {
-		if q := &p.quotas[i]; slices.ContainsFunc(roles, q.covers) {
+		if q := &p.quotas[i]; slices.Contains(roles, q.Role) {
 			q.Used = q.Used.Plus(amounts)
 		}
 	}
@@ -130,7 +124,7 @@ func (p *Placer) charge(amounts resource.Amounts, roles ...string) {
 func (p *Placer) refund(t *state.Task) {
 	for i := range p.quotas {
 		q, stage := &p.quotas[i], p.state.Stage(t)
-		if stage != nil && !slices.ContainsFunc(p.rolesOf(stage), func(role string) bool { return !q.covers(role) }) {
+		if stage != nil && !slices.ContainsFunc(p.rolesOf(stage), func(role string) bool { return role != q.Role }) {
 			q.Used = q.Used.Minus(charged(p.freedBy(t)))
 		}
 	}
@@ -154,7 +148,7 @@ func (p *Placer) roleFor(q *queue) (role string, lacks []string) {
 		before := len(lacks)
 		for _, quota := range p.quotas {
 			for _, kind := range quota.Limited {
-				if quota.covers(role) && need.Of(kind) > quota.Limit.Minus(quota.Used).Of(kind) {
+				if quota.Role == role && need.Of(kind) > quota.Limit.Minus(quota.Used).Of(kind) {
 					lacks = append(lacks, fmt.Sprintf("the quota of role %s lacks %s: %s needed, %s of %s in use",
 						quota.Role, nounOf(kind), kind.Format(need.Of(kind)), kind.Format(quota.Used.Of(kind)), kind.Format(quota.Limit.Of(kind))))
 				}

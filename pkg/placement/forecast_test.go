@@ -163,7 +163,7 @@ func cpuQuota(role string, used, limit float64) Quota {
 func TestAQuotaIsNamedAndFollowsLaunchesAndEnds(t *testing.T) {
 	w := newWorld(t)
 	w.fleet(1, 1, large)
-	w.SetQuotas([]Quota{cpuQuota("en", 0, 0), cpuQuota("eng", 1, 3)})
+	w.SetQuotas([]Quota{cpuQuota("eng", 0, 0), cpuQuota("eng/web", 1, 3)})
 	stage := small(job.Placement{})
 	stage.Role = "eng/web"
 	w.submit("web", 3, stage)
@@ -176,7 +176,7 @@ func TestAQuotaIsNamedAndFollowsLaunchesAndEnds(t *testing.T) {
 
 	w.offerPool("h0", "eng/web", poolOf(size(2, 1000)))
 	w.place()
-	w.expect(w.Explain(key("web"), w.now), "[{ROLE_QUOTA the quota of role eng lacks cpus: 1 cpu needed, 3 cpus of 3 cpus in use 1 }]")
+	w.expect(w.Explain(key("web"), w.now), "[{ROLE_QUOTA the quota of role eng/web lacks cpus: 1 cpu needed, 3 cpus of 3 cpus in use 1 }]")
 	old := w.running("web")[0]
 	w.expect([]string{w.room(w.successor(old), nil), w.room(w.successor(old), old)}, "[ROLE_QUOTA h0]")
 	nominee := w.killFor(old, "h0")

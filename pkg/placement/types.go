@@ -39,7 +39,7 @@ type Executor struct {
 	Ports []uint16
 }
 
-// Quota is the limit that Mesos sets on a role and the roles below it.
+// Quota is the limit that Mesos sets on a role. Its allocator does not apply it to the roles below.
 type Quota struct {
 	Role string
 	// Limited names the kinds that have a limit. The others are zero in Limit.

@@ -115,7 +115,7 @@ type Surveyed struct {
 	WithTasks bool
 	// Ports holds the host ports of each of Berth's tasks, in the spec's order, if the Survey was WithPorts.
 	Ports map[string][]uint16
-	// Quotas holds the limit of each of the framework's roles that has one, of its own or through an ancestor.
+	// Quotas holds the limit of each of the framework's roles that has one.
 	Quotas []placement.Quota
 	// Round is that of the Survey that asked.
 	Round uint64
