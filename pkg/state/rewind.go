@@ -20,7 +20,7 @@ func rewind(now, latest Time, times ...*Time) {
 
 // Rewound undoes a fast clock.
 func (t *Task) Rewound(now Time) *Task {
-	latest := max(t.ChangedAt, t.SignalledAt)
+	latest := max(t.CreatedAt, t.LaunchedAt, t.StartedAt, t.ChangedAt, t.SignalledAt)
 	if latest <= now+clockTolerance {
 		return nil
 	}
