@@ -30,6 +30,12 @@ func (w *world) beginCalm() {
 	if w.coverage[faults[eventLost].name]+w.coverage[faults[callLost].name] > 0 {
 		limit = lossyCalmLimit
 	}
+	// Runs that were queued before the calm take their turns, and each gets a minute more.
+	for run := range w.checker.state.AllRuns() {
+		if run.State == state.RunQueued {
+			limit += time.Minute
+		}
+	}
 	var poll func()
 	poll = func() {
 		if w.operator.unanswered == 0 {
