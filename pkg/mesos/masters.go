@@ -36,7 +36,7 @@ func newMasterList(items []string, secure bool) (*masterList, error) {
 		scheme = "https"
 	}
 	text := strings.TrimSpace(strings.Join(items, ","))
-	if path, isFile := strings.CutPrefix(text, "file://"); isFile {
+	if path, isFile := strings.CutPrefix(text, "file://"); isFile && !strings.Contains(path, zooKeeperScheme) {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("reading the Mesos masters' address: %w", err)

@@ -163,6 +163,7 @@ func TestNoErrorAboutTheMastersShowsAPassword(t *testing.T) {
 		"zk://a/mesos,zk://u:hunter2@b/mesos":          "give one ZooKeeper URL",
 		"zk://u:hunter2@a/mesos,b/mesos":               "give one ZooKeeper URL",
 		"http://m:5050,zk://u:hunter2@a/mesos":         "give either",
+		"file:///zk,zk://u:hunter2@a/mesos":            "give either",
 		"ZK://u:hunter2,x@a/mesos":                     "holds credentials",
 		file("hunter2\n"):                              "must hold a ZooKeeper URL",
 		file("zk://u:hunter2@a\n"):                     "lacks the path",
