@@ -58,7 +58,9 @@ func startBalancer(t *testing.T, cluster *devcluster.Cluster) *balancer {
 	b := &balancer{t: t, dir: shortDir(t), address: etcdtest.FreeAddress(t)}
 	write(t, filepath.Join(b.dir, "hosts.map"), read(t, "haproxy/hosts.map"))
 	write(t, filepath.Join(b.dir, "00-front.cfg"), adapt(t, "haproxy/00-front.cfg",
-		"bind :80", "bind "+b.address, "/etc/haproxy/conf.d", b.dir, "user haproxy", "", "group haproxy", ""))
+		"bind :80", "bind "+b.address, "/etc/haproxy/conf.d", b.dir, "user haproxy", "", "group haproxy", "",
+		// Like the job's drain_delay, so that a client that the machine holds up does not meet the close of its idle connection.
+		"http-keep-alive 3s", "http-keep-alive 15s"))
 	b.startHAProxy()
 	env := []string{"BERTH_ADDR=" + strings.Join(cluster.URLs(), ","), "BERTH_TOKEN=" + cluster.Token,
 		"HAPROXY_DIR=" + b.dir, "HAPROXY_SOCKET=" + filepath.Join(b.dir, "berth.sock"), "TMPDIR=" + b.dir}
