@@ -105,7 +105,7 @@ func (w *world) limitCPUs(role string, cpus float64) {
 func TestAJobThatItsRolesQuotaHoldsBackNamesTheQuota(t *testing.T) {
 	t.Parallel()
 	w := join(t, newMesos(t), 1, "--roles=team/web")
-	w.limitCPUs("team", 2)
+	w.limitCPUs("team/web", 2)
 	oneCPU := fields{"resources": fields{"cpus": 1, "mem": 32}}
 	w.submit(w.spec("service", "first", 2, "exec sleep 3600", oneCPU))
 	w.settled("first", 2)
