@@ -13,7 +13,7 @@ import (
 func main() {
 	data, err := io.ReadAll(os.Stdin)
 	check(err)
-	var call protocol.Call
+	var call scheduler.Call
 	check(call.Unmarshal(data))
 	check(json.NewEncoder(os.Stdout).Encode(&call))
 }

@@ -25,11 +25,11 @@ func main() {
 	events, err := master.Call(ctx, calls.Subscribe(&mesos.FrameworkInfo{User: "nobody", Name: "mesos-go", Principal: &principal}))
 	check(err)
 	var framework string
-	send := func(call *protocol.Call) {
+	send := func(call *scheduler.Call) {
 		check(calls.CallNoData(ctx, master, call.With(calls.Framework(framework))))
 	}
 	for {
-		var event protocol.Event
+		var event scheduler.Event
 		check(events.Decode(&event))
 		switch event.GetType() {
 		case scheduler.Event_SUBSCRIBED:
