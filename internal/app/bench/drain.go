@@ -15,7 +15,7 @@ func drain(s *session) error {
 	moving := load.Jobs * inRack
 	return s.withCluster(s.Agents, func(c *cluster) error {
 		none := job.Duration(0)
-		if _, err := c.place(load.specs("job", func(spec *job.Spec) { spec.DrainDelay = &none })); err != nil {
+		if _, err := c.place(load.specs("job", func(spec *job.Spec) { spec.DrainDelay, spec.Deploy = &none, &job.Deploy{MinHealthy: &none} })); err != nil {
 			return err
 		}
 		start := time.Now()
