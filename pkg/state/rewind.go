@@ -1,6 +1,9 @@
 package state
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // A leader whose clock was fast leaves records whose past lies in the future. Each Rewound method returns
 // a copy with its times moved back by that error, so that what was to last a minute still does; or nil if
@@ -9,10 +12,11 @@ import "slices"
 // clockTolerance is how far, in milliseconds, the clocks of two leaders may differ without anything being moved.
 const clockTolerance Time = 5000
 
-// rewind moves back those times that lie after now, by as much as latest does.
+// rewind moves back those times that lie after now, by as much as latest does. A deadline goes with
+// the time that it was set at, since one record may hold the times of several clocks.
 func rewind(now, latest Time, times ...*Time) {
 	for _, t := range times {
-		if *t > now && *t != Never {
+		if *t > now && *t != Never && latest > now {
 			*t -= latest - now
 		}
 	}
@@ -52,7 +56,8 @@ func (j *Job) Rewound(now Time) *Job {
 	rewind(now, latest, &next.CreatedAt, &next.UpdatedAt)
 	if j.Deploy != nil {
 		next.Deploy = new(*j.Deploy)
-		rewind(now, latest, &next.Deploy.StartedAt, &next.Deploy.CountedAt, &next.Deploy.Deadline)
+		rewind(now, latest, &next.Deploy.StartedAt)
+		rewind(now, j.Deploy.CountedAt, &next.Deploy.CountedAt, &next.Deploy.Deadline)
 	}
 	return &next
 }
@@ -86,7 +91,8 @@ func (i *Intent) Rewound(now Time) *Intent {
 		return nil
 	}
 	next := *i
-	rewind(now, latest, &next.Since, &next.DeadlineSetAt, &next.Deadline, &next.EmptiedAt)
+	rewind(now, latest, &next.Since, &next.EmptiedAt)
+	rewind(now, cmp.Or(i.DeadlineSetAt, i.Since), &next.DeadlineSetAt, &next.Deadline)
 	return &next
 }
 

@@ -61,11 +61,14 @@ func (c *checker) noteLaunch(call protocol.Launch) {
 			surges = surges || other.Released && other.State == state.Running
 		}
 		previous := c.lastLaunch[a.Task.ID.Slot]
+		launch := &launchRecord{task: a.Task, stage: a.Stage, surges: surges, at: c.now, previous: previous}
+		if c.launches[id] = launch; c.tasks[id] != nil && c.tasks[id].State.Ended() {
+			continue // a deposed leader sends it late, and its successor has launched the instance again
+		}
 		if previous != nil && previous.dropped > freeLosses && c.commandedAt < previous.droppedSince && c.now-previous.at < firstBackoff-c.slack() {
 			c.fail("backoff", "%s is launched %s after the last of %d launches that were dropped", id, c.now-previous.at, previous.dropped)
 		}
-		launch := &launchRecord{task: a.Task, stage: a.Stage, surges: surges, at: c.now, previous: previous}
-		c.launches[id], c.lastLaunch[a.Task.ID.Slot] = launch, launch
+		c.lastLaunch[a.Task.ID.Slot] = launch
 	}
 }
 

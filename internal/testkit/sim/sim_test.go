@@ -57,15 +57,19 @@ func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
 		mix  Mix
 		seed uint64
 	}{
-		"a standby instance restarts on a failed version":         {Operations, 187},
-		"a drain that is about to move gives no reason":           {Operations, 94},
-		"a move takes the place of a missing instance":            {Outages, 51},
-		"a task that is not ready waits behind an unproven one":   {Faults, 2371},
-		"a skipped time joins a record from the future":           {Faults, 327},
-		"a time that ran early runs again once its run is pruned": {Faults, 2563},
-		"a task that is launched again inherits a future time":    {Faults, 3451},
-		"one plan deletes a task twice":                           {Faults, 1188},
-		"an unproven task waits behind one that is proven":        {Faults, 1645},
+		"a standby instance restarts on a failed version":            {Operations, 187},
+		"a drain that is about to move gives no reason":              {Operations, 94},
+		"a move takes the place of a missing instance":               {Outages, 51},
+		"a task that is not ready waits behind an unproven one":      {Faults, 2371},
+		"a skipped time joins a record from the future":              {Faults, 327},
+		"a time that ran early runs again once its run is pruned":    {Faults, 2563},
+		"a task that is launched again inherits a future time":       {Faults, 3451},
+		"one plan deletes a task twice":                              {Faults, 1188},
+		"an unproven task waits behind one that is proven":           {Faults, 1645},
+		"a scale-down keeps an unproven task for a proven one":       {Operations, 8178},
+		"a standby instance is not planned when its version changes": {Operations, 9504},
+		"a job of just over 32 tasks is not planned":                 {Operations, 21589},
+		"a fast clock's correction shortens a deploy's deadline":     {Faults, 12354},
 	} {
 		if _, violation := Run(run.seed, Options{Mix: run.mix}); violation != nil {
 			t.Errorf("%s: seed %d: %s", fault, run.seed, violation)

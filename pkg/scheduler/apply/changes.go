@@ -37,7 +37,7 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		a.placer.Observe(old, now, j.view.Stage(task))
 	}
 	a.observer.Changed(recordOf(old), recordOf(now))
-	if j.view.RecallsStandbys(old, now) {
+	if j.view.ShiftsStandbys(old, now) {
 		a.beginSweep(j)
 	}
 	if fills && !j.view.Job.Deploy.Active() || j.queues == nil && j.view.MerelyStarts(old, now) {

@@ -196,9 +196,9 @@ func Kill(v *View, task *state.Task) Step {
 
 // fill makes tasks for up to missing vacant slots of a stage, the lowest first. Slots are below size.
 func (p *planner) fill(stage state.StageKey, size, missing int32, task func(*instance) *state.Task) {
-	if missing > eagerFill && !p.may(p.due(p.FillAt), Offers, nil) {
+	if made := min(p.State.StageCounts(stage).Pending, 1); made+missing > eagerFill && !p.may(p.due(p.FillAt), Offers, nil) {
 		// A task that is made and placed in one commit is written once. One task is enough to have offers asked for.
-		missing = 1 - min(p.State.StageCounts(stage).Pending, 1)
+		missing = 1 - made
 	}
 	// The cursor only saves a search. It wraps, because a slot behind it may have been vacated.
 	for n := p.Index.cursors[stage]; missing > 0 && !p.full(); n++ {

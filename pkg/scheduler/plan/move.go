@@ -28,11 +28,15 @@ func (v *View) versionOf(in *instance) *state.Version {
 	return wanted
 }
 
-// RecallsStandbys reports whether a change of a task leaves one instance too few with the new version, so that another must take it.
-func (v *View) RecallsStandbys(old, now *state.Task) bool {
-	d := v.Job.Deploy
-	return d.Active() && d.Keep > v.Job.Instances && old != nil && !old.Released && (now == nil || now.Released) &&
-		v.Current != nil && v.matches(old, v.Wanted(0)) && v.State.GenerationCounts(v.Wanted(0)).Holders == v.Job.Instances-1
+// ShiftsStandbys reports whether a change of a task makes the instances with the new version just enough, or one too few.
+// That changes the version that each of the others should have.
+func (v *View) ShiftsStandbys(old, now *state.Task) bool {
+	if d := v.Job.Deploy; !d.Active() || d.Keep <= v.Job.Instances || v.Current == nil {
+		return false
+	}
+	updated := func(t *state.Task) bool { return t != nil && !t.Released && v.matches(t, v.Wanted(0)) }
+	lacking := v.Job.Instances - v.State.GenerationCounts(v.Wanted(0)).Holders
+	return updated(old) != updated(now) && (updated(old) && lacking == 1 || updated(now) && lacking == 0)
 }
 
 // causeToMove returns why a task should give way to one of this version, if it should.

@@ -49,10 +49,8 @@ func (p *planner) shrink(count int32) {
 // unfitness ranks an instance for keeping: zero is best.
 func (v *View) unfitness(in *instance, wanted *state.Version) int {
 	task := in.holder
-	// An instance that scaling has just added is as good as any, or scaling up and down again would undo the spread.
-	added := task.Ready() && task.Failures == 0 && len(in.released) == 0 && !v.Job.Deploy.Unfinished()
 	switch {
-	case (task.Available() || added) && v.causeToMove(task, wanted) == state.NoCause:
+	case task.Available() && v.causeToMove(task, wanted) == state.NoCause:
 		return 0
 	case task.Available() && v.matches(task, wanted):
 		return 1
