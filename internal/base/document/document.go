@@ -13,14 +13,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Limits on what is read.
-const (
-	MaxBytes = 32 << 20
-	MaxDepth = 64
-	// maxMarks bounds the number of values before any is built: each comes after a mark.
-	maxMarks = 5_000_000
-)
-
 // Kind is the shape of a node.
 type Kind uint8
 
@@ -101,18 +93,7 @@ func decode(data []byte) ([]byte, error) {
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("not UTF-8 text, nor UTF-16 with a byte order mark: save it as UTF-8")
 	}
-	marks := 0
-	for _, mark := range [...]string{",", "[", "{", "- ", ": ", "-\n", ":\n", "-\r", ":\r", "?"} {
-		marks += bytes.Count(text, []byte(mark))
-	}
-	if marks > maxMarks {
-		return nil, fmt.Errorf("more than the limit of %d commas, brackets, keys and list items", maxMarks)
-	}
 	return text, nil
-}
-
-func tooDeep(line int) error {
-	return &Error{line, fmt.Sprintf("nested deeper than the limit of %d levels", MaxDepth)}
 }
 
 func checkKeys(entries []Node) error {

@@ -16,16 +16,29 @@ type jsonReader struct {
 	text    []byte
 	offset  int64 // up to where lines are counted
 	line    int
+
+	// One array holds all children. Those of lists and mappings that are still open are nodes[:open]. When one
+	// closes, its children move to the front of nodes[closed:]. The two never meet, since each child has a mark.
+	nodes        []Node
+	open, closed int
 }
 
 func readJSON(text []byte) ([]Node, error) {
-	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+	marks := countJSONMarks(text)
+	if err := checkMarks(marks, len(text), maxJSONMarks); err != nil {
+		return nil, err
+	}
+	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1, closed: marks}
 	r.decoder.UseNumber()
 	var nodes []Node
 	for len(bytes.TrimLeft(text[r.offset:], " \t\r\n")) > 0 {
+		first := r.offset == 0
 		n, err := r.value(1)
 		if err != nil {
 			return nil, err
+		}
+		if !first && n.Kind != List && n.Kind != Map { // no mark would bound a series of them
+			return nil, fmt.Errorf("line %d: %w: a stray value follows the document", n.Line, errNotJSON)
 		}
 		if n.Kind != Null {
 			nodes = append(nodes, n)
@@ -77,6 +90,10 @@ func (r *jsonReader) children(n *Node, depth int) error {
 	if depth > MaxDepth {
 		return tooDeep(n.Line)
 	}
+	if r.nodes == nil { // not earlier, since most YAML is given up at its first byte
+		r.nodes = make([]Node, r.closed)
+	}
+	start := r.open
 	for r.decoder.More() {
 		var key Node
 		var err error
@@ -92,7 +109,13 @@ func (r *jsonReader) children(n *Node, depth int) error {
 		if n.Kind == Map {
 			child.Key, child.Line = key.Text, key.Line
 		}
-		n.Children = append(n.Children, child)
+		r.nodes[r.open] = child
+		r.open++
+	}
+	if count := r.open - start; count > 0 {
+		n.Children = r.nodes[r.closed-count : r.closed : r.closed]
+		copy(n.Children, r.nodes[start:r.open])
+		r.open, r.closed = start, r.closed-count
 	}
 	if _, err := r.token(); err != nil || n.Kind == List {
 		return err

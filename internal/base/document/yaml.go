@@ -10,17 +10,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Aliases may make a text stand for no more than JSON of the largest size could spell out: each
-// value costs its length and this much.
-const leastValueBytes = 8
-
 type yamlReader struct {
-	aliases int // how many are being followed
-	budget  int // bytes that aliases may still add
+	aliases      int // how many are being followed
+	added, limit int // bytes that aliases have added, and may add
 }
 
 func readYAML(text []byte) ([]Node, error) {
-	decoder, r := yaml.NewDecoder(bytes.NewReader(text)), yamlReader{budget: MaxBytes}
+	if err := checkYAMLSize(text); err != nil {
+		return nil, err
+	}
+	decoder, r := yaml.NewDecoder(bytes.NewReader(text)), yamlReader{limit: aliasLimit(len(text))}
 	var nodes []Node
 	for {
 		var doc yaml.Node
@@ -57,8 +56,8 @@ func syntaxError(err error) error {
 
 func (r *yamlReader) value(from *yaml.Node, depth int) (Node, error) {
 	if r.aliases > 0 {
-		if r.budget -= leastValueBytes + len(from.Value); r.budget < 0 {
-			return Node{}, &Error{from.Line, fmt.Sprintf("aliases expand to more than the limit of %d MiB", MaxBytes>>20)}
+		if r.added += aliasedValueBytes + len(from.Value); r.added > r.limit {
+			return Node{}, &Error{from.Line, fmt.Sprintf("aliases expand to more than the limit of %d MiB for a text of this size", r.limit>>20)}
 		}
 	}
 	n := Node{Line: from.Line}
@@ -102,7 +101,7 @@ func (r *yamlReader) mapping(from *yaml.Node, depth int) (Node, error) {
 			return n, err
 		}
 		if r.aliases > 0 {
-			r.budget -= len(key.Value)
+			r.added += len(key.Value)
 		}
 		entry.Key, entry.Line = key.Value, key.Line
 		switch {
