@@ -3,27 +3,43 @@ package job
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 )
 
 // Equal reports whether two normalized specs are the same but for Instances.
-func (s *Spec) Equal(o *Spec) bool {
-	a, b := *s, *o
-	a.Instances, b.Instances = nil, nil
-	return reflect.DeepEqual(&a, &b)
+func (s *Spec) Equal(o *Spec) bool { return s.fingerprint() == o.fingerprint() }
+
+func (s *Spec) fingerprint() Fingerprint {
+	if s.sealed() {
+		return s.seal.whole
+	}
+	uncounted := *s
+	uncounted.Instances = nil
+	return new(hasher).sum(&uncounted)
 }
 
 // SameTasks reports whether tasks started from one normalized spec can stand for those of the
 // other without a restart. Spelling out a default changes nothing.
 func (s *Spec) SameTasks(o *Spec) bool {
-	return s.Kind == o.Kind && slices.EqualFunc(s.Stages(), o.Stages(), func(a, b *Stage) bool {
-		return reflect.DeepEqual(a.launched(), b.launched())
-	})
+	return s.Kind == o.Kind && len(s.Steps) == len(o.Steps) && s.tasksFingerprint(s.Stages()) == o.tasksFingerprint(o.Stages())
+}
+
+func (s *Spec) tasksFingerprint(stages []*Stage) Fingerprint {
+	if s.sealed() {
+		return s.seal.tasks
+	}
+	var h hasher
+	var sum Fingerprint
+	var launched Stage
+	for _, stage := range stages {
+		launched = stage.launched()
+		sum = h.sum(&sum[0], &sum[1], &launched)
+	}
+	return sum
 }
 
 // launched leaves only what shapes a running task, each fact in one form.
-func (s Stage) launched() *Stage {
+func (s Stage) launched() Stage {
 	if s.Name == "" {
 		s.Instances = 0
 	}
@@ -36,7 +52,7 @@ func (s Stage) launched() *Stage {
 	docker.Containerizer = t.Containerizer()
 	docker.Entrypoint = cmp.Or(docker.Entrypoint, ImageEntrypoint)
 	t.Docker = &docker
-	return &s
+	return s
 }
 
 // Hidden stands in for a value that a reader may not see.

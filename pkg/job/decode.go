@@ -150,7 +150,7 @@ func fieldsOf(t reflect.Type) map[string][]int {
 	}
 	fields := map[string][]int{}
 	for _, f := range reflect.VisibleFields(t) {
-		if !f.Anonymous {
+		if !f.Anonymous && f.IsExported() {
 			fields[fieldName(f)] = f.Index
 		}
 	}

@@ -50,7 +50,7 @@ func diff(changes []FieldChange, path string, a, b reflect.Value) []FieldChange 
 }
 
 func fieldOf(v reflect.Value, i int) reflect.Value {
-	if !v.IsValid() || v.Field(i).IsZero() {
+	if !v.IsValid() || v.Field(i).IsZero() || !v.Field(i).CanInterface() {
 		return reflect.Value{}
 	}
 	return v.Field(i)

@@ -32,12 +32,9 @@ func heapOf(options string) (heap Size, _ *Error) {
 	return heap, nil
 }
 
-// sizeForHeap gives a template that names no memory enough for its heap.
-func (t *Template) sizeForHeap() {
-	if t.Resources.Mem != 0 {
-		return
-	}
-	if heap, _ := heapOf(t.JVMOptions); heap > 0 {
+// sizeFor gives a template that names no memory enough for its heap.
+func (t *Template) sizeFor(heap Size) {
+	if t.Resources.Mem == 0 && heap > 0 {
 		t.Resources.Mem = heap + max(heap/4, leastJVMAllowance)
 	}
 }

@@ -13,10 +13,10 @@ const (
 // CheckLaunchSize refuses a task that an agent would fail to start, with no word of why, for the size of its command
 // and variables. secretBytes is the length of its secrets' values, or 0 before they have been read.
 func (t *Template) CheckLaunchSize(secretBytes int) error {
-	return t.checkLaunchSize(secretBytes).of("")
+	return t.checkLaunchSize(t.footprint(), secretBytes).of("")
 }
 
-func (t *Template) checkLaunchSize(secretBytes int) *Error {
+func (t *Template) checkLaunchSize(f footprint, secretBytes int) *Error {
 	const limit = maxText - launchReserve
 	custom := t.Executor != nil && !t.usesDefaultExecutor()
 	if t.Containerizer() == DockerContainerizer {
@@ -25,16 +25,11 @@ func (t *Template) checkLaunchSize(secretBytes int) *Error {
 		}
 		return nil
 	}
-	program, variables := len(t.Command), len(t.JVMOptions)
-	for name, value := range t.Env {
-		variables += variableJSON + len(name) + len(value)
-	}
+	program, variables := len(t.Command), len(t.JVMOptions)+f.env+len(t.Env)*variableJSON
 	if custom { // the rest travels as each task's data
 		program = len(t.Executor.Command)
 	} else {
-		for _, arg := range t.Args {
-			program += len(arg) + len(`"",`)
-		}
+		program += f.args + len(t.Args)*len(`"",`)
 		longestInput := 0
 		for i := range t.Inputs {
 			longestInput = max(longestInput, len(t.Inputs[i].Value))

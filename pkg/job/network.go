@@ -25,8 +25,8 @@ func (n *Network) normalize() *Error {
 // network returns the network that the template names. If it names none, an image with container
 // ports is bridged, since they would otherwise be ignored.
 func (t *Template) network() Network {
-	mapped := slices.ContainsFunc(t.Ports, func(p Port) bool { return p.Container != 0 })
-	if t.Network == "" && t.Image != "" && t.Executor == nil && mapped {
+	mapped := func(p Port) bool { return p.Container != 0 }
+	if t.Network == "" && t.Image != "" && t.Executor == nil && slices.ContainsFunc(t.Ports, mapped) {
 		return BridgeNetwork
 	}
 	return t.Network

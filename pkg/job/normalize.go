@@ -34,14 +34,18 @@ func (s *Spec) normalize() *Error {
 		return err
 	}
 	s.Kind = cmp.Or(s.Kind, Service)
-	if err := cmp.Or(tidySpec(s), s.checkKind(), s.Template.normalize(), s.normalizeSchedule()); err != nil {
+	if err := tidySpec(s); err != nil { // the other checks count on its limits
+		return err
+	}
+	if err := cmp.Or(s.checkKind(), s.Template.normalize(), s.normalizeSchedule()); err != nil {
 		return err
 	}
 	if s.Kind == Workflow {
 		return s.normalizeWorkflow()
 	}
-	s.sizeForHeap()
-	if err := cmp.Or(s.checkInstances(s.Instances, s.Kind), s.checkComplete()); err != nil || s.Kind == Batch {
+	footprint := s.footprint()
+	s.sizeFor(footprint.heap)
+	if err := cmp.Or(s.checkInstances(s.Instances, s.Kind), s.checkComplete(footprint)); err != nil || s.Kind == Batch {
 		return err
 	}
 	fill(&s.Budget, Budget{})

@@ -32,12 +32,16 @@ func (p Policy) User(t *Template) string { return cmp.Or(t.User, p.DefaultUser, 
 // Check returns an *Error for the first thing in a normalized spec that the policy does not allow.
 func (p Policy) Check(s *Spec) error {
 	err := p.check(&s.Template)
-	if err == nil && s.Kind != Workflow {
-		err = p.checkRootExecutor(&s.Template)
+	steering := checkSteering(&s.Template)
+	if err == nil && s.Kind != Workflow && p.guardsExecutor(s.Image, s.Executor) {
+		err = cmp.Or(checkRootHealth(&s.Template), steering)
 	}
 	for i := 0; err == nil && i < len(s.Steps); i++ {
-		whole := s.Steps[i].inherit(&s.Template)
-		err = cmp.Or(p.check(&s.Steps[i].Template), p.checkRootExecutor(&whole)).at("steps", i)
+		step := &s.Steps[i].Template
+		if err = p.check(step); err == nil && p.guardsExecutor(cmp.Or(step.Image, s.Image), cmp.Or(step.Executor, s.Executor)) {
+			err = cmp.Or(checkSteering(step), steering)
+		}
+		err = err.at("steps", i)
 	}
 	return err.of(s.Name)
 }
@@ -99,15 +103,20 @@ var steeringVariable = regexp.MustCompile(`^(` +
 	`SASL_PATH|KRB5_TRACE|GSS_MECH_CONFIG|GOOGLE_LOG_DIR|DOCKER_CONFIG|MESOS_(SANDBOX|DIRECTORY|LOG_DIR|AGENT_ENDPOINT|SLAVE_PID)|` +
 	`(LD_|BASH_FUNC_|OPENSSL_|GLOG_|LIBPROCESS_SSL_|DOCKER_CLI_|MESOS_MODULES|MESOS_CONTAINERIZER_).*)$`)
 
-// checkRootExecutor guards the executor that Mesos starts for an image when the job names none. It runs
-// as root on the host with the task's variables, and under the Mesos containerizer runs checks as root too.
-func (p Policy) checkRootExecutor(t *Template) *Error {
-	if p.Privileged || t.Image == "" || t.Executor != nil {
-		return nil
-	}
+// guardsExecutor reports whether a task gets the executor that Mesos starts for an image when the job names none, and may
+// not use its rights. It runs as root on the host with the task's variables, and under the Mesos containerizer runs checks as root too.
+func (p Policy) guardsExecutor(image string, own *Executor) bool {
+	return !p.Privileged && image != "" && own == nil
+}
+
+func checkRootHealth(t *Template) *Error {
 	if t.Health != nil && t.Health.Command != "" && t.Containerizer() == MesosContainerizer {
 		return invalid("health.command", "the mesos containerizer would run it as root, and the operator does not allow privileged containers; add executor: {slots: 1}, or check by http or tcp")
 	}
+	return nil
+}
+
+func checkSteering(t *Template) *Error {
 	check := func(name, _ string) *Error {
 		if steeringVariable.MatchString(name) {
 			return invalid("", "would also steer Mesos's executor, which is root on the host, and the operator does not allow privileged containers; set it in the command or the image")

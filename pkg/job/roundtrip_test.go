@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/berth-scheduler/berth/internal/testkit/cost"
 )
 
 // checkRoundTrips holds a normalized spec to its promises: the store, the API and a written file all give it back.
@@ -78,7 +80,14 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte(`[{"name":"a","kind":"batch","schedule":"0 0 29 2 *","args":["x"],"jvm_options":"-Xmx1g","resources":{"cpus":1e-1}}]`))
 	f.Add([]byte(workflow + "steps:\n- &s {name: x, ports: 2, executor: {command: e, settings: {k: v}}}\n- {<<: *s, name: y, needs: [x]}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		specs, _ := Parse(data)
+		var specs []*Spec
+		// The fixed part is what aliases and counts of ports may add to any file.
+		cost.Limit{Fixed: 128 << 20, PerByte: 1000}.Check(t, len(data), func() {
+			specs, _ = Parse(data)
+			for _, spec := range specs {
+				_ = Policy{}.Check(spec.Sealed())
+			}
+		})
 		for _, spec := range specs {
 			checkRoundTrips(t, spec)
 		}

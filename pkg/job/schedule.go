@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,15 +14,21 @@ import (
 )
 
 var (
-	cronParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom | cron.Extended)
+	cronParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom | cron.Extended).
+			WithMaxSearchYears(searchYears)
 
 	zonePattern = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
 	zones       sync.Map // name to *time.Location
 )
 
+// searchYears bounds the search for a scheduled time. A date such as the fifth Monday of February
+// comes every 28 years, and after 40 where a century leaves out its leap day.
+const searchYears = 41
+
 // timetable is a parsed schedule: an interval or a cron expression.
 type timetable struct {
 	every  time.Duration
+	zone   *time.Location
 	fields cron.Schedule // is asked about clock readings, written as times in UTC
 	// daily is set if the schedule names times of day, which happen once even when the clock
 	// skips or repeats them. Other schedules follow the clock wherever it goes.
@@ -31,20 +38,38 @@ type timetable struct {
 // Next returns the first scheduled time later than after, or zero if the job has no schedule.
 // It depends on nothing else, so every leader finds the same times.
 func (s *Spec) Next(after time.Time) time.Time {
-	table, err := parseSchedule(s.Schedule)
-	zone, zoneErr := loadZone(s.TimeZone)
-	switch {
-	case err != nil || zoneErr != nil:
+	switch table := s.timetable(); {
+	case table == nil:
 		return time.Time{}
 	case table.every > 0:
 		return time.Unix(0, after.UnixNano()-after.UnixNano()%int64(table.every)).Add(table.every).UTC()
+	default:
+		return table.next(after)
 	}
-	return table.next(after, zone)
 }
 
-// next searches one stretch of constant UTC offset after another.
-func (t timetable) next(after time.Time, zone *time.Location) time.Time {
-	for at := after.In(zone); ; {
+// timetable returns nil if the job has no valid schedule.
+func (s *Spec) timetable() *timetable {
+	if s.sealed() {
+		return s.seal.timetable
+	}
+	if s.Schedule == "" {
+		return nil
+	}
+	table, err := parseSchedule(s.Schedule)
+	zone, zoneErr := loadZone(s.TimeZone)
+	if err != nil || zoneErr != nil {
+		return nil
+	}
+	table.zone = zone
+	return &table
+}
+
+// next searches one stretch of constant UTC offset after another. It must give up at some point,
+// because a schedule can name only readings that the clock skips, year after year.
+func (t *timetable) next(after time.Time) time.Time {
+	var searched, reading time.Time // no reading between the two matches
+	for at, horizon := after.In(t.zone), after.AddDate(searchYears, 0, 0); at.Before(horizon); {
 		start, end := at.ZoneBounds()
 		if !end.IsZero() && !end.After(at) {
 			end = end.Add(day) // for a zone given by a rule, Go ends a leap year one day early
@@ -61,7 +86,9 @@ func (t timetable) next(after time.Time, zone *time.Location) time.Time {
 				from = last
 			}
 		}
-		reading := t.nextReading(from)
+		if from.Before(searched) || !from.Before(reading) || reading.IsZero() {
+			searched, reading = from, t.fields.Next(from)
+		}
 		if reading.IsZero() {
 			return reading
 		}
@@ -74,14 +101,7 @@ func (t timetable) next(after time.Time, zone *time.Location) time.Time {
 		}
 		at = end
 	}
-}
-
-// nextReading looks twice because the library gives up after five years, and leap days can be eight apart.
-func (t timetable) nextReading(from time.Time) time.Time {
-	if reading := t.fields.Next(from); !reading.IsZero() {
-		return reading
-	}
-	return t.fields.Next(from.AddDate(4, 0, 0))
+	return time.Time{}
 }
 
 func offsetAt(t time.Time) time.Duration {
@@ -109,10 +129,21 @@ func parseSchedule(text string) (timetable, error) {
 	if !ok {
 		return timetable{}, errors.New("it names no times")
 	}
+	// The library tries each of these on every day that it passes.
+	fields.DomConstraints, fields.DowConstraints = distinct(fields.DomConstraints), distinct(fields.DowConstraints)
 	const everyHour = 1<<24 - 1
 	words := strings.Fields(text)
 	throughHour := len(words) >= 5 && words[len(words)-5][0] == '*'
 	return timetable{fields: fields, daily: fields.Hour&everyHour != everyHour && !throughHour}, nil
+}
+
+func distinct[T comparable](list []T) (once []T) {
+	for _, item := range list {
+		if !slices.Contains(once, item) {
+			once = append(once, item)
+		}
+	}
+	return once
 }
 
 func loadZone(name string) (*time.Location, error) {
@@ -122,7 +153,7 @@ func loadZone(name string) (*time.Location, error) {
 	if zone, ok := zones.Load(name); ok {
 		return zone.(*time.Location), nil
 	}
-	if name == "Local" || !zonePattern.MatchString(name) { // replicas may differ in their local zone
+	if name == "Local" || len(name) > maxIdentifier || !zonePattern.MatchString(name) { // replicas may differ in their local zone
 		return nil, errors.New("not a zone's name")
 	}
 	zone, err := time.LoadLocation(name)
@@ -137,6 +168,9 @@ func (s *Spec) normalizeSchedule() *Error {
 		return nil
 	}
 	s.Schedule = strings.Join(strings.Fields(s.Schedule), " ")
+	if err := checkLength("schedule", s.Schedule, maxSchedule); err != nil {
+		return err
+	}
 	s.Overlap = cmp.Or(fold(s.Overlap), Skip)
 	fill(&s.CatchUp, CatchUp{Latest: true})
 	if s.CatchUp.Latest && s.CatchUp.Within != 0 {
@@ -148,8 +182,12 @@ func (s *Spec) normalizeSchedule() *Error {
 	if _, err := parseSchedule(s.Schedule); err != nil {
 		return invalid("schedule", "%.100q is not a schedule such as \"30 2 * * *\" or @hourly: %.200v", s.Schedule, err)
 	}
-	if s.Next(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		return invalid("schedule", "%q can never fire: there is no such date", s.Schedule)
+	if from := time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC); s.Next(from).IsZero() {
+		why := "there is no such date"
+		if inUTC := (Spec{Schedule: s.Schedule}); !inUTC.Next(from).IsZero() {
+			why = "the clocks of " + s.TimeZone + " skip every time that it names"
+		}
+		return invalid("schedule", "%.100q can never fire: %s", s.Schedule, why)
 	}
 	return oneOf("overlap", &s.Overlap, Skip, Queue, Allow, Replace)
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/berth-scheduler/berth/internal/testkit/cost"
 )
 
 func scheduled(schedule, zone string) *Spec { return &Spec{Schedule: schedule, TimeZone: zone} }
@@ -32,6 +34,7 @@ func TestNextFindsTheScheduledTime(t *testing.T) {
 		{"0 0 13 * fri", "", "2027-01-09T00:00:00Z", "2027-01-13T00:00:00Z"},
 		{"0 0 L * *", "", "2027-02-01T00:00:00Z", "2027-02-28T00:00:00Z"},
 		{"0 0 29 2 *", "Europe/Berlin", "2096-03-01T00:00:00Z", "2104-02-29T00:00:00+01:00"},
+		{"0 0 * 2 MON#5", "Europe/Berlin", "2072-03-01T00:00:00Z", "2112-02-29T00:00:00+01:00"},
 		{"@every 90m", "", "2027-01-01T00:10:00Z", "2027-01-01T01:30:00Z"},
 		{"30 2 * * *", "Europe/Berlin", "2027-03-27T12:00:00Z", "2027-03-28T03:00:00+02:00"},
 		{"30 2 * * *", "Europe/Berlin", "2027-10-30T12:00:00Z", "2027-10-31T02:30:00+02:00"},
@@ -90,6 +93,41 @@ func TestALeaderThatTakesOverBetweenTwoTimesFindsTheSameNextOne(t *testing.T) {
 		between := next.Add(-time.Duration(rapid.Int64Range(1, int64(next.Sub(from))).Draw(t, "before")))
 		if again := spec.Next(between); !again.Equal(next) {
 			t.Fatalf("from %v it is %v, but from %v it is %v", from, next, between, again)
+		}
+	})
+}
+
+func TestAScheduleThatNamesOnlySkippedTimesIsRefusedAndAStoredOneNeverFires(t *testing.T) {
+	for zone, schedule := range map[string]string{
+		"America/New_York": "*/15 2 * 3 SUN#2", "Europe/Berlin": "* * 2 * 3 SUN#L", "Australia/Sydney": "* 2 * 10 SUN#1",
+	} {
+		cost.Limit{}.Check(t, len(schedule), func() {
+			_, err := Parse([]byte(batch + "schedule: '" + schedule + "'\ntime_zone: " + zone))
+			refused(t, err, "can never fire: the clocks of "+zone+" skip every time that it names")
+			same(t, scheduled(schedule, zone).Next(at(t, "2027-01-01T00:00:00Z")), time.Time{})
+		})
+	}
+}
+
+func FuzzSchedule(f *testing.F) {
+	for i, schedule := range []string{"*/15 2 * 3 SUN#2", "30 2 * * *", "0 0 * 2 MON#5", "0 0 31W,L-30 2 *", "* * 22-2 LW NOV-FEB ?", "@every 90s", "@weekly", ""} {
+		f.Add(schedule, uint8(i), uint32(1_800_000_000))
+	}
+	zones := append([]string{"America/New_York", "UTC", "Africa/Casablanca", "Pacific/Apia", "Antarctica/Troll", "Europe/Dublin"}, changingZones...)
+	f.Fuzz(func(t *testing.T, schedule string, zone uint8, seconds uint32) {
+		spec, from := scheduled(schedule, zones[int(zone)%len(zones)]), time.Unix(int64(seconds), 0)
+		var next time.Time
+		cost.Limit{PerByte: 100}.Check(t, len(schedule), func() { next = spec.Next(from) })
+		if next.IsZero() {
+			return
+		}
+		if !next.After(from) {
+			t.Fatalf("%v is not after %v", next, from)
+		}
+		for _, between := range []time.Time{from.Add(next.Sub(from) / 2), next.Add(-time.Second)} {
+			if again := spec.Sealed().Next(between); !again.Equal(next) {
+				t.Fatalf("from %v it is %v, but from %v it is %v", from, next, between, again)
+			}
 		}
 	})
 }

@@ -37,6 +37,8 @@ type Spec struct {
 	CatchUp  *CatchUp `json:"catch_up,omitempty"`
 
 	Steps []Step `json:"steps,omitempty"`
+
+	seal *seal // see Sealed
 }
 
 // Step is one batch job inside a workflow.
@@ -97,6 +99,8 @@ type Stage struct {
 	Patience     Duration
 	ReplaceAfter Duration
 	KillGrace    Duration
+
+	constraints Fingerprint // zero unless the stage came from Spec.Stages
 }
 
 // Duration is written like 30s or 2m, or as "forever" or "never".

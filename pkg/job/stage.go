@@ -21,14 +21,22 @@ var leastExecutor = Resources{CPUs: 10, Mem: 32 * mib, Disk: mib}
 // Stages resolves a normalized spec: one stage for each step of a workflow, in the spec's order,
 // and otherwise one. Stages share the spec's lists and maps, so neither may be changed.
 func (s *Spec) Stages() []*Stage {
+	if s.sealed() {
+		return s.seal.stages
+	}
+	var h hasher
+	heap, _ := heapOf(s.JVMOptions)
 	if s.Kind != Workflow {
-		return []*Stage{s.stage("", s.Instances, s.Template)}
+		return []*Stage{s.stage(&h, "", s.Instances, s.Template, heap)}
 	}
 	stages := make([]*Stage, len(s.Steps))
 	indexes := make(map[string]int, len(s.Steps))
 	for i := range s.Steps {
-		step := &s.Steps[i]
-		stages[i], indexes[step.Name] = s.stage(step.Name, step.Instances, step.inherit(&s.Template)), i
+		step, heap := &s.Steps[i], heap
+		if step.JVMOptions != "" {
+			heap, _ = heapOf(step.JVMOptions)
+		}
+		stages[i], indexes[step.Name] = s.stage(&h, step.Name, step.Instances, step.inherit(&s.Template), heap), i
 	}
 	for i := range s.Steps {
 		for _, name := range s.Steps[i].Needs {
@@ -41,8 +49,8 @@ func (s *Spec) Stages() []*Stage {
 	return stages
 }
 
-func (s *Spec) stage(name string, instances *int, t Template) *Stage {
-	t.sizeForHeap()
+func (s *Spec) stage(h *hasher, name string, instances *int, t Template, heap Size) *Stage {
+	t.sizeFor(heap)
 	t.Network = t.network()
 	t.Placement.Agents = cmp.Or(t.Placement.Agents, Greedy)
 	if t.Executor != nil {
@@ -71,7 +79,21 @@ func (s *Spec) stage(name string, instances *int, t Template) *Stage {
 	if t.Unreachable != nil {
 		stage.ReplaceAfter = valueOr(t.Unreachable.ReplaceAfter, stage.ReplaceAfter)
 	}
+	stage.constraints = h.constraintsOf(stage)
 	return stage
+}
+
+// ConstraintsKey is equal for stages, of any jobs, that list the same racks and ask for the same attributes.
+// It takes constant time for a stage that came from Spec.Stages.
+func (s *Stage) ConstraintsKey() Fingerprint {
+	if s.constraints != (Fingerprint{}) {
+		return s.constraints
+	}
+	return new(hasher).constraintsOf(s)
+}
+
+func (h *hasher) constraintsOf(s *Stage) Fingerprint {
+	return h.sum(&s.Placement.Racks, &s.Placement.Attributes)
 }
 
 // inherit returns the step's template with whatever it leaves out taken from the workflow's.

@@ -51,6 +51,8 @@ func fillAll(v reflect.Value) {
 		v.SetString("x")
 	case reflect.Bool:
 		v.SetBool(true)
+	case reflect.Uint16:
+		v.SetUint(1)
 	default:
 		v.SetInt(1)
 	}

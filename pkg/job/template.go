@@ -31,6 +31,7 @@ func (t *Template) normalize() *Error {
 		return invalid("timeout", "must be above zero; leave it out for no limit")
 	}
 	return cmp.Or(
+		t.checkLimits(),
 		t.checkProcess(),
 		t.normalizeContainer(),
 		checkFetch(t.Fetch),
@@ -82,26 +83,6 @@ func (t *Template) entries() int {
 	return count
 }
 
-// textSize adds up the free text in those lists and maps.
-func (t *Template) textSize() (size int) {
-	executor := valueOr(t.Executor, Executor{})
-	for _, entries := range [...]map[string]string{t.Env, t.Secrets, t.Labels, executor.Settings} {
-		for key, value := range entries {
-			size += len(key) + len(value)
-		}
-	}
-	for _, arg := range t.Args {
-		size += len(arg)
-	}
-	for _, f := range slices.Concat(t.Fetch, executor.Fetch) {
-		size += len(f.URI) + len(f.Output)
-	}
-	for _, p := range valueOr(t.Docker, Docker{}).Parameters {
-		size += len(p.Key) + len(p.Value)
-	}
-	return size
-}
-
 func hasSpace(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
 }
@@ -132,13 +113,17 @@ func checkInputs(inputs []Input) *Error {
 	return nil
 }
 
+// checkNames checks a list of racks or hosts.
 func checkNames(field string, names []string) *Error {
 	for i, name := range names {
 		if strings.TrimSpace(name) == "" {
 			return invalid("", "is empty").at(field, i)
 		}
+		if err := checkLength("", name, maxIdentifier); err != nil {
+			return err.at(field, i)
+		}
 	}
-	return nil
+	return checkCount(field, len(names), maxMachines)
 }
 
 func (r Resources) check() *Error {
@@ -197,43 +182,39 @@ func (e *Executor) checkDefault() *Error {
 }
 
 // checkComplete checks that a template which has inherited all it will can be run.
-func (t *Template) checkComplete() *Error {
-	heap, _ := heapOf(t.JVMOptions)
+func (t *Template) checkComplete(f footprint) *Error {
 	switch r := t.Resources; {
 	case t.Command == "" && t.Args == nil && t.Image == "" && (t.Executor == nil || t.Executor.Command == ""):
 		return invalid("command", "there is nothing to run: set command, args, image or executor.command")
 	case t.ArgsNameProgram() && t.Args[0] == "":
 		return invalid("args[0]", "is empty; it must name the program")
-	case t.textSize() > maxTaskText:
-		return invalid("", "each task would carry %d KiB of arguments, variables, labels and settings, more than the limit of %d; fetch large data as a file", t.textSize()>>10, maxTaskText>>10)
+	case f.text() > maxTaskText:
+		return invalid("", "each task would carry %d KiB of arguments, variables, labels, volumes and settings, more than the limit of %d; fetch large data as a file", f.text()>>10, maxTaskText>>10)
 	case r.CPUs == 0:
 		return invalid("resources.cpus", "is required and must be above zero")
 	case r.Mem == 0:
 		return invalid("resources.mem", "is required and must be above zero, unless jvm_options has -Xmx")
-	case heap > r.Mem:
-		return invalid("jvm_options", "the heap of %s is larger than resources.mem, %s", heap, r.Mem)
+	case f.heap > r.Mem:
+		return invalid("jvm_options", "the heap of %s is larger than resources.mem, %s", f.heap, r.Mem)
 	case r.MaxMem != 0 && r.MaxMem < r.Mem:
 		return invalid("resources.max_mem", "%s is less than mem, %s", r.MaxMem, r.Mem)
+	case f.setTwice != "":
+		return invalid(keyPath(f.setTwice), "is also set in env").under("secrets")
 	}
-	return cmp.Or(t.checkContainer(), t.checkLaunchSize(0), t.checkProxy(), t.checkSharedPorts(), checkEntries(t.Secrets, func(name, _ string) *Error {
-		if _, both := t.Env[name]; both {
-			return invalid("", "is also set in env")
-		}
-		return nil
-	}).under("secrets"))
+	return cmp.Or(t.checkContainer(), t.checkLaunchSize(f, 0), t.checkProxy(), t.checkSharedPorts())
 }
 
 // checkSharedPorts refuses a fixed port that both a task and its executor claim.
 func (t *Template) checkSharedPorts() *Error {
-	if t.Executor == nil {
+	if t.Executor == nil || t.Executor.Ports == nil {
 		return nil
 	}
-	fixed := map[uint16]bool{}
+	var fixed [1 << 16 / 8]uint8 // a bit for each port: every step may inherit a thousand, and a map is too slow for that
 	for _, port := range t.Ports {
-		fixed[port.Host] = port.Host != 0
+		fixed[port.Host/8] |= 1 << (port.Host % 8)
 	}
 	for i, port := range t.Executor.Ports {
-		if fixed[port.Host] {
+		if port.Host != 0 && fixed[port.Host/8]&(1<<(port.Host%8)) != 0 {
 			return invalid("host", "the task already takes port %d", port.Host).at("executor.ports", i)
 		}
 	}

@@ -120,8 +120,8 @@ func TestAMistakeIsRefusedByItsField(t *testing.T) {
 		workflow + "steps: [{name: x, instances: 1e6}, {name: y}]":                                                              "more than the limit of 1000000 instances",
 		workflow + "steps:\n- {name: w, needs: [x]}\n- {name: x, needs: [y]}\n- {name: y, needs: [z]}\n- {name: z, needs: [x]}": `line 9: job "a": steps[3].needs[0]: steps need each other in a cycle: x -> y -> z -> x`,
 
-		`{"steps": [` + strings.Repeat("{},", MaxSteps) + "{}]}":        "steps: 100001 is more than the limit",
-		workflow + "steps:\n" + strings.Repeat("- ports: 1000\n", 1001): "add up to 1001000",
+		`{"steps": [` + strings.Repeat("{},         ", MaxSteps) + "{}]}": "steps: 100001 is more than the limit",
+		workflow + "steps:\n" + strings.Repeat("- ports: 1000\n", 101):    "add up to 101000",
 
 		batch + "schedule: 0 0 30 2 *":                        "can never fire",
 		batch + "schedule: 0 0 31 4,6 *":                      "can never fire",

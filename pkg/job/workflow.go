@@ -12,14 +12,15 @@ func (s *Spec) normalizeWorkflow() *Error {
 		return invalid("steps", "a workflow needs at least one step")
 	case steps > MaxSteps:
 		return tooMany("steps", steps, MaxSteps)
-	case steps*(s.entries()+len(s.JVMOptions)/64) > maxInherited:
-		return invalid("steps", "%d steps would inherit more than the limit of %d entries in all", steps, maxInherited)
+	}
+	if err := s.checkTotals(); err != nil {
+		return err
 	}
 	indexes := make(map[string]int, len(s.Steps))
-	instances := 0
+	instances, inherited := 0, s.footprint()
 	for i := range s.Steps {
 		step := &s.Steps[i]
-		if err := step.normalizeIn(s); err != nil {
+		if err := step.normalizeIn(s, inherited); err != nil {
 			return err.at("steps", i)
 		}
 		if first, taken := indexes[step.Name]; taken {
@@ -36,7 +37,34 @@ func (s *Spec) normalizeWorkflow() *Error {
 	return checkCycles(s.Steps, indexes)
 }
 
-func (s *Step) normalizeIn(workflow *Spec) *Error {
+// checkTotals bounds what the steps cost together, before any of them is resolved.
+func (s *Spec) checkTotals() *Error {
+	copied, needs := 0, 0
+	for i := range s.Steps {
+		step := &s.Steps[i]
+		needs += len(step.Needs)
+		copied += copies(s.Env, step.Env) + copies(s.Secrets, step.Secrets) + copies(s.Labels, step.Labels) +
+			copies(s.Placement.Attributes, step.Placement.Attributes)
+	}
+	switch mostCopies := min(freeCopies+copiesPerStep*len(s.Steps), maxCopies); {
+	case needs > maxNeeds:
+		return invalid("steps", "their needs have %d entries, more than the limit of %d; let one step stand between two large groups", needs, maxNeeds)
+	case copied > mostCopies:
+		return invalid("steps", "each step that adds to env, secrets, labels or placement.attributes copies the workflow's, "+
+			"and that makes %d entries, more than the limit of %d for %d steps; pass what differs in the command or as inputs", copied, mostCopies, len(s.Steps))
+	}
+	return nil
+}
+
+// copies returns how many of the inherited entries mergeMaps copies.
+func copies(inherited, own map[string]string) int {
+	if len(own) == 0 {
+		return 0
+	}
+	return len(inherited)
+}
+
+func (s *Step) normalizeIn(workflow *Spec, inherited footprint) *Error {
 	if s.Health != nil {
 		return invalid("health", "has no meaning for a step; it needs kind: service")
 	}
@@ -44,11 +72,12 @@ func (s *Step) normalizeIn(workflow *Spec) *Error {
 		return err
 	}
 	whole := s.inherit(&workflow.Template)
-	whole.sizeForHeap()
+	footprint := inherited.with(&s.Template, &whole)
+	whole.sizeFor(footprint.heap)
 	if s.Resources.MaxMem == 0 {
 		whole.Resources.MaxMem = 0 // a step may start above the workflow's cap
 	}
-	return whole.checkComplete()
+	return whole.checkComplete(footprint)
 }
 
 func checkNeeds(steps []Step, indexes map[string]int) *Error {

@@ -32,6 +32,7 @@ var (
 
 // NewVersion completes a version with its stages and stored form.
 func NewVersion(v Version) *Version {
+	v.Spec = v.Spec.Sealed()
 	v.Stages = v.Spec.Stages()
 	data := mustJSON(&v)
 	if len(data) <= maxPlainBytes {
@@ -74,6 +75,7 @@ func (v *Version) decode(head []byte, s *State) error {
 	if v.Spec == nil {
 		return errors.New("it holds no spec")
 	}
+	v.Spec = v.Spec.Sealed()
 	v.parts, v.Stages = int(parts), v.Spec.Stages()
 	return nil
 }

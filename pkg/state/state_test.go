@@ -129,7 +129,7 @@ func TestASpecLargerThanOneRequestIsStoredInPartsAndDeletedWhole(t *testing.T) {
 	entries := entriesOf(state.Change{Record: state.NewVersion(state.Version{Job: key, Number: 1, Spec: spec})})
 	slices.SortFunc(entries, func(a, b state.Entry) int { return strings.Compare(a.Key, b.Key) })
 	s := load(t, state.New(), entries)
-	if len(entries) < 3 || !reflect.DeepEqual(s.Version(key, 1).Spec, spec) {
+	if len(entries) < 3 || !reflect.DeepEqual(s.Version(key, 1).Spec, spec.Sealed()) {
 		t.Fatalf("%d entries, or another spec", len(entries))
 	}
 	deletes := entriesOf(state.Change{Record: s.Version(key, 1), Delete: true})
