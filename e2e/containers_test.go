@@ -28,6 +28,8 @@ func TestContainersDoWhatTheirJobsSay(t *testing.T) {
 		s.each("files", all, (*site).getsFilesAndSecrets)
 		s.each("grace", all, (*site).getsItsGrace)
 		s.each("grace", noImage, (*site).getsItsGrace)
+		s.each("pipeline", all, (*site).keepsItsGraceInAPipeline)
+		s.each("pipeline", noImage, (*site).keepsItsGraceInAPipeline)
 		s.each("memory", all, (*site).growsAfterRunningOutOfMemory)
 		s.each("program", containerizers(fields{"entrypoint": "none"}), func(s *site, job string, variant fields) {
 			s.expect("args name the program", mentions(s.output(job, variant, fields{"args": []string{"expr", "6", "*", "7"}}), "42\n"))
@@ -85,6 +87,17 @@ touch /fixed/$BERTH_JOB || echo read-only; echo a complaint >&2`,
 // getsItsGrace stops a server that is not the command's first process, and needs 3 s after SIGTERM.
 func (s *site) getsItsGrace(job string, variant fields) {
 	const server = `sh -c 'trap "echo TERM; n=30" TERM; n=-1; echo ready; while [ $n != 0 ]; do sleep 0.1; n=$((n-1)); done; echo stopped'; echo never`
+	s.stopsInItsOwnTime(job, variant, server)
+}
+
+// keepsItsGraceInAPipeline stops a server that goes on writing to a reader which SIGTERM has ended.
+func (s *site) keepsItsGraceInAPipeline(job string, variant fields) {
+	const server = `exec 3>&1; sh -c 'trap "echo TERM >&3; n=30" TERM; n=-1; echo ready
+while [ $n != 0 ]; do echo . || exit; sleep 0.1; n=$((n-1)); done; echo stopped >&3' | cat`
+	s.stopsInItsOwnTime(job, variant, server)
+}
+
+func (s *site) stopsInItsOwnTime(job string, variant fields, server string) {
 	s.submit(s.contained("service", job, variant, fields{"command": server, "kill_grace": "10m"}))
 	s.awaitOutput(job, "ready\n")
 	s.berth("job", "stop", job)

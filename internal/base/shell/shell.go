@@ -64,10 +64,11 @@ func Supervise(command string, delivery Delivery) string {
 	if delivery == FirstProcess && oneExec.MatchString(command) {
 		delivery = toProgram
 	}
-	return opening + Quote(command) + endings[delivery]
+	return opening + Quote(guardPipelines(command)) + endings[delivery]
 }
 
-// Supervised returns the command inside a script of Supervise. It returns any other text as it is.
+// Supervised returns the command inside a script of Supervise, with the guards of its pipelines.
+// It returns any other text as it is.
 func Supervised(script string) string {
 	for _, ending := range endings {
 		quoted, ends := strings.CutSuffix(script, ending)

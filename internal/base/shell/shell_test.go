@@ -22,6 +22,18 @@ until read -r line <&3; do :; done
 echo done >stopped
 `
 
+// talker is a server that writes to its output while it stops: more than a pipe holds, and only once the pipe's reader
+// has ended. That reader is the script "reader", which holds the named pipe "alive" open.
+const talker = `trap 'echo TERM >&4; stopping=1' TERM
+exec 5<alive
+echo ready >&4
+until [ "$stopping" ]; do sleep 0.05; done
+until read -r line <&3; do :; done
+read -r line <&5
+for i in 1 2 3; do printf '%50000s\n' goodbye || exit; done
+echo done >stopped
+`
+
 // manager passes SIGTERM on to its server, but only after a while.
 const manager = `touch early
 trap 'sleep 0.3; rm early; kill $!; wait $!' TERM
@@ -77,10 +89,29 @@ func TestWhateverACommandRunsGetsSIGTERMOnceAndIsWaitedFor(t *testing.T) {
 	})
 }
 
+func TestAServerThatWritesToAPipeWhileItStopsKeepsItsGrace(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /proc")
+	}
+	shells(t, func(t *testing.T, sh ...string) {
+		for _, command := range []string{
+			"sh talker | sh reader", "set -e; sh talker|exec sh reader >log # a comment", "sh talker | sh reader | cat", "sh talker |\n sh reader & wait",
+			"true | sh talker | { sh reader; }", "f() { sh talker | (sh reader); }; cd . && f", `: "$(sh talker | sh reader)"`,
+			"sh talker | while read -r line; do :; done 5>alive", "sh talker <<END | sh reader\ninput\nEND",
+		} {
+			command = "mkfifo alive; exec 4>&1; " + command
+			stopServer(t, script(t, sh, Supervise(command, EveryProcess)), -1)
+			stopServer(t, script(t, sh, Supervise(command, FirstProcess)), 1)
+		}
+	})
+}
+
 // stopServer signals the script's process if sign is 1, and its group if that is -1.
 func stopServer(t *testing.T, cmd *exec.Cmd, sign int) {
 	t.Helper()
-	for name, text := range map[string]string{"server": server, "manager": manager, "careless": "sh server; echo never"} {
+	for name, text := range map[string]string{
+		"server": server, "manager": manager, "careless": "sh server; echo never", "talker": talker, "reader": "exec cat 5>alive",
+	} {
 		check(t, os.WriteFile(filepath.Join(cmd.Dir, name), []byte(text), 0o600))
 	}
 	gate, open, err := os.Pipe()
@@ -135,6 +166,43 @@ func TestACommandRunsAsItWouldAlone(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAPipelineRunsAsItWouldAlone(t *testing.T) {
+	shells(t, func(t *testing.T, sh ...string) {
+		for _, command := range []string{
+			"yes | head -n 1", "echo a|tr a b|(cat; exit 3)", "! echo é | grep -q b && echo none || echo some", "set -e; true | false; echo never",
+			`echo 'a | b' "c | d" e\|f # g | h`, "case b in a|b) echo c | cat;; esac", "echo $((1|2)) $(echo a | cat) `echo \\`echo b | cat\\` | cat`",
+			"cat <<END | cat\na | $(echo b | cat)\nEND\necho c | cat", "true | cat <<END\na\nEND", "true | { cat <<END; }\na\nEND", "true | true | cat <<END | cat\na\nEND",
+			"x=1; echo 2 | read x; echo $x", "f() { echo $1 | { cat; echo $# $2; return 4; }; }; f a b", "set -e; ! true; true | echo $?", "echo a | >&2 X=1 cat",
+			"echo a | # why\n cat \\\n -\\\n", "echo a |\\\n cat \\\n | cat", "echo a | cat\r\n", "echo a | cat - \\", "echo a | if true; then cat | cat; fi | cat",
+			"true | sleep 60 & kill $!; wait $!", "echo a | cat & wait $!", "echo a |", "echo a | sh -c 'kill -9 $$'",
+			"trap '' INT TERM; true | sh -c 'kill $$; echo ignored'", "true" + strings.Repeat(" | cat", maxGuards+1),
+		} {
+			alone, supervised := script(t, sh, `/bin/sh -c "$0" sh; exit`), script(t, sh, Supervise(command, EveryProcess))
+			alone.Args = append(alone.Args, command)
+			compare(t, command, alone, supervised)
+			compare(t, command, script(t, sh, command), script(t, sh, guardPipelines(command)))
+		}
+	})
+}
+
+func compare(t *testing.T, command string, alone, changed *exec.Cmd) {
+	t.Helper()
+	want, _ := alone.Output()
+	got, _ := changed.Output()
+	if status, wantStatus := changed.ProcessState.ExitCode(), alone.ProcessState.ExitCode(); string(got) != string(want) || status != wantStatus {
+		t.Errorf("%q printed %q and exited with %d, want %q and %d", command, got, status, want, wantStatus)
+	}
+}
+
+func TestGuardsAddLittleToAnyCommand(t *testing.T) {
+	for _, part := range []string{"a|", "(", "$(", "{ ", "a&&", "if ", "! ", "`", `"${a:-`, "a[", "time "} {
+		command := "a|" + strings.Repeat(part, (maxParsed-3)/len(part)) + "a"
+		if added := len(guardPipelines(command)) - len(command); added > 4<<10 {
+			t.Errorf("a command of many %q grew by %d bytes", part, added)
+		}
+	}
 }
 
 func TestTheCommandCanBeReadBackFromItsScript(t *testing.T) {
