@@ -93,7 +93,7 @@ func (m *memory) mesos(call protocol.Call) (events []protocol.Event) {
 	case protocol.Connect:
 		return append(events, protocol.Subscribed{Stream: 1})
 	case protocol.Survey:
-		return append(events, protocol.Surveyed{Agents: m.agents, WithTasks: call.WithTasks, Round: call.Round})
+		return append(events, protocol.Surveyed{Agents: m.agents, WithTasks: call.WithTasks, WithOwn: call.WithOwn, Round: call.Round})
 	case protocol.Revive:
 		return append(events, m.offer())
 	case protocol.Decline:

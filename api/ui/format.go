@@ -33,6 +33,7 @@ func functions(hostSuffix string) template.FuncMap {
 		"deploy": wording.Deploy, "skipped": wording.Skipped, "queued": wording.Queued, "startedBy": wording.StartedBy,
 		"jobPreview": wording.JobPreview, "jobVerdict": wording.JobVerdict, "hindrances": wording.JobHindrances,
 		"liveness": wording.Liveness, "intent": wording.Intent, "drain": wording.Drain, "foreign": wording.Foreign,
+		"strays": wording.Strays, "doubts": wording.Doubts, "taskVersion": wording.TaskVersion,
 		"drainPreview": wording.DrainPreview, "drainVerdict": wording.DrainVerdict,
 		"machineStates": func() string { return wording.MachineStateNames },
 		"host":          func(name string) string { return wording.ShortHost(name, hostSuffix) },

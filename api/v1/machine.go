@@ -98,6 +98,7 @@ type Drain struct {
 	BlockedUnknown bool    `json:"blocked_unknown,omitempty"`
 	Failed         bool    `json:"failed" doc:"The deadline passed with tasks left, and they stay."`
 	Foreign        Foreign `json:"foreign"`
+	Strays         Strays  `json:"strays"`
 	Empty          bool    `json:"empty" doc:"No task of any framework is left."`
 }
 
@@ -106,6 +107,12 @@ type Foreign struct {
 	Counted bool     `json:"counted" doc:"Until this is set, count says nothing."`
 	Count   int      `json:"count"`
 	Names   []string `json:"names,omitempty" doc:"Of the first few, as FRAMEWORK/TASK."`
+}
+
+// Strays describes the tasks of Berth's framework that the store does not count as live. They are counted with Foreign.
+type Strays struct {
+	Count int      `json:"count"`
+	Tasks []string `json:"tasks,omitempty" doc:"IDs of the first few."`
 }
 
 // Blocker is a job whose tasks keep a drain from ending.

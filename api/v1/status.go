@@ -106,9 +106,11 @@ type Brake struct {
 
 // Held is what resuming would do to one job.
 type Held struct {
-	Job    string   `json:"job"`
-	Launch int      `json:"launch"`
-	Kill   []string `json:"kill,omitempty" doc:"Task IDs."`
+	Job            string   `json:"job"`
+	Launch         int      `json:"launch"`
+	Kill           []string `json:"kill,omitempty" doc:"Task IDs."`
+	UnknownVersion int      `json:"unknown_version,omitempty" doc:"After a restore: the adopted tasks that match no kept version."`
+	MayRepeat      []string `json:"may_repeat,omitempty" doc:"After a restore: the batch work that is still to start, and may have run since the backup."`
 }
 
 // Stray is a task that Mesos reports and the store knows nothing of. It is left alone.

@@ -43,7 +43,7 @@ type TaskQuery struct {
 type Task struct {
 	ID       string    `json:"id"`
 	Job      string    `json:"job"`
-	Version  int       `json:"version"`
+	Version  int       `json:"version" doc:"Zero if it is unknown, for a task that was adopted after a restore."`
 	Run      int       `json:"run,omitempty"`
 	Step     string    `json:"step,omitempty"`
 	Instance int       `json:"instance"`

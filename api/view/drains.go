@@ -33,6 +33,12 @@ func (v View) drain(target state.Target, i *state.Intent) *v1.Drain {
 			continue
 		}
 		d.Foreign.Count += a.Foreign.Count
+		d.Strays.Count += a.Foreign.Strays
+		for _, id := range a.Foreign.StrayIDs {
+			if len(d.Strays.Tasks) < maxForeignNames && v.Token.Covers(id) {
+				d.Strays.Tasks = append(d.Strays.Tasks, id)
+			}
+		}
 		if room := maxForeignNames - len(d.Foreign.Names); v.Token.Prefix == "" {
 			d.Foreign.Names = append(d.Foreign.Names, a.Foreign.Names[:min(room, len(a.Foreign.Names))]...)
 		}
@@ -41,7 +47,7 @@ func (v View) drain(target state.Target, i *state.Intent) *v1.Drain {
 		d.Moved = max(int(i.Tasks)-d.Remaining, 0)
 	}
 	d.Failed = i.Failed() && d.Remaining > 0
-	d.Empty = d.Remaining == 0 && d.Foreign.Counted && d.Foreign.Count == 0
+	d.Empty = d.Remaining == 0 && d.Foreign.Counted && d.Foreign.Count+d.Strays.Count == 0
 	return d
 }
 

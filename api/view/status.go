@@ -132,10 +132,11 @@ func (v View) brake(held []scheduler.Held) *v1.Brake {
 		return nil
 	}
 	own := slices.Collect(where(slices.Values(held), func(h scheduler.Held) bool { return v.Token.Covers(h.Job) }))
-	return &v1.Brake{
-		Cause: string(b.Cause), Actor: b.Actor, Reason: b.Reason, Since: instant(b.Since),
-		OnResume: convert(own, func(h scheduler.Held) v1.Held { return v1.Held(h) }),
+	onResume := convert(own, func(h scheduler.Held) v1.Held { return v1.Held{Job: h.Job, Launch: h.Launch, Kill: h.Kill} })
+	if b.Is(state.Restored) {
+		onResume = v.withDoubts(onResume)
 	}
+	return &v1.Brake{Cause: string(b.Cause), Actor: b.Actor, Reason: b.Reason, Since: instant(b.Since), OnResume: onResume}
 }
 
 // oddities lists what Berth cannot account for. A task's ID starts with its job's name; a damaged key need not.

@@ -185,8 +185,6 @@ func (c *Cluster) taskMessage(t *task, state pb.TaskState) *pb.Task {
 	if t.executor != nil {
 		message.ExecutorId = t.executor.info.ExecutorId
 	}
-	if t.run != nil {
-		message.Labels, message.Discovery, message.HealthCheck = t.run.info.Labels, t.run.info.Discovery, t.run.info.HealthCheck
-	}
+	message.Labels, message.Discovery, message.HealthCheck = t.listed.labels, t.listed.discovery, t.listed.check
 	return message
 }

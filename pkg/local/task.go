@@ -22,6 +22,7 @@ type task struct {
 	executor *executor // nil for a command task
 	group    []*task   // nil unless it has siblings
 	held     ledger.Bag
+	listed   listing
 	run      *run // nil unless an agent runs its command
 	docker   bool // the Docker containerizer has it
 
@@ -36,10 +37,18 @@ type task struct {
 	freed       bool // the master has heard of its end
 }
 
+// listing is what a master keeps of a launch, and shows in its list of tasks.
+type listing struct {
+	labels    *pb.Labels
+	discovery *pb.DiscoveryInfo
+	check     *pb.HealthCheck
+}
+
 func newTask(pool *offer, info *pb.TaskInfo, held ledger.Bag) *task {
 	return &task{
 		bidder: pool.bidder, id: info.TaskId.GetValue(), name: info.GetName(), agent: pool.agent, held: held,
-		state: pb.TaskState_TASK_STAGING, heardState: pb.TaskState_TASK_STAGING,
+		listed: listing{info.Labels, info.Discovery, info.HealthCheck},
+		state:  pb.TaskState_TASK_STAGING, heardState: pb.TaskState_TASK_STAGING,
 	}
 }
 

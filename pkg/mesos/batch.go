@@ -100,14 +100,14 @@ func (b *Batch) Survey(ask Ask) error {
 	var asked protocol.Survey
 	for _, call := range b.calls {
 		next := call.(protocol.Survey)
-		asked = protocol.Survey{Round: next.Round, WithTasks: asked.WithTasks || next.WithTasks, WithPorts: asked.WithPorts || next.WithPorts}
+		asked = protocol.Survey{Round: next.Round, WithTasks: asked.WithTasks || next.WithTasks, WithOwn: asked.WithOwn || next.WithOwn}
 	}
 	surveyed, err := s.config.survey(ask, s.translator.scheme)
 	if err == nil {
 		err = surveyTasks(ask, s.framework, asked, &surveyed)
 	}
 	if err == nil {
-		surveyed.Round, surveyed.WithTasks = asked.Round, asked.WithTasks
+		surveyed.Round, surveyed.WithTasks, surveyed.WithOwn = asked.Round, asked.WithTasks, asked.WithOwn
 		s.transport.Emit(surveyed)
 	}
 	return err

@@ -26,6 +26,7 @@ type blueprint struct {
 	plain, secrets []*pb.Environment_Variable
 	uris           []*pb.CommandInfo_URI
 	labels         *pb.Labels
+	lastLabels     runLabels
 	killPolicy     *pb.KillPolicy
 	portless       *pb.DiscoveryInfo
 	login          []byte

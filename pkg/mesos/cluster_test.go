@@ -194,8 +194,10 @@ func TestASurveyGivesOwnPortsAndOtherFrameworksTasks(t *testing.T) {
 		f := drivertest.Start(t, config)
 		own := f.Run(`{name: web, command: exec sleep 600, ports: 2, resources: {cpus: 0.1, mem: 32}}`, 1).Tasks[0]
 		f.Await(own.Task, protocol.Running)
-		f.Call(protocol.Survey{WithPorts: true})
-		same(t, map[string][]uint16{own.Task.ID.String(): own.Ports}, drivertest.Next[protocol.Surveyed](f).Ports)
+		f.Call(protocol.Survey{WithOwn: true})
+		same(t, []protocol.OwnTask{{
+			TaskRef: protocol.RefOf(own.Task), ID: own.Task.ID, Fingerprint: state.Fingerprint("", own.Stage, 0), Need: own.Task.Need, Ports: own.Ports,
+		}}, drivertest.Next[protocol.Surveyed](f).Agents[0].Own)
 		if diff := cmp.Diff(state.Foreign{Count: 11, Names: slices.Repeat([]string{"other/idle"}, 10)}, survey(f).Agents[0].Foreign); diff != "" {
 			t.Error(diff)
 		}

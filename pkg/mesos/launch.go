@@ -63,7 +63,8 @@ func (e *encoder) task(launch *protocol.Launch, a *placement.Assignment) (*pb.Ta
 	id := a.Task.ID.String()
 	own := b.taskVariables(id, launch, a)
 	info := &pb.TaskInfo{
-		Name: &b.name, TaskId: taskID(id), Resources: resources, Labels: b.labels, KillPolicy: b.killPolicy,
+		Name: &b.name, TaskId: taskID(id), Resources: resources, KillPolicy: b.killPolicy,
+		Labels:    b.taskLabels(launch.FingerprintKey, launch.ScheduledAt[a.Task.ID.StageKey]),
 		Discovery: b.discovery(a.Ports), HealthCheck: b.healthCheck(a.Ports, own),
 	}
 	if !b.customExecutor() {

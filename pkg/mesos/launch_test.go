@@ -69,9 +69,11 @@ func TestATaskIsToldWhoAndWhereItIs(t *testing.T) {
 		"BERTH_HOST": "host-1", "BERTH_RACK": "r1", "BERTH_SCHEDULED_TIME": "2030-01-02T03:04:00Z",
 		"HOST": "host-1", "PORT": "8080", "PORT0": "31002", "PORT1": "31003", "PORT_HTTP": "31002", "PORT_DNS": "31003",
 	}, environment(t, info.Command))
+	fingerprint := state.Fingerprint("", launch.Tasks[1].Stage, launch.ScheduledAt[id.StageKey])
 	info.Command.Environment, info.Resources, info.Command.Value = nil, nil, new(shell.Supervised(info.Command.GetValue()))
 	same(t, fromJSON(t, &pb.TaskInfo{}, `{"name": "count.report", "task_id": {"value": "`+id.String()+`"}, "agent_id": {"value": "agent-id"},
-		"command": {"value": "wc", "user": "app"}, "kill_policy": {"grace_period": {"nanoseconds": 7000000000}}, "labels": {"labels": [{"key": "team", "value": "a"}]},
+		"command": {"value": "wc", "user": "app"}, "kill_policy": {"grace_period": {"nanoseconds": 7000000000}},
+		"labels": {"labels": [{"key": "team", "value": "a"}, {"key": "berth.fingerprint", "value": "`+fingerprint+`"}]},
 		"discovery": {"visibility": "FRAMEWORK", "name": "count.report", "ports": {"ports": [
 			{"number": 31002, "name": "http", "protocol": "tcp"}, {"number": 31003, "name": "dns", "protocol": "udp"}]}}}`), info)
 }

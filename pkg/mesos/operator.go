@@ -74,26 +74,30 @@ func (c *Client) Tasks(ctx context.Context) ([]Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tasksOf(c.asker(ctx, leader))
+	tasks, _, err := tasksOf(c.asker(ctx, leader))
+	return tasks, err
 }
 
-func tasksOf(ask Ask) ([]Task, error) {
+// tasksOf also returns the message that each task was read from.
+func tasksOf(ask Ask) ([]Task, []*pb.Task, error) {
 	answer, err := ask(pb.MasterCall_GET_TASKS)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	list := answer.GetGetTasks()
 	live := slices.Concat(list.GetPendingTasks(), list.GetTasks(), list.GetUnreachableTasks())
-	tasks := make([]Task, 0, len(live)+len(list.GetCompletedTasks()))
-	for i, t := range append(live, list.GetCompletedTasks()...) {
+	all := slices.Concat(live, list.GetCompletedTasks())
+	tasks := make([]Task, 0, len(all))
+	for i, t := range all {
 		var ports []uint16
 		for _, port := range t.GetDiscovery().GetPorts().GetPorts() {
 			ports = append(ports, uint16(port.GetNumber()))
 		}
+		ports = slices.Compact(ports) // one that serves both protocols is listed twice
 		tasks = append(tasks, Task{
 			ID: t.GetTaskId().GetValue(), Name: t.GetName(), Framework: t.GetFrameworkId().GetValue(), Agent: t.GetAgentId().GetValue(),
 			State: t.GetState().String(), Ended: i >= len(live) || ended(t.GetState()), Ports: ports,
 		})
 	}
-	return tasks, nil
+	return tasks, all, nil
 }

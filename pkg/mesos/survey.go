@@ -137,29 +137,47 @@ func surveyTasks(ask Ask, self string, asked protocol.Survey, surveyed *protocol
 		others = all
 		delete(others, self)
 	}
-	if len(others) == 0 && !asked.WithPorts {
+	if len(others) == 0 && !asked.WithOwn {
 		return nil // the task list is the master's dearest answer
 	}
-	tasks, err := tasksOf(ask)
-	if asked.WithPorts {
-		surveyed.Ports = map[string][]uint16{}
-	}
-	foreign := map[string][]string{}
-	for _, t := range tasks {
+	tasks, messages, err := tasksOf(ask)
+	foreign, own := map[string][]string{}, map[string][]protocol.OwnTask{}
+	for i, t := range tasks {
 		switch {
+		case t.Framework == self && asked.WithOwn && t.State == pb.TaskState_TASK_FINISHED.String():
+			surveyed.Finished = append(surveyed.Finished, t.own(messages[i]))
 		case t.Ended:
 		case t.Framework != self && asked.WithTasks:
 			foreign[t.Agent] = append(foreign[t.Agent], clip(others[t.Framework].GetName()+"/"+t.Name))
-		case t.Framework == self && asked.WithPorts && len(t.Ports) > 0:
-			surveyed.Ports[t.ID] = t.Ports
+		case t.Framework == self && asked.WithOwn:
+			own[t.Agent] = append(own[t.Agent], t.own(messages[i]))
 		}
 	}
 	for i := range surveyed.Agents {
 		agent := &surveyed.Agents[i]
+		agent.Own = own[agent.ID]
 		if names := foreign[agent.ID]; len(names) > 0 {
 			slices.Sort(names) // so that the same tasks give the same record
 			agent.Foreign = state.Foreign{Count: len(names), Names: slices.Clone(names[:min(len(names), maxForeignNames)])}
 		}
 	}
 	return err
+}
+
+func (t *Task) own(listed *pb.Task) protocol.OwnTask {
+	own := protocol.OwnTask{
+		TaskRef: protocol.TaskRef{Task: clip(t.ID), Agent: t.Agent}, Ports: t.Ports,
+		Fingerprint: fingerprintOf(listed.GetLabels()), Checked: listed.GetHealthCheck() != nil,
+	}
+	if id, err := state.ParseTaskID(t.ID); err == nil {
+		own.ID = id
+	}
+	var pool resource.Pool
+	for _, r := range listed.GetResources() {
+		if part, usable, _ := readPart(r); usable { // a malformed part is not usable
+			pool = append(pool, part)
+		}
+	}
+	own.Need = pool.Amounts(false).Plus(pool.Amounts(true))
+	return own
 }

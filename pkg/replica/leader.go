@@ -109,7 +109,7 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 	}
 	core, err := scheduler.New(r.config.Scheduler, stored, scheduler.Term{
 		Leader: r.config.ID, Previous: term.Origin.Previous, Cause: string(term.Origin.Cause), Takeover: term.Gap(),
-		Restored: from.restored, Cold: term.Gap() == 0,
+		Restored: from.restored, Cold: term.Gap() == 0, Key: crand.Text(),
 		Random: rand.NewChaCha8(seed),
 	}, now)
 	if err != nil {

@@ -31,6 +31,8 @@ type Term struct {
 	Restored bool
 	// Cold says that this replica never heard the previous leader, so that it could not have seen the store roll back.
 	Cold bool
+	// Key is random, and becomes the key of the fingerprints in a store that has none.
+	Key string
 	// Random is the source of every ID.
 	Random *rand.ChaCha8
 }

@@ -73,6 +73,7 @@ func New(config Config, stored *state.State, term Term, now time.Time) (*Core, e
 	if !control.Registered {
 		control.FrameworkID = cmp.Or(config.FrameworkID, control.FrameworkID, c.applier.NewUUID().String()+"-berth")
 	}
+	control.FingerprintKey = cmp.Or(control.FingerprintKey, term.Key)
 	elected := &state.Event{Type: "leader.elected", Message: term.Leader + " leads", Actor: term.Leader, Reason: term.Cause}
 	if term.Previous != "" {
 		elected.Message += " after " + term.Previous
@@ -138,9 +139,7 @@ func (c *Core) surveyed(e *protocol.Surveyed) {
 		}
 	}
 	c.session.NoteRecovered(len(e.Recovered))
-	for i := 0; e.Ports != nil && i < len(e.Agents); i++ {
-		c.session.CompleteAdopted(&e.Agents[i].Agent, e.Ports)
-	}
+	c.session.CompleteAdopted(e)
 }
 
 // Wake returns how long after the last Step the next is due without an event. Zero is at once.

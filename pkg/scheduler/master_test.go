@@ -23,6 +23,7 @@ type master struct {
 	agents     []*machine
 	byID       map[string]*machine
 	processes  map[string]*process
+	finished   []protocol.OwnTask // that the master remembers
 	events     []protocol.Event
 	suppressed bool
 	offers     int
@@ -51,12 +52,19 @@ type machine struct {
 }
 
 type process struct {
-	task    *state.Task
-	on      *machine
-	health  state.Health
-	dying   bool
-	stage   *job.Stage
-	staging bool
+	task        *state.Task
+	on          *machine
+	health      state.Health
+	dying       bool
+	stage       *job.Stage
+	staging     bool
+	fingerprint string
+}
+
+func (p *process) listed() protocol.OwnTask {
+	return protocol.OwnTask{
+		TaskRef: protocol.RefOf(p.task), ID: p.task.ID, Fingerprint: p.fingerprint, Need: p.task.Need, Ports: p.task.Ports, Checked: p.stage.Health != nil,
+	}
 }
 
 func newMaster() *master {
@@ -176,7 +184,7 @@ func (m *master) launch(call protocol.Launch, dropped bool) {
 			continue
 		}
 		m.launches++
-		p := &process{task: a.Task, on: on, stage: a.Stage}
+		p := &process{task: a.Task, on: on, stage: a.Stage, fingerprint: state.Fingerprint(call.FingerprintKey, a.Stage, call.ScheduledAt[a.Task.ID.StageKey])}
 		m.processes[a.Task.ID.String()], on.used = p, on.used.Plus(a.Task.Need)
 		m.start(p, cmp.Or(m.behave[a.Stage.Command], a.Stage.Command))
 	}
@@ -213,7 +221,9 @@ func (m *master) report(p *process, health state.Health) {
 func (m *master) exit(task *state.Task, phase protocol.Phase, because protocol.Because) {
 	id := task.ID.String()
 	p := m.processes[id]
-	delete(m.processes, id)
+	if delete(m.processes, id); phase == protocol.Finished {
+		m.finished = append(m.finished, p.listed())
+	}
 	p.on.used, p.on.filtered = p.on.used.Minus(task.Need), false
 	m.emit(&protocol.Update{Task: id, Agent: p.on.ID, Phase: phase, Because: because, Message: "its process ended", UUID: m.uuid()})
 }
@@ -247,12 +257,19 @@ func (m *master) answer(ref protocol.TaskRef) {
 }
 
 func (m *master) survey(call protocol.Survey) {
-	answer := protocol.Surveyed{Round: call.Round, WithTasks: call.WithTasks}
+	answer := protocol.Surveyed{Round: call.Round, WithTasks: call.WithTasks, WithOwn: call.WithOwn}
+	own := map[*machine][]protocol.OwnTask{}
+	if call.WithOwn {
+		answer.Finished = m.finished
+		for _, p := range m.processesOf("", nil) {
+			own[p.on] = append(own[p.on], p.listed())
+		}
+	}
 	for _, a := range m.agents {
 		if a.recovered {
 			answer.Recovered = append(answer.Recovered, a.ID)
 		} else if !a.lost {
-			answer.Agents = append(answer.Agents, protocol.SurveyedAgent{Agent: a.Agent, Allocated: a.used})
+			answer.Agents = append(answer.Agents, protocol.SurveyedAgent{Agent: a.Agent, Allocated: a.used, Own: own[a]})
 		}
 	}
 	m.emit(answer)

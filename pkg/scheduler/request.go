@@ -111,6 +111,8 @@ func (r request) setBrake() result {
 		return result{}
 	case control.Brake.Is(state.Restored) && disconnected != "":
 		return refused(Conflict, "the restored store has not been compared with Mesos yet: %s", disconnected)
+	case control.Brake.Is(state.Restored) && !r.core.machines.OwnListed():
+		return refused(Conflict, "the restored store has not been compared with Mesos yet: the master has yet to list its tasks")
 	}
 	// The operator has seen the losses so far.
 	control.Brake, control.ResumedAt = nil, now

@@ -47,10 +47,13 @@ type Window struct {
 	End   Time `json:"end"` // Never if open
 }
 
-// Foreign describes other frameworks' tasks on an agent.
+// Foreign describes the tasks on an agent that Berth does not move: other frameworks', and its own strays.
 type Foreign struct {
 	Count int      `json:"count"`
 	Names []string `json:"names,omitempty"` // of the first few, as FRAMEWORK/TASK
+	// Strays counts the tasks of Berth's framework that the store does not count as live.
+	Strays   int      `json:"strays,omitempty"`
+	StrayIDs []string `json:"stray_ids,omitempty"` // of the first few
 }
 
 // Usage is what Berth's placed tasks hold on one agent.

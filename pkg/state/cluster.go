@@ -9,6 +9,8 @@ type Control struct {
 	ResumedAt  Time   `json:"resumed_at,omitempty"`
 	// RestoredAt is when the store was last found to be restored. Earlier scheduled times may have run since its backup.
 	RestoredAt Time `json:"restored_at,omitempty"`
+	// FingerprintKey keys every Fingerprint. It never changes, and is shown to nobody.
+	FingerprintKey string `json:"fingerprint_key,omitempty"`
 }
 
 // BrakeCause is what pulled the brake.

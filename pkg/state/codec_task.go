@@ -20,7 +20,7 @@ const stateTag = 15
 
 // fields lists the stored fields by tag. A tag is never changed or used again, and those below 16 take one byte.
 // Tag 1 must stay a string: as a number it would start a record with a byte that isFormat1Task accepts.
-func (t *Task) fields() [37]any {
+func (t *Task) fields() [38]any {
 	return [...]any{
 		1: &t.Agent, 2: &t.Host, 3: &t.Rack, 4: &t.Ports, 5: &t.Executor,
 		6: &t.Version, 7: &t.Need.CPUs, 8: &t.Need.Mem,
@@ -30,7 +30,7 @@ func (t *Task) fields() [37]any {
 		20: &t.Round, 21: &t.Retries, 22: &t.Failures, 23: &t.Losses,
 		24: &t.Recovery, 25: &t.Released, 26: &t.Local, 27: &t.Unproven, 28: &t.Gated, 29: &t.MayLive,
 		30: &t.NotBefore, 31: &t.KillAt, 32: &t.SignalledAt,
-		33: &t.FailedChecks, 34: &t.LastCheck, 35: &t.Nominated, 36: &t.WasHealthy,
+		33: &t.FailedChecks, 34: &t.LastCheck, 35: &t.Nominated, 36: &t.WasHealthy, 37: &t.Fingerprint,
 	}
 }
 

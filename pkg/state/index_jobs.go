@@ -82,7 +82,7 @@ func (s *Reader) Spec(j *Job) *job.Spec {
 
 // Stage returns the description that a task was made from, or nil if its version is pruned or damaged.
 func (s *Reader) Stage(t *Task) *job.Stage {
-	v := s.Version(t.ID.Job, t.Version)
+	v := s.Version(t.ID.Job, s.DescribedBy(t))
 	if v == nil || int(t.ID.Step) >= len(v.Stages) {
 		return nil
 	}

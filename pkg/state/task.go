@@ -78,7 +78,7 @@ func (c Cause) String() string { return causeNames[c] }
 // Task is one launch of one instance, from the moment that it waits.
 type Task struct {
 	ID      TaskID
-	Version int32 // of the job's spec
+	Version int32 // of the job's spec, or UnknownVersion
 	Round   int32 // the run's Round when the task was made
 
 	State  TaskState
@@ -112,6 +112,8 @@ type Task struct {
 	// Nominated is the agent whose room is kept for this pending task, because a working task was stopped for it.
 	// It passes from attempt to attempt until one has proven itself.
 	Nominated string
+	// Fingerprint is what Mesos holds for a task of UnknownVersion, so that it is recognized if its spec is submitted again.
+	Fingerprint string
 
 	Need     resource.Amounts
 	Agent    string

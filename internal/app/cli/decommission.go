@@ -100,9 +100,9 @@ func (d *decommission) judge(m machine, err error) (screen.Step, bool, error) {
 		if overdue && m.intent.OnDeadline == v1.KillAtDeadline {
 			step.Summary += ", or killed at the deadline"
 		}
-	case drain.Remaining == 0 && d.ignoreOthers:
+	case drain.Remaining+drain.Strays.Count == 0 && drain.Foreign.Counted && d.ignoreOthers:
 		step.Summary = wording.Join("; ", fmt.Sprintf("%s is %s, and has no task of Berth's", m.name, m.state), wording.Foreign(drain.Foreign))
-	case drain.Failed || overdue && drain.Remaining == 0 && drain.Foreign.Count > 0:
+	case drain.Failed || overdue && drain.Remaining == 0 && drain.Foreign.Count+drain.Strays.Count > 0:
 		return step, false, fmt.Errorf("the deadline has passed, and tasks are left%s\nGive it a new --deadline, with --on-deadline kill for Berth's own tasks; or `%s`",
 			describe([]screen.Step{step}), Typed(d.kind.noun+" activate "+ShellWord(screen.Clean(m.name))))
 	default:
@@ -121,9 +121,12 @@ func drainObstacles(drain *v1.Drain) []string {
 	if len(drain.Blocked) > most {
 		lines = append(lines, fmt.Sprintf("and %d more", len(drain.Blocked)-most))
 	}
+	if strays := wording.Strays(drain.Strays); strays != "" {
+		lines = append(lines, strays)
+	}
 	if foreign := wording.Foreign(drain.Foreign); foreign != "" {
 		lines = append(lines, foreign)
-	} else if drain.Remaining == 0 && !drain.Empty {
+	} else if drain.Remaining+drain.Strays.Count == 0 && !drain.Empty {
 		lines = append(lines, "Mesos has yet to say whether other frameworks have tasks there")
 	}
 	return lines

@@ -149,6 +149,9 @@ func describeAttention(a v1.Attention) string {
 
 func describeHeld(held []v1.Held) (lines []string) {
 	for _, h := range held {
+		lines = append(lines, wording.Doubts(h)...)
+	}
+	for _, h := range held {
 		for _, task := range h.Kill {
 			lines = append(lines, "kill "+task)
 		}

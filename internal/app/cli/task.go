@@ -143,7 +143,7 @@ func (a *App) taskShowCommand() *cobra.Command {
 func (s *session) describeTask(t v1.Task) {
 	s.Out.Linef("%s is %s.\n", screen.Strong.On(t.ID), Toned(t.State))
 	fields := s.Out.Table()
-	fields.Field("Job", fmt.Sprintf("%s, version %d", t.Job, t.Version))
+	fields.Field("Job", t.Job+", version "+wording.TaskVersion(t.Version))
 	if t.Run > 0 {
 		fields.Field("Run", fmt.Sprint(t.Run, wording.Labelled(", step ", t.Step)))
 	}

@@ -18,7 +18,11 @@ const (
 func (c *checker) checkVersionsKept(change state.Change) {
 	switch record := change.Record.(type) {
 	case *state.Task:
-		if task := c.state.Task(record.ID); task != nil && !task.State.Ended() && c.state.Version(task.ID.Job, task.Version) == nil {
+		task := c.state.Task(record.ID)
+		if task == nil || task.State.Ended() || c.restored && task.State.Placed() && task.Version == state.UnknownVersion {
+			return
+		}
+		if c.state.Version(task.ID.Job, task.Version) == nil {
 			c.fail("history", "%s is stored without its version", task.ID)
 		}
 	case *state.Version:

@@ -117,7 +117,7 @@ func (w *world) unconvergedJob(j *state.Job) string {
 		if p == nil || !p.serving() || !task.Ready() || task.Released || task.Batch() || !wanted {
 			return fmt.Sprintf("has the task %s", describe(task))
 		}
-		if program(p.args) != program(current.Spec.Args) && !w.checker.restored || stored.Version(j.Key, task.Version).Generation != current.Generation {
+		if own := stored.Version(j.Key, task.Version); program(p.args) != program(current.Spec.Args) || own == nil || own.Generation != current.Generation {
 			return fmt.Sprintf("has the outdated task %s", describe(task))
 		}
 		serving++

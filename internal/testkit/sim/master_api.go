@@ -49,7 +49,7 @@ func (m *master) listTasks() *pb.MasterResponse_GetTasks {
 			if m.listed(p.id) == p {
 				list.Tasks = append(list.Tasks, &pb.Task{
 					Name: p.info.Name, TaskId: p.info.TaskId, FrameworkId: m.framework.Id, AgentId: a.info.Id, State: new(p.forwarded.state),
-					Resources: p.info.Resources, Labels: p.info.Labels, Discovery: p.info.Discovery,
+					Resources: p.info.Resources, Labels: p.info.Labels, Discovery: p.info.Discovery, HealthCheck: p.info.HealthCheck,
 				})
 			}
 		}

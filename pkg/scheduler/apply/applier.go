@@ -189,7 +189,7 @@ func (a *Applier) Delivered(id state.TaskID) {
 
 // Launch stores a placement, and returns the call that goes with it.
 func (a *Applier) Launch(launch placement.Launch) protocol.Launch {
-	call := protocol.Launch{Launch: launch}
+	call := protocol.Launch{Launch: launch, FingerprintKey: a.state.Control().FingerprintKey}
 	for i := range launch.Tasks {
 		assigned := &launch.Tasks[i]
 		task := *assigned.Task

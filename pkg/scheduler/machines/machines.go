@@ -51,6 +51,13 @@ func (m *Machines) Changed(old, now state.Record) {
 		if record.State.Ended() && m.state.Governing(record.Host, record.Rack) != nil && m.state.Usage(record.Agent).Tasks == 0 {
 			m.drainsAt = 0
 		}
+		if before, _ := old.(*state.Task); record.Version == state.UnknownVersion && (before == nil || before.State == state.Pending) {
+			m.survey.listSoon() // it has just been adopted
+		}
+	case *state.Control:
+		if record.Brake.Is(state.Restored) {
+			m.survey.listSoon()
+		}
 	case *state.Intent:
 		m.drainsAt = 0
 		if now != nil && record.Want == state.Decommission && !record.Surveyed {
@@ -61,6 +68,9 @@ func (m *Machines) Changed(old, now state.Record) {
 		if now == nil || !known || before.Liveness != record.Liveness {
 			// The agent that stands for its host may be another now.
 			m.drainsAt, m.lossesAt = 0, 0
+			if now != nil && record.Liveness == state.Alive && m.state.Governing(record.Host, record.Rack).Drains() {
+				m.survey.countSoon() // it may have come back with tasks
+			}
 		} else if before.Maintenance == record.Maintenance {
 			return
 		}

@@ -16,9 +16,10 @@ const (
 	surveyPeriod = 30 * time.Second
 	surveyGap    = 250 * time.Millisecond // at least, between surveys that news calls for
 	// While a drain is young, other frameworks' tasks are counted this often; later, once in slowCount.
-	quickCount = 3 * time.Second
-	slowCount  = 5 * time.Minute
-	youngDrain = 30 * time.Minute
+	quickCount  = 3 * time.Second
+	slowCount   = 5 * time.Minute
+	youngDrain  = 30 * time.Minute
+	maxStrayIDs = 10 // of each agent
 	// A dead agent with no tasks is forgotten after this time, unless it alone shows an operator's intent.
 	deadAgentKept = 7 * 24 * time.Hour
 )
@@ -30,12 +31,15 @@ type surveyor struct {
 	round                  uint64
 	// countFrom is the first round that began after a drain last asked for other frameworks' tasks to be counted.
 	countFrom uint64
+	// listFrom is the first round whose list of Berth's own tasks is recent enough, and listed the last that had one.
+	listFrom, listed uint64
 	// news holds the round in which the stream last changed an agent. A survey asked before that is out of date for it.
 	news map[string]uint64
 }
 
 func (s *surveyor) soon()      { s.at = min(s.at, s.askedAt.Add(surveyGap)) }
 func (s *surveyor) countSoon() { s.at, s.countFrom = 0, s.round+1 }
+func (s *surveyor) listSoon()  { s.at, s.listFrom = min(s.at, s.askedAt.Add(surveyGap)), s.round+1 }
 
 func (s *surveyor) outdated(round uint64, agent string) bool {
 	changedIn, changed := s.news[agent]
@@ -43,18 +47,26 @@ func (s *surveyor) outdated(round uint64, agent string) bool {
 }
 
 // Subscribed has the new stream's master surveyed at once.
-func (m *Machines) Subscribed() { m.survey.at, m.survey.subscribedAt = 0, m.now() }
+func (m *Machines) Subscribed() {
+	m.survey.at, m.survey.subscribedAt, m.survey.listFrom = 0, m.now(), m.survey.round+1
+}
+
+// OwnListed reports whether the master has listed Berth's tasks since a restored store last adopted one.
+func (m *Machines) OwnListed() bool { return m.survey.listed >= m.survey.listFrom }
 
 func (m *Machines) askSurvey() {
 	s, now := &m.survey, m.now()
 	s.round, s.askedAt, s.at = s.round+1, now, now.Add(surveyPeriod)
-	call := protocol.Survey{Round: s.round, WithPorts: m.state.Control().Brake.Is(state.Restored)}
+	call := protocol.Survey{Round: s.round, WithOwn: m.state.Control().Brake.Is(state.Restored)}
 	for intent := range m.state.Intents() {
 		if intent.Want != state.Decommission {
 			continue
 		}
 		call.WithTasks = call.WithTasks || now >= s.countedAt.Add(slowCount)
-		if !intent.Surveyed || now < intent.Since.Add(youngDrain) && (intent.EmptiedAt == 0 || m.hasForeign(intent.Target)) {
+		// Nothing is launched on a closed host, so strays are looked for only at the start and until they have gone.
+		strays := m.hasForeign(intent.Target, func(f state.Foreign) int { return f.Strays })
+		call.WithOwn = call.WithOwn || strays || !intent.Surveyed || s.round == s.countFrom
+		if !intent.Surveyed || now < intent.Since.Add(youngDrain) && (intent.EmptiedAt == 0 || strays || m.hasForeign(intent.Target, func(f state.Foreign) int { return f.Count })) {
 			call.WithTasks, s.at = true, now.Add(quickCount)
 		}
 	}
@@ -64,8 +76,8 @@ func (m *Machines) askSurvey() {
 	m.applier.Call(call)
 }
 
-func (m *Machines) hasForeign(target state.Target) bool {
-	return slices.ContainsFunc(slices.Collect(m.state.AgentsOf(target)), func(a *state.Agent) bool { return a.Foreign.Count > 0 })
+func (m *Machines) hasForeign(target state.Target, count func(state.Foreign) int) bool {
+	return slices.ContainsFunc(slices.Collect(m.state.AgentsOf(target)), func(a *state.Agent) bool { return count(a.Foreign) > 0 })
 }
 
 // Surveyed takes in a survey. It returns the agents that Berth gives up although the master has not yet.
@@ -90,10 +102,12 @@ func (m *Machines) Surveyed(e *protocol.Surveyed) (silent []string) {
 		}
 	}
 	maps.DeleteFunc(m.survey.news, func(_ string, round uint64) bool { return round < e.Round })
-	m.placer.SetQuotas(e.Quotas)
+	if m.placer.SetQuotas(e.Quotas); e.WithOwn {
+		m.survey.listed = max(m.survey.listed, e.Round)
+	}
 	m.applier.RoomChanged()
 	for _, intent := range slices.Collect(m.state.Intents()) {
-		if e.WithTasks && e.Round >= m.survey.countFrom && intent.Want == state.Decommission && !intent.Surveyed {
+		if e.WithTasks && e.WithOwn && e.Round >= m.survey.countFrom && intent.Want == state.Decommission && !intent.Surveyed {
 			next := *intent
 			next.Surveyed = true
 			m.applier.Put(&next)
@@ -111,14 +125,28 @@ func (m *Machines) noteRegistered(e *protocol.Surveyed, found *protocol.Surveyed
 		if !e.WithTasks {
 			next.Foreign = old.Foreign
 		}
+		next.Foreign.Strays, next.Foreign.StrayIDs = old.Foreign.Strays, old.Foreign.StrayIDs
 	}
 	if intent := m.state.Governing(next.Host, next.Rack); intent == nil || intent.Want != state.Decommission {
 		next.Foreign = state.Foreign{}
+	} else if e.WithOwn {
+		next.Foreign.Strays, next.Foreign.StrayIDs = m.straysAmong(found.Own)
 	}
 	if old == nil || !sameAgent(*old, next) {
 		m.setAgent(old, next)
 	}
 	m.placer.SetOthers(next.ID, found.Allocated.Minus(m.state.Usage(next.ID).Total))
+}
+
+// straysAmong leaves out a task with a stored result, which has ended since the master listed it.
+func (m *Machines) straysAmong(live []protocol.OwnTask) (count int, first []string) {
+	for _, own := range live {
+		if task := m.state.Task(own.ID); task == nil || task.State == state.Pending || task.State == state.Lost {
+			first = append(first, own.Task)
+		}
+	}
+	slices.Sort(first)
+	return len(first), first[:min(len(first), maxStrayIDs)]
 }
 
 // sameAgent compares as the store would, to which empty and absent are the same.

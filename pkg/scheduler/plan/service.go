@@ -65,6 +65,15 @@ func (service) planInstance(p *planner, in *instance) {
 		return
 	}
 	version := p.versionOf(in)
+	for _, task := range append(former, holder) {
+		if p.State.Fits(task.ID, task.Fingerprint, version) {
+			// It was adopted with an unknown version, and its spec has since been submitted again.
+			known := *task
+			known.Version, known.Fingerprint = version.Number, ""
+			p.do(Put(&known))
+			return
+		}
+	}
 	if holder.State == state.Pending && p.revisePending(in, version) || p.prove(holder) {
 		return
 	}

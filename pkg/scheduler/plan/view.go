@@ -63,7 +63,7 @@ var unknownStage = &job.Stage{Timeout: job.Forever, ReplaceAfter: job.Forever}
 
 // Stage returns the description that a task was made from.
 func (v *View) Stage(task *state.Task) *job.Stage {
-	if own := v.version(task.Version); own != nil && int(task.ID.Step) < len(own.Stages) {
+	if own := v.version(v.State.DescribedBy(task)); own != nil && int(task.ID.Step) < len(own.Stages) {
 		return own.Stages[task.ID.Step]
 	}
 	return unknownStage

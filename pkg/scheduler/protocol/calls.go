@@ -21,7 +21,8 @@ type Connect struct {
 type Launch struct {
 	placement.Launch
 	// ScheduledAt holds the scheduled time of each task's run, where there is one.
-	ScheduledAt map[state.StageKey]state.Time
+	ScheduledAt    map[state.StageKey]state.Time
+	FingerprintKey string `json:"-"`
 }
 
 // Decline hands offers back. Decline, Suppress and Revive must reach the master in order.
@@ -66,7 +67,7 @@ type AnswerInverse struct {
 // Survey asks for a Surveyed. One that fails is not answered.
 type Survey struct {
 	WithTasks bool
-	WithPorts bool
+	WithOwn   bool
 	Round     uint64
 }
 

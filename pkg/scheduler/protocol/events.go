@@ -113,8 +113,9 @@ type Surveyed struct {
 	Recovered []string
 	// WithTasks says that other frameworks' tasks were counted.
 	WithTasks bool
-	// Ports holds the host ports of each of Berth's tasks, in the spec's order, if the Survey was WithPorts.
-	Ports map[string][]uint16
+	// WithOwn says that Berth's own tasks were listed: the live ones with their agents, and those that the master remembers as Finished.
+	WithOwn  bool
+	Finished []OwnTask
 	// Quotas holds the limit of each of the framework's roles that has one.
 	Quotas []placement.Quota
 	// Round is that of the Survey that asked.
@@ -125,4 +126,15 @@ type Surveyed struct {
 type SurveyedAgent struct {
 	state.Agent
 	Allocated resource.Amounts // the share of Total that any framework uses
+	Own       []OwnTask
+}
+
+// OwnTask is the master's record of a task of Berth's framework.
+type OwnTask struct {
+	TaskRef
+	ID          state.TaskID // zero if Berth did not name it
+	Fingerprint string
+	Need        resource.Amounts
+	Ports       []uint16 // on the host, in the spec's order
+	Checked     bool     // it has a health check
 }

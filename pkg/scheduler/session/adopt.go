@@ -1,6 +1,7 @@
 package session
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
@@ -9,12 +10,9 @@ import (
 )
 
 // adoptable reports whether a task could have been launched after a backup that this store comes from.
-func adoptable(v *plan.View, id state.TaskID, u *protocol.Update) bool {
-	if !u.Phase.Alive() && u.UUID == nil || v.Job.Deleted {
-		return false
-	}
+func adoptable(v *plan.View, id state.TaskID) bool {
 	version := v.Wanted(id.Run)
-	if version == nil || int(id.Step) >= len(version.Stages) {
+	if v.Job.Deleted || version == nil || int(id.Step) >= len(version.Stages) {
 		return false
 	}
 	if run := v.State.Run(id.Job, id.Run); run != nil && id.Instance >= run.Size(version.Stages[id.Step]) {
@@ -41,6 +39,7 @@ func (s *Session) knownRolledBack(v *plan.View, id state.TaskID, u *protocol.Upd
 	return true
 }
 
+// adopt stores a task as launched. An update does not tell its version, so that stays unknown until CompleteAdopted.
 func (s *Session) adopt(v *plan.View, id state.TaskID, u *protocol.Update) *state.Task {
 	var step plan.Step
 	version := v.Wanted(id.Run)
@@ -48,16 +47,20 @@ func (s *Session) adopt(v *plan.View, id state.TaskID, u *protocol.Update) *stat
 	if holder, _ := v.Holder(id.Slot); holder != nil {
 		released := *holder
 		released.Released, task.Retries, task.Unproven = true, holder.Retries, holder.State.Placed() && !holder.Batch()
+		if holder.Batch() && holder.State.Placed() && holder.State != state.Killing {
+			// It had been given up when this attempt was made.
+			released.State, released.Cause, released.KillAt = state.Killing, state.ByUnreachable, s.now()
+		}
 		step.Changes = []state.Change{{Record: &released, Delete: holder.State == state.Pending}}
 	}
 	if run := s.state.Run(id.Job, id.Run); run != nil {
 		task.Round = run.Round
 	}
-	task.ID, task.State, task.LaunchedAt, task.Agent = id, state.Launching, s.now(), u.Agent
+	task.ID, task.Version, task.State, task.LaunchedAt, task.Agent = id, state.UnknownVersion, state.Launching, s.now(), u.Agent
 	if agent := s.state.Agent(u.Agent); agent != nil {
 		task.Host, task.Rack = agent.Host, agent.Rack
 	}
-	if version.Stages[id.Step].Health != nil {
+	if version.Stages[id.Step].Health != nil || u.Health != state.Unchecked {
 		task.Health = state.Awaited
 	}
 	step.Put(task)
@@ -66,14 +69,65 @@ func (s *Session) adopt(v *plan.View, id state.TaskID, u *protocol.Update) *stat
 	return task
 }
 
-// CompleteAdopted fills in what a status update does not tell of the adopted tasks on an agent.
-func (s *Session) CompleteAdopted(agent *state.Agent, ports map[string][]uint16) {
-	for _, task := range slices.Collect(s.state.AgentTasks(agent.ID)) {
-		found := ports[task.ID.String()]
-		if s.applier.View(task.ID.Job) != nil && (task.Host == "" || len(task.Ports) == 0 && len(found) > 0) {
-			whole := *task
-			whole.Host, whole.Rack, whole.Ports = agent.Host, agent.Rack, found
-			s.applier.Put(&whole)
+// CompleteAdopted takes from the master's list what no update tells: what the adopted tasks are, and which batch tasks
+// have finished since the backup.
+func (s *Session) CompleteAdopted(e *protocol.Surveyed) {
+	if !e.WithOwn || !s.state.Control().Brake.Is(state.Restored) {
+		return
+	}
+	for i := range e.Agents {
+		agent := &e.Agents[i]
+		for _, task := range slices.Collect(s.state.AgentTasks(agent.ID)) {
+			if task.Host == "" || task.Version == state.UnknownVersion && task.Fingerprint == "" {
+				s.complete(task, agent)
+			}
 		}
 	}
+	for _, own := range e.Finished {
+		s.keepFinished(own)
+	}
+}
+
+func (s *Session) complete(task *state.Task, agent *protocol.SurveyedAgent) {
+	v, whole := s.applier.View(task.ID.Job), *task
+	whole.Host, whole.Rack = agent.Host, agent.Rack
+	if i := slices.IndexFunc(agent.Own, func(own protocol.OwnTask) bool { return own.ID == task.ID }); i >= 0 && v != nil {
+		own := &agent.Own[i]
+		whole.Ports, whole.Need = own.Ports, own.Need
+		if whole.Version = s.state.Identify(task.ID, own.Fingerprint, v.Wanted(task.ID.Run)); whole.Version == state.UnknownVersion {
+			whole.Fingerprint = own.Fingerprint
+		}
+		if !own.Checked {
+			whole.Health = state.Unchecked
+		} else if whole.Health == state.Unchecked {
+			whole.Health = state.Awaited
+			s.askAboutAgent(agent.ID)
+		}
+	}
+	if v != nil && !reflect.DeepEqual(&whole, task) {
+		s.applier.Put(&whole)
+	}
+}
+
+// keepFinished stores a result that the master remembers, also in place of a loss: Mesos answers a question about
+// a task that has finished and was acknowledged as it does for one that never was.
+func (s *Session) keepFinished(own protocol.OwnTask) {
+	v, task := s.applier.View(own.ID.Job), s.state.Task(own.ID)
+	if v == nil || own.ID.Run == 0 {
+		return
+	}
+	u := &protocol.Update{Task: own.Task, Agent: own.Agent, Phase: protocol.Finished}
+	if task == nil || !task.State.Placed() {
+		wanted := v.Wanted(own.ID.Run)
+		if !adoptable(v, own.ID) || own.Fingerprint != "" && !s.state.Fits(own.ID, own.Fingerprint, wanted) {
+			return
+		}
+		if task != nil && task.State.Ended() {
+			s.applier.Apply(plan.Delete(task))
+		}
+		known := *s.adopt(v, own.ID, u)
+		known.Version, known.Ports, known.Need = wanted.Number, own.Ports, own.Need
+		s.applier.Put(&known)
+	}
+	s.Update(u)
 }

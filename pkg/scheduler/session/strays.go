@@ -83,7 +83,7 @@ func (s *Session) updateEnded(task *state.Task, u *protocol.Update) {
 func (s *Session) updateStray(v *plan.View, id state.TaskID, u *protocol.Update) *state.Task {
 	ref := protocol.TaskRef{Task: u.Task, Agent: u.Agent}
 	switch {
-	case v != nil && adoptable(v, id, u) && s.knownRolledBack(v, id, u):
+	case v != nil && (u.Phase.Alive() || u.UUID != nil) && adoptable(v, id) && s.knownRolledBack(v, id, u):
 		delete(s.strays.spared, u.Task)
 		return s.adopt(v, id, u)
 	case !u.Phase.Alive():
