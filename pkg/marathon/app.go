@@ -38,6 +38,8 @@ func (im *importer) app(o *object, group string) {
 	id := o.get("id")
 	if id.text() == "" {
 		id.fail("is required")
+	}
+	if im.err != nil {
 		return
 	}
 	im.appID = resolve(group, id.text())

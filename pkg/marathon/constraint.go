@@ -1,14 +1,10 @@
 package marathon
 
 import (
-	"regexp/syntax"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/job"
 )
-
-// maxMatches bounds the names that a LIKE pattern may stand for.
-const maxMatches = 1000
 
 func (a *app) readConstraints() {
 	for _, v := range a.use("placement", "constraints").list() {
@@ -28,7 +24,11 @@ func (a *app) readConstraints() {
 		case "CLUSTER", "IS":
 			carried = argument != "" && a.restrict(field, []string{argument})
 		case "LIKE":
-			carried = a.restrict(field, matches(argument, isHost(field)))
+			carried = a.restrict(field, a.im.patterns.matches(argument, isHost(field)))
+			if a.im.patterns.budget < 0 {
+				v.fail("the LIKE patterns up to here stand for too many names for an input of this size; import fewer apps at a time")
+				return
+			}
 		case "UNLIKE":
 		default:
 			parts[1].fail("%.100q is not an operator", parts[1].text())
@@ -89,86 +89,16 @@ func (a *app) restrict(field string, names []string) bool {
 	return p.Attributes[field] == names[0]
 }
 
-// narrow leaves in list what names also holds, since all constraints apply. It fails if that is nothing.
+// narrow leaves in list what names also holds, since all constraints apply. It fails if that is nothing. Both are sorted.
 func narrow(list *[]string, names []string) bool {
 	if *list != nil {
-		names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(*list, name) })
+		names = slices.DeleteFunc(names, func(name string) bool {
+			_, found := slices.BinarySearch(*list, name)
+			return !found
+		})
 	}
 	if len(names) > 0 {
 		*list = names
 	}
 	return len(names) > 0
-}
-
-// matches lists the names that a pattern such as rack-[1-3] stands for, or nothing if they are too
-// many. In a host's name or address, a dot is taken to mean a dot.
-func matches(pattern string, host bool) []string {
-	parsed, err := syntax.Parse(pattern, syntax.Perl)
-	if err != nil {
-		return nil
-	}
-	names := slices.DeleteFunc(expand(parsed, host), func(name string) bool { return name == "" })
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func expand(re *syntax.Regexp, host bool) []string {
-	switch re.Op {
-	case syntax.OpEmptyMatch, syntax.OpBeginText, syntax.OpEndText:
-		return []string{""}
-	case syntax.OpLiteral:
-		if re.Flags&syntax.FoldCase == 0 {
-			return []string{string(re.Rune)}
-		}
-	case syntax.OpAnyCharNotNL:
-		if host {
-			return []string{"."}
-		}
-	case syntax.OpCharClass:
-		return expandClass(re.Rune)
-	case syntax.OpCapture, syntax.OpAlternate, syntax.OpConcat:
-		return expandParts(re, host)
-	default:
-	}
-	return nil
-}
-
-func expandClass(bounds []rune) []string {
-	var names []string
-	for bound := range slices.Chunk(bounds, 2) {
-		for r := bound[0]; r <= bound[1]; r++ {
-			if names = append(names, string(r)); len(names) > maxMatches {
-				return nil
-			}
-		}
-	}
-	return names
-}
-
-func expandParts(re *syntax.Regexp, host bool) []string {
-	names := expand(re.Sub[0], host)
-	for _, sub := range re.Sub[1:] {
-		more := expand(sub, host)
-		switch {
-		case names == nil || more == nil || len(names)+len(more) > maxMatches:
-			return nil
-		case re.Op == syntax.OpAlternate:
-			names = append(names, more...)
-		case len(names)*len(more) > maxMatches:
-			return nil
-		default:
-			names = product(names, more)
-		}
-	}
-	return names
-}
-
-func product(heads, tails []string) []string {
-	var names []string
-	for _, head := range heads {
-		for _, tail := range tails {
-			names = append(names, head+tail)
-		}
-	}
-	return names
 }

@@ -104,7 +104,7 @@ func (r *Result) each(format func(*job.Spec) ([]byte, error)) ([][]byte, error) 
 // Import converts files, whose jobs must all get different names. Each holds an app, a group, a list of them,
 // or an answer of Marathon's API. The error is a Finding if the input is wrong, and a *LossError if AllowLossy would get past it.
 func Import(files []File, options Options) (*Result, error) {
-	im := &importer{options: options, owners: map[string]Finding{}}
+	im := &importer{options: options, owners: map[string]Finding{}, patterns: expander{budget: freePatternBytes}}
 	for _, file := range files {
 		if err := im.file(file); err != nil {
 			return nil, err
@@ -123,6 +123,7 @@ type importer struct {
 	options  Options
 	result   Result
 	owners   map[string]Finding // where each job name was taken
+	patterns expander
 	fileName string
 	appID    string // of the app that is being read
 	err      error  // the first fault; reading carries on with defaults, so that callers need not check
@@ -139,6 +140,7 @@ func (im *importer) file(file File) error {
 		return err
 	}
 	im.fileName = file.Name
+	im.patterns.budget += patternBytesPerByte * len(file.Data)
 	for i := range nodes {
 		top := value{im: im, node: &nodes[i], line: nodes[i].Line}
 		definitions := []value{top}
@@ -166,8 +168,15 @@ func (im *importer) definition(o *object) {
 	}
 }
 
+// maxGroupID bounds what each of a group's apps repeats. It is far above the length of a job's name.
+const maxGroupID = 255
+
 func (im *importer) group(o *object, parent string) {
 	id := resolve(parent, o.get("id").text())
+	if len(id) > maxGroupID {
+		o.get("id").fail("the group's path is %d bytes long, more than the limit of %d", len(id), maxGroupID)
+		return
+	}
 	for _, v := range o.get("apps").list() {
 		im.app(v.object(), id)
 	}

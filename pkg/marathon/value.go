@@ -123,7 +123,12 @@ func (v value) texts() []string {
 	return texts
 }
 
+const maxKeyShown = 100
+
 func (v value) child(key string, node *document.Node) value {
+	if len(key) > maxKeyShown { // every value below it repeats its path
+		key = strings.ToValidUTF8(key[:maxKeyShown], "") + "..."
+	}
 	if quoted := strconv.Quote(key); quoted != `"`+key+`"` {
 		key = quoted
 	}
