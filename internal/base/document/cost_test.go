@@ -11,7 +11,7 @@ import (
 func TestALargeTextOfTinyValuesIsRefusedBeforeAnyIsBuilt(t *testing.T) {
 	for _, shape := range [][2]string{
 		{"a: [", "a,"}, {"[", "0,"}, {"a: {", "a,"}, {"[", "{},"}, {"[", "[],"}, {"", "-\n"}, {"", "-\t\n"}, {"", "-\u0085"}, {"", "-\u2028"},
-		{"", "?\n"}, {"", "a:\n"}, {"", "---\n"}, {"", "- a #\n"}, {"", "%TAG !a! b\n"}, {"[", `""`}, {"[", "&a "}, {"{}", "[]"},
+		{"", "?\n"}, {"", "a:\n"}, {"", "---\n"}, {"", "- a #\n"}, {"", "%TAG !a! b\n"}, {"[", `""`}, {"[", "&a "}, {"a: [", `"a":"b",`}, {"{}", "[]"},
 	} {
 		t.Run(shape[0]+shape[1], func(t *testing.T) {
 			text := []byte(shape[0] + strings.Repeat(shape[1], 9_800_000/len(shape[1])))

@@ -18,17 +18,17 @@ type jsonReader struct {
 	line    int
 
 	// One array holds all children. Those of lists and mappings that are still open are nodes[:open]. When one
-	// closes, its children move to the front of nodes[closed:]. The two never meet, since each child has a mark.
+	// closes, its children move to the front of nodes[closed:]. The two never meet, since the array is as long as countJSONValues says.
 	nodes        []Node
 	open, closed int
 }
 
 func readJSON(text []byte) ([]Node, error) {
-	marks := countJSONMarks(text)
-	if err := checkMarks(marks, len(text), maxJSONMarks); err != nil {
+	values := countJSONValues(text)
+	if err := jsonValues.check(values, len(text)); err != nil {
 		return nil, err
 	}
-	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1, closed: marks}
+	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1, closed: values}
 	r.decoder.UseNumber()
 	var nodes []Node
 	for len(bytes.TrimLeft(text[r.offset:], " \t\r\n")) > 0 {
@@ -37,7 +37,7 @@ func readJSON(text []byte) ([]Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !first && n.Kind != List && n.Kind != Map { // no mark would bound a series of them
+		if !first && n.Kind != List && n.Kind != Map { // countJSONValues would not bound a series of them
 			return nil, fmt.Errorf("line %d: %w: a stray value follows the document", n.Line, errNotJSON)
 		}
 		if n.Kind != Null {

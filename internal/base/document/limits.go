@@ -10,14 +10,6 @@ const (
 	MaxBytes = 32 << 20
 	MaxDepth = 64
 
-	// A value costs far more memory than the two bytes that can spell it, so values are bounded before any is built.
-	// Each comes after a mark. The YAML library builds a whole tree of its own, which costs three times as much as ours.
-	maxJSONMarks = 3_000_000
-	maxYAMLMarks = 1_200_000
-	// Beyond the first marks, the text must be as long as one that says something.
-	freeMarks    = 100_000
-	bytesPerMark = 6
-
 	// The YAML library compares each %TAG directive with all before it.
 	maxTagDirectives = 100
 
@@ -27,40 +19,59 @@ const (
 	aliasBytesPerByte = 32
 )
 
-// countJSONMarks returns at least the number of values that are inside lists and mappings.
-func countJSONMarks(text []byte) int {
+// valueLimit bounds the values of a text before any is built, because one costs far more memory than the two
+// bytes that can spell it. Beyond the free ones, the text must be as long as one that says something.
+type valueLimit struct{ free, bytesEach, most int }
+
+var (
+	jsonValues = valueLimit{free: 100_000, bytesEach: 6, most: 3_000_000}
+	// The YAML library builds a tree of its own, keys included, which costs three times as much as ours.
+	yamlValues = valueLimit{free: 200_000, bytesEach: 3, most: 1_600_000}
+)
+
+func (l valueLimit) check(values, size int) error {
+	const what = "its commas, brackets, keys and list items stand for up to %d values, more than the limit of %d for "
+	switch limit := l.free + size/l.bytesEach; {
+	case values > limit && limit < l.most:
+		return fmt.Errorf(what+"a text of %d KiB", values, limit, size>>10)
+	case values > l.most:
+		return fmt.Errorf(what+"YAML or %d for JSON", values, yamlValues.most, jsonValues.most)
+	}
+	return nil
+}
+
+// countJSONValues returns at least the number of values inside lists and mappings: each follows one of these marks.
+func countJSONValues(text []byte) int {
 	return bytes.Count(text, []byte{','}) + bytes.Count(text, []byte{'['}) + bytes.Count(text, []byte{'{'})
 }
 
-// countYAMLMarks adds the marks of the block style, and comments.
-func countYAMLMarks(text []byte) int {
-	marks := countJSONMarks(text) + bytes.Count(text, []byte{'?'})
+// countYAMLValues counts one for the dash of a list's item, and two for each mark that can bring a key and its value.
+// A comment costs as much as those two.
+func countYAMLValues(text []byte) int {
+	values := 2 * (countJSONValues(text) + bytes.Count(text, []byte{'?'}))
 	for i := 1; i < len(text); i++ {
-		// The last two start the line breaks U+0085, U+2028 and U+2029.
-		blank := text[i] <= ' ' || text[i] == 0xc2 || text[i] == 0xe2
-		if before := text[i-1]; blank && (before == '-' || before == ':') || text[i] == '#' && before != '#' {
-			marks++
+		before, c := text[i-1], text[i]
+		blank := c <= ' ' || c == 0xc2 || c == 0xe2 // those two start the line breaks U+0085, U+2028 and U+2029
+		switch {
+		case before == '-' && blank:
+			values++
+		case before == ':' && (blank || i > 1 && !isWordByte(text[i-2])), c == '#' && before != '#':
+			values += 2
 		}
 	}
-	return marks
+	return values
 }
 
-func checkMarks(marks, size, most int) error {
-	const what = "commas, brackets, keys, list items and comments"
-	switch limit := freeMarks + size/bytesPerMark; {
-	case marks > limit && limit < most:
-		return fmt.Errorf("it holds %d %s, more than the limit of %d for a text of %d KiB", marks, what, limit, size>>10)
-	case marks > most:
-		return fmt.Errorf("it holds %d %s, more than the limit of %d for YAML or %d for JSON", marks, what, maxYAMLMarks, maxJSONMarks)
-	}
-	return nil
+// isWordByte reports whether a colon after c, as in a URL, is part of the text unless a blank follows.
+func isWordByte(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }
 
 func checkYAMLSize(text []byte) error {
 	if bytes.Count(text, []byte("%TAG")) > maxTagDirectives {
 		return fmt.Errorf("it holds more than the limit of %d %%TAG directives", maxTagDirectives)
 	}
-	return checkMarks(countYAMLMarks(text), len(text), maxYAMLMarks)
+	return yamlValues.check(countYAMLValues(text), len(text))
 }
 
 // aliasLimit returns how many bytes aliases may add to a text.

@@ -12,6 +12,9 @@ import (
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 
+// maxBlockStyle keeps the generator cheap: the YAML library needs a hundred times a file's size to write it.
+const maxBlockStyle = 256 << 10
+
 // Generator makes the same files for the same seed. It is not safe for concurrent use.
 type Generator struct {
 	// MaxCount, if set, caps the number of steps, inputs or needs. At their limits a file has several MB.
@@ -36,12 +39,16 @@ func (g *Generator) File(name string) []byte {
 	}
 	spec := shape.spec(name, n)
 	g.vary(spec)
-	if g.random.IntN(3) == 0 {
-		if file, err := spec.YAML(); err == nil { // one that is far past a limit cannot be written
-			return file
+	file := asJSON(spec)
+	switch {
+	case g.random.IntN(3) > 0:
+		return file
+	case len(file) <= maxBlockStyle:
+		if block, err := spec.YAML(); err == nil { // it cannot write an amount that is past its limit
+			return block
 		}
 	}
-	return asJSON(spec)
+	return append([]byte("# The comment makes this YAML.\n"), file...)
 }
 
 // upTo returns the limit or one more a tenth of the time each, and otherwise a number of any magnitude below it.
