@@ -93,6 +93,7 @@ func readBackup(r io.Reader, visit func(Change) error) (BackupInfo, error) {
 		switch {
 		case first:
 			info = *line.Begin
+			info.Keys = 0 // they are counted, not taken on trust
 			err = checkFormat("backup", info.Format)
 		case line.End != nil:
 			info.SHA256 = hex.EncodeToString(sum.Sum(nil))

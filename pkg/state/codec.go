@@ -87,7 +87,7 @@ func (s *State) Load(e Entry) error {
 		s.parts.Set(e.Key, e.Value)
 		return nil
 	case e.Value == nil:
-		if err == nil {
+		if err == nil && record.storeKey() == e.Key { // another spelling of a key was never that record
 			record.deleteFrom(s)
 		}
 		return nil
@@ -103,14 +103,16 @@ func (s *State) Load(e Entry) error {
 	return fmt.Errorf("stored record %q: %w", e.Key, err)
 }
 
-func (s *State) decode(record Record, e Entry) error {
+func (s *State) decode(record Record, e Entry) (err error) {
 	switch record := record.(type) {
 	case *Task:
 		return record.decode(e.Value)
 	case *Version:
-		return record.decode(e.Value, s)
+		err = record.decode(e.Value, s)
+	default:
+		err = json.Unmarshal(e.Value, record)
 	}
-	if err := json.Unmarshal(e.Value, record); err != nil {
+	if err != nil {
 		return err
 	}
 	if key := record.storeKey(); key != e.Key {

@@ -18,17 +18,10 @@ const (
 	partBytes     = 512 << 10
 )
 
-// Neither constructor can fail with these options.
-var (
-	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
-		return e
-	})
-	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(1<<30))
-		return d
-	})
-)
+var compressor = sync.OnceValue(func() *zstd.Encoder {
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1)) // it cannot fail with these options
+	return e
+})
 
 // NewVersion completes a version with its stages and stored form.
 func NewVersion(v Version) *Version {
@@ -65,7 +58,7 @@ func (v *Version) decode(head []byte, s *State) error {
 			packed = append(packed, part...)
 		}
 		var err error
-		if data, err = decompressor().DecodeAll(packed, nil); err != nil {
+		if data, err = decompress(packed); err != nil {
 			return err
 		}
 	}

@@ -94,7 +94,7 @@ func (id *TaskID) append(b []byte) []byte {
 	return hex.AppendEncode(append(b, '.'), id.Launch[:])
 }
 
-// ParseTaskID is the inverse of String.
+// ParseTaskID is the inverse of String. It takes no other spelling, since to Mesos that would be another task.
 func ParseTaskID(text string) (TaskID, error) {
 	var id TaskID
 	rest, launch := cutLast(text, '.')
@@ -115,10 +115,10 @@ func ParseTaskID(text string) (TaskID, error) {
 	id.Step = number('-')
 	id.Run = number('.')
 	key, named := parseJobKey(rest)
-	if !ok || !named {
-		return TaskID{}, fmt.Errorf("%q is not a Berth task ID", text)
-	}
 	id.Job = key
+	if !ok || !named || string(id.append(make([]byte, 0, 192))) != text {
+		return TaskID{}, fmt.Errorf("%.300q is not a Berth task ID", text)
+	}
 	return id, nil
 }
 

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
 
 	"pgregory.net/rapid"
 
+	"github.com/berth-scheduler/berth/internal/testkit/cost"
 	"github.com/berth-scheduler/berth/pkg/mesos/recordio"
 )
 
@@ -62,19 +64,24 @@ func TestBrokenStreamsNameTheCause(t *testing.T) {
 func FuzzReader(f *testing.F) {
 	f.Add([]byte("3\nabc0\n2\nxy"))
 	f.Add([]byte("007\nabcdefg999999999999999999\n"))
+	f.Add([]byte("999999999\nshort"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		const limit = 64
-		reader := recordio.NewReader(bytes.NewReader(stream), limit)
-		for {
-			record, err := reader.Next()
-			if err != nil {
-				return
+		var records [][]byte
+		cost.Limit{PerByte: 100}.Check(t, len(stream), func() {
+			reader := recordio.NewReader(bytes.NewReader(stream), 1<<30)
+			for record, err := reader.Next(); err == nil; record, err = reader.Next() {
+				records = append(records, bytes.Clone(record))
 			}
-			_, stream, _ = bytes.Cut(stream, []byte("\n"))
-			if len(record) > limit || !bytes.HasPrefix(stream, record) {
-				t.Fatalf("record %q does not start %q, or is over the limit", record, stream)
+		})
+		for _, record := range records {
+			header, rest, _ := bytes.Cut(stream, []byte("\n"))
+			if size, err := strconv.Atoi(string(header)); err != nil || size != len(record) || !bytes.HasPrefix(rest, record) {
+				t.Fatalf("record %q does not start %q", record, stream)
 			}
-			stream = stream[len(record):]
+			stream = rest[len(record):]
+			if again, err := recordio.NewReader(bytes.NewReader(recordio.Append(nil, record)), len(record)).Next(); err != nil || !bytes.Equal(again, record) {
+				t.Fatalf("%q is written and read as %q, %v", record, again, err)
+			}
 		}
 	})
 }
