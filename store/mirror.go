@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/berth-scheduler/berth/store/etcd"
 )
 
 const mirrorRetryPause = 100 * time.Millisecond
@@ -30,8 +33,8 @@ type Sink interface {
 // If sink already holds a position, from names it, and only later commits are read.
 // Changes that were applied but not published when it returns must be discarded.
 //
-// If etcd no longer has the history that led to the sink's position, Mirror writes
-// RestoredKey, which also stops the current writer, and then loads again.
+// If etcd no longer has the history that led to the sink's position, or was restored
+// from a snapshot, Mirror writes RestoredKey, which also stops the current writer, and then loads again.
 func (s *Store) Mirror(ctx context.Context, from Position, sink Sink) error {
 	m := &mirror{Store: s, sink: sink, at: from, mustLoad: from.Revision == 0}
 	for {
@@ -92,12 +95,28 @@ func (m *mirror) reconnect(ctx context.Context) (Position, error) {
 		return latest, err
 	}
 	if !m.rolledBack {
-		if m.rolledBack, err = m.lostHistory(ctx, latest); err != nil || !m.rolledBack {
+		if m.rolledBack, err = m.lostHistory(ctx, latest); err != nil {
 			return latest, err
 		}
 	}
-	if latest, err = m.markRolledBack(ctx, latest); err == nil {
-		m.at, m.mustLoad, m.rolledBack = Position{}, true, false
+	heard, err := m.hearWitness(ctx)
+	if err != nil {
+		return latest, err
+	}
+	restored := heard.restored()
+	switch {
+	case m.rolledBack:
+		latest, err = m.mark(ctx, latest, fmt.Sprintf("etcd went back in time: it no longer has commit %d", m.at.Number))
+	case restored != "" && latest.Number > 0:
+		// A replica that is slow to mark must not pause a cluster that has been resumed meanwhile.
+		latest, err = m.mark(ctx, latest, "etcd was restored from a snapshot: "+restored, etcd.Unchanged(m.witnessKey, heard.revision))
+	}
+	if err != nil || restored == "" && !heard.outdated() {
+		return latest, err
+	}
+	// The witness goes only after the marker is stored. A full etcd must still be read, so the next start may do this.
+	if err = m.replaceWitness(ctx, heard); restored == "" && errors.Is(err, rpctypes.ErrNoSpace) {
+		err = nil
 	}
 	return latest, err
 }
@@ -118,23 +137,21 @@ func (m *mirror) lostHistory(ctx context.Context, latest Position) (bool, error)
 	return err == nil && then.Sequence != m.at.Sequence, err
 }
 
-// markRolledBack commits RestoredKey without a fence. Any writer's next commit then fails.
-func (m *mirror) markRolledBack(ctx context.Context, latest Position) (Position, error) {
+// mark commits RestoredKey without a fence, and has the store loaded again. Any writer's next commit then fails.
+func (m *mirror) mark(ctx context.Context, latest Position, why string, guards ...*pb.Compare) (Position, error) {
 	ctx, cancel := m.etcd.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	why := fmt.Appendf(nil, "etcd went back in time: it no longer has commit %d", m.at.Number)
-	for {
-		// Numbers go on from the lost history's, so that none is ever seen to decrease.
-		next := Sequence{max(latest.Number, m.at.Number) + 1, uuid.NewString()}
-		txn := Txn{Prev: latest.Sequence, Next: next, Changes: []Change{{RestoredKey, why}}}
-		outcome, err := m.attempt(ctx, txn)
-		if err != nil || txn.CommittedBy(outcome) {
-			return outcome.Stored, err
-		}
-		if latest, err = m.readPosition(ctx, 0); err != nil {
-			return latest, err
-		}
+	// Numbers go on from the lost history's, so that none is ever seen to decrease.
+	next := Sequence{max(latest.Number, m.at.Number) + 1, uuid.NewString()}
+	txn := Txn{Prev: latest.Sequence, Next: next, Changes: []Change{{RestoredKey, []byte(why)}}}
+	outcome, err := m.attempt(ctx, txn, guards...)
+	if err != nil {
+		return latest, err
+	} else if !txn.CommittedBy(outcome) {
+		return latest, errGap // somebody else has written, so the evidence is read again at once
 	}
+	m.at, m.mustLoad, m.rolledBack = Position{}, true, false
+	return outcome.Stored, nil
 }
 
 func (m *mirror) load(ctx context.Context, at Position) error {

@@ -9,6 +9,7 @@
 //	store/sequence   the last commit's number and random ID
 //	store/format     the format version
 //	store/data/KEY   the callers' keys
+//	witness          what etcd said of its raft log, by which a restored snapshot is known
 //	replicas/ID      one leased key for each live replica
 package store
 
@@ -27,7 +28,7 @@ const (
 	Format = 2
 
 	// RestoredKey is the one data key that the store writes itself: after a restore
-	// from a backup, and when a mirror finds that etcd went back in time. Its value
+	// from a backup, and when a mirror finds that etcd went back in time or was restored. Its value
 	// says which, in words. It stays until a commit deletes it.
 	RestoredKey = "restored"
 
@@ -81,13 +82,15 @@ type Fence struct {
 type Store struct {
 	etcd                               *etcd.Client
 	root, data, sequenceKey, formatKey string
-	barrier                            barrier
+	// witnessKey lies outside root, where a mirror would take its change for a commit that it cannot follow.
+	witnessKey string
+	barrier    barrier
 }
 
 // New returns the store under the client's prefix.
 func New(client *etcd.Client) *Store {
 	root := client.Key("store/")
-	return &Store{etcd: client, root: root, data: root + "data/", sequenceKey: root + "sequence", formatKey: root + "format"}
+	return &Store{etcd: client, root: root, data: root + "data/", sequenceKey: root + "sequence", formatKey: root + "format", witnessKey: client.Key("witness")}
 }
 
 // SequenceKey is the key that every commit writes, with its prefix.
