@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -50,7 +51,7 @@ func (c *Cluster) accept(f *framework, call *pb.SchedulerCall_Accept) {
 				message: "Task launched with invalid offers: " + err.Error(),
 			})
 		} else if !c.mayRun(f, l) {
-			c.reject(f, l, byAgent(pb.TaskState_TASK_ERROR, pb.TaskStatus_REASON_TASK_UNAUTHORIZED, "Framework "+f.id+" is not authorized to launch task"))
+			c.reject(f, l, byAgent(pb.TaskState_TASK_ERROR, pb.TaskStatus_REASON_TASK_UNAUTHORIZED, "Framework "+f.id+" is not authorized to launch task "+quote(l.tasks[0])))
 		} else if invalid := c.admit(pool, l); invalid != nil {
 			reason := pb.TaskStatus_REASON_TASK_INVALID
 			if l.grouped {
@@ -163,7 +164,8 @@ func executorFor(pool *offer, l launch) (*executor, error) {
 	}
 	info.Resources = running.info.Resources // compared as sums
 	if !proto.Equal(info, running.info) || !held.Contains(running.held) || !running.held.Contains(held) || running.role != pool.role {
-		return nil, wire.Invalid("ExecutorInfo is not compatible with existing ExecutorInfo with same ExecutorID.")
+		return nil, wire.Invalid("ExecutorInfo is not compatible with existing ExecutorInfo with same ExecutorID.\n%[1]s\nExisting ExecutorInfo:\n%[2]s\n%[1]s\nExecutorInfo:\n%[3]s\n%[1]s\n",
+			strings.Repeat("-", 60), quote(running.info), quote(info))
 	}
 	return running, nil
 }

@@ -44,7 +44,8 @@ func (b *Batch) Answered(status int, text string) error {
 	call := b.calls[b.answered]
 	if status != http.StatusAccepted {
 		refused := &refusal{status: status, text: text}
-		if !refused.aboutTheCall() {
+		final := refused.aboutTheCall()
+		if refused.text = b.encoder.censorAnswer(text); !final {
 			return refused
 		}
 		b.giveUp(call, refused)

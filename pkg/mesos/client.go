@@ -141,7 +141,7 @@ type refusal struct {
 
 func readRefusal(response *http.Response) *refusal {
 	text, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalText)) // the status says enough without it
-	return &refusal{response.StatusCode, strings.TrimSpace(string(text)), response.Header.Get("Location")}
+	return &refusal{response.StatusCode, cutQuotes(strings.TrimSpace(string(text))), response.Header.Get("Location")}
 }
 
 func refusedWith(err error, status int) bool {

@@ -13,6 +13,8 @@ import (
 	"unicode"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // The defaults of Config.
@@ -57,6 +59,10 @@ type Config struct {
 	BridgeNetwork string
 	// SecretsDir holds one file for each secret.
 	SecretsDir string
+
+	// Records returns the stored records, to any goroutine. They say which values a message about a task must not repeat.
+	// Without it only quoted launches are cut out.
+	Records func() *state.Reader
 
 	Logger hclog.Logger
 }

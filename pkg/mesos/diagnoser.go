@@ -102,7 +102,8 @@ func (d *diagnoser) hold(u *protocol.Update, executor string) bool {
 		defer cancel()
 		// An agent that refuses or is slow costs only the detail.
 		stderr, _ := d.client.readChunk(ctx, agent, path.Join(sandboxPath(d.framework, executor), "stderr"), -stderrTail, stderrTail)
-		u.Message = checkAnswer(string(stderr.Data), task)
+		_, stage := d.client.config.findTask(task)
+		u.Message = d.client.config.censor(checkAnswer(string(stderr.Data), task), stage)
 		d.emit(u)
 		d.mu.Lock()
 		defer d.mu.Unlock()

@@ -33,7 +33,7 @@ func decodeEvent(record []byte, framework string) (*pb.SchedulerEvent, error) {
 	if strings.Contains(text, "Changing framework's principal") {
 		return nil, errors.New("the master knows this framework under another principal; " + principalAdvice)
 	}
-	return nil, fmt.Errorf("the master says %q", clip(text))
+	return nil, fmt.Errorf("the master says %q", clip(cutQuotes(text)))
 }
 
 // translator turns the events of one stream into the core's.
@@ -57,6 +57,7 @@ func (t *translator) translate(event *pb.SchedulerEvent) error {
 		if err != nil {
 			return err
 		}
+		update.Message = t.config.censorStatus(update.Message, event.Update.Status)
 		t.emitUpdate(update, event.Update.Status)
 	case pb.SchedulerEvent_RESCIND:
 		if event.Rescind == nil {
@@ -165,7 +166,7 @@ func readUpdate(status *pb.TaskStatus) (*protocol.Update, error) {
 	if !known {
 		return nil, fmt.Errorf("task %q is in the unknown state %d", task, status.GetState())
 	}
-	update := &protocol.Update{Task: task, Agent: status.GetAgentId().GetValue(), Phase: phase, Message: clip(status.GetMessage())}
+	update := &protocol.Update{Task: task, Agent: status.GetAgentId().GetValue(), Phase: phase, Message: cutQuotes(status.GetMessage())}
 	if status.Reason != nil {
 		update.Because = reasons[*status.Reason]
 	}
@@ -195,9 +196,11 @@ func lostInReboot(status *pb.TaskStatus) bool {
 }
 
 // clip keeps both ends of a long text, since a cause stands at either.
-func clip(text string) string {
-	if len(text) > maxText {
-		text = text[:maxText/2] + " ... " + text[len(text)-maxText/2:]
+func clip(text string) string { return clipTo(text, maxText) }
+
+func clipTo(text string, limit int) string {
+	if len(text) > limit {
+		text = text[:limit/2] + " ... " + text[len(text)-limit/2:]
 	}
 	return validText(text)
 }

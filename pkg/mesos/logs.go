@@ -58,7 +58,13 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	return c.readChunk(ctx, r.Agent, r.path(), r.Offset, r.Limit)
+	chunk, err := c.readChunk(ctx, r.Agent, r.path(), r.Offset, r.Limit)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.text != "" {
+		_, stage := c.config.findTask(r.Task.ID.String())
+		refused.text = c.config.censor(refused.text, stage)
+		err = fmt.Errorf("reading from %s at %s: %w", r.Agent.Host, r.Agent.URL, refused)
+	}
+	return chunk, err
 }
 
 // readChunk counts a negative offset from the end of the file.

@@ -89,6 +89,8 @@ func New(config Config) (*Replica, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
+	var r *Replica
+	config.Mesos.Records = func() *state.Reader { return &r.committed.Load().state.Reader }
 	masters, err := mesos.NewClient(config.Mesos)
 	if err != nil {
 		return nil, err
@@ -97,7 +99,7 @@ func New(config Config) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{config: config, log: config.Log, etcd: client, store: store.New(client), mesos: masters}
+	r = &Replica{config: config, log: config.Log, etcd: client, store: store.New(client), mesos: masters}
 	r.calls, r.metrics = semaphore.NewWeighted(maxCalls), newMetrics()
 	r.started, r.clocksCompared = time.Now(), make(chan struct{})
 	r.peers = &http.Client{

@@ -7,7 +7,8 @@ import (
 )
 
 // Format 2 reads the records of format 1 where they lie, and decodeFormat1 supplies what one record
-// implies by itself. Only those whose new fields follow from other records are written again.
+// implies by itself. Only those whose new fields follow from other records are written again,
+// and those with a message that must be cleaned.
 
 // format1Clock is the time of a format 1 store's last change. Every such store has one and format 2 writes
 // none, so it also marks a migration that has not finished.
@@ -42,9 +43,16 @@ func (s *State) Migrate() (groups [][]Change) {
 			}
 		}
 	}
-	groups = append(groups, []Change{{Record: s.format1, Delete: true}})
 	for _, group := range groups {
 		s.Apply(group[0])
+	}
+	var last []Change
+	for _, record := range s.cleanMessages() {
+		last = append(last, Change{Record: record})
+	}
+	for _, change := range append(last, Change{Record: s.format1, Delete: true}) {
+		s.Apply(change)
+		groups = append(groups, []Change{change})
 	}
 	return groups
 }

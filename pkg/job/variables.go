@@ -1,0 +1,14 @@
+package job
+
+import "strings"
+
+// Variables returns the values that Redacted hides, by name: env, and those that Docker parameters set.
+func (t *Template) Variables() []map[string]string {
+	all := []map[string]string{t.Env}
+	for _, p := range valueOr(t.Docker, Docker{}).Parameters {
+		if name, value, _ := strings.Cut(p.Value, "="); p.Key == "env" {
+			all = append(all, map[string]string{name: value})
+		}
+	}
+	return all
+}
