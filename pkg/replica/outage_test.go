@@ -196,7 +196,10 @@ func TestARestoredStoreStartsPausedOnceAndTouchesNothingUntilResumed(t *testing.
 		return err == nil && answer.Overview.Unanswered == 0 && len(answer.Overview.OnResume) > 0
 	})
 	c.wantUntouched(3)
-	c.submit(leader, &scheduler.Command{Brake: &scheduler.SetBrake{On: false}})
+	c.await("the master has listed its tasks", func() bool {
+		_, _, err := leader.Submit(t.Context(), &scheduler.Command{Brake: &scheduler.SetBrake{On: false}})
+		return err == nil
+	})
 	c.await("the new job starts", func() bool { return c.master.Counts().Launches == 4 })
 	c.terminateAll()
 	if _, after := c.submit(c.start(1).nodes[0], c.putCommand(service("new", 1))); after.Control().Brake != nil {
