@@ -14,10 +14,11 @@ import (
 const (
 	// fixedBytes covers caches that the first call fills, and the runtime's lag in counting small objects.
 	fixedBytes = 2 << 20
-	// CPU time catches work that allocates nothing. The bound is some twenty times what the slowest parser needs.
-	fixedTime    = time.Second
-	timePerByte  = 5 * time.Microsecond
-	raceSlowdown = 10
+	// CPU time catches work that allocates nothing. The bound is far above what any parser needs.
+	fixedTime   = time.Second
+	timePerByte = 5 * time.Microsecond
+	// The race detector slows all code, and makes sync.Pool drop what it is given, so regular expressions allocate.
+	raceFactor = 10
 )
 
 // Limit is how many bytes may be allocated for an input.
@@ -41,10 +42,10 @@ func (l Limit) Check(t T, size int, work func()) {
 	bytesBefore, timeBefore := allocated(), threadTime()
 	work()
 	bytes, spent := allocated()-bytesBefore, threadTime()-timeBefore
-	if most := fixedBytes + l.Fixed + l.PerByte*size; bytes > most {
+	if most := fixedBytes + factor*(l.Fixed+l.PerByte*size); bytes > most {
 		t.Fatalf("an input of %d bytes allocated %d, and may allocate %d", size, bytes, most)
 	}
-	if most := (fixedTime + time.Duration(size)*timePerByte) * slowdown; spent > most {
+	if most := time.Duration(factor) * (fixedTime + time.Duration(size)*timePerByte); spent > most {
 		t.Fatalf("an input of %d bytes took %s of CPU, and may take %s", size, spent, most)
 	}
 }
@@ -63,9 +64,9 @@ func threadTime() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-var slowdown = func() time.Duration {
+var factor = func() int {
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return raceSlowdown
+		return raceFactor
 	}
 	return 1
 }()
