@@ -34,10 +34,20 @@ func startEtcd(ctx context.Context, dir string, members int) (*Etcd, error) {
 	}
 	e := &Etcd{sockets: sockets, members: make([]*etcdmember.Member, members)}
 	err = e.configure(dir)
-	for i := 0; i < members && err == nil; i++ {
+	if err == nil {
+		err = e.startAll(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting etcd in %s: %w", dir, err), e.close())
+	}
+	return e, nil
+}
+
+func (e *Etcd) startAll(ctx context.Context) (err error) {
+	for i := 0; i < len(e.members) && err == nil; i++ {
 		err = e.StartMember(i)
 	}
-	for i := 0; i < members && err == nil; i++ {
+	for i := 0; i < len(e.members) && err == nil; i++ {
 		select {
 		case <-e.members[i].Server.ReadyNotify():
 		case <-e.members[i].Server.StopNotify():
@@ -46,10 +56,26 @@ func startEtcd(ctx context.Context, dir string, members int) (*Etcd, error) {
 			err = ctx.Err()
 		}
 	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting etcd in %s: %w", dir, err), e.close())
+	return err
+}
+
+// Save writes a snapshot to a file, from the member that leads, which lacks nothing that was acknowledged.
+func (e *Etcd) Save(ctx context.Context, file string) error {
+	member, _ := e.Leader()
+	return etcdmember.SaveSnapshot(ctx, e.URLs()[member], file)
+}
+
+// Restore stops every member, restores it from a snapshot, and returns once all serve again.
+func (e *Etcd) Restore(ctx context.Context, file string) error {
+	for i := range e.members {
+		e.StopMember(i)
 	}
-	return e, nil
+	for _, config := range e.configs {
+		if err := etcdmember.RestoreSnapshot(config, file); err != nil {
+			return err
+		}
+	}
+	return e.startAll(ctx)
 }
 
 // makeSocketDir returns a private directory whose sockets' paths stay under the limit of about 100 bytes.

@@ -24,6 +24,8 @@ type Drill struct {
 	measured *leaderFault
 	// losesRack says that the service must have a task in lostRack beforehand.
 	losesRack bool
+	// losesWrites says that the fault undoes what is written meanwhile, so that the steady load stays off.
+	losesWrites bool
 }
 
 // All returns the drills in the order in which they run.
@@ -37,6 +39,7 @@ func All() []Drill {
 		{Name: "all-replicas-down", Description: "Every replica is killed, and all are started again.", run: allReplicasDown},
 		{Name: "etcd-member-loss", Description: "The member that leads etcd stops.", run: etcdMemberLoss},
 		{Name: "etcd-quorum-loss", Description: "Two of etcd's three members stop, and return.", run: etcdQuorumLoss},
+		{Name: "etcd-rollback", Description: "etcd is restored from a snapshot while no replica runs.", run: etcdRollback, losesWrites: true},
 		{Name: "master-failover", Description: "The Mesos master restarts.", run: masterFailover},
 		{Name: "master-freeze", Description: "The leading Mesos master freezes, and another is elected.", run: masterFreeze},
 		{Name: "agent-loss", Description: "A frozen host dies, and returns with a new agent ID.", run: agentLoss, losesRack: true},

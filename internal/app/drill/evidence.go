@@ -17,6 +17,7 @@ type evidence struct {
 	moved    bool            // it ordered the service to move
 	survived bool            // a leader was deposed and lived on
 	closures []closure
+	rollback *rollback // nil unless it restored etcd
 
 	// What the task processes, the wire to Mesos, the master and etcd showed.
 	starts        []start

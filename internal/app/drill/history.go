@@ -27,10 +27,15 @@ const (
 
 // history follows etcd itself, past every replica and link: who led when, and when each decision was stored.
 type history struct {
-	etcd *clientv3.Client
+	etcd   *clientv3.Client
+	prefix string
+	// unfollow returns once the watch has ended.
+	unfollow func()
 
-	mu        sync.Mutex
-	revision  int64
+	mu       sync.Mutex
+	revision int64
+	// lost is added to etcd's revisions, so that they go on rising after a restore.
+	lost      int64
 	terms     []term
 	decisions map[decision]int64
 	broken    error
@@ -47,16 +52,44 @@ func followHistory(urls []string, prefix string) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &history{etcd: client, decisions: map[decision]int64{}}
-	go func() {
+	h := &history{etcd: client, prefix: prefix, decisions: map[decision]int64{}}
+	h.follow(1)
+	return h, nil
+}
+
+func (h *history) follow(next int64) {
+	ctx, cancel := context.WithCancel(h.etcd.Ctx())
+	var watching sync.WaitGroup
+	h.unfollow = func() { cancel(); watching.Wait() }
+	watching.Go(func() {
 		// A member that stops ends the watch.
-		for next := int64(1); client.Ctx().Err() == nil; time.Sleep(pollInterval) {
-			for response := range client.Watch(client.Ctx(), prefix, clientv3.WithPrefix(), clientv3.WithRev(next)) {
+		for ; ctx.Err() == nil; time.Sleep(pollInterval) {
+			for response := range h.etcd.Watch(ctx, h.prefix, clientv3.WithPrefix(), clientv3.WithRev(next)) {
 				next = h.record(response) + 1
 			}
 		}
-	}()
-	return h, nil
+	})
+}
+
+// rewind follows etcd through a restore that keeps the revisions up to kept, and returns the last one before it.
+// Nobody else may use the history meanwhile.
+func (h *history) rewind(ctx context.Context, kept int64, restore func() error) (last int64, err error) {
+	if err := h.annotate(ctx, nil); err != nil {
+		return 0, err
+	}
+	h.unfollow()
+	// No store is left that could hold the end of a task whose launch is lost, and Mesos still wants it acknowledged.
+	for d, revision := range h.decisions {
+		if end := (decision{ackEnd, d.task}); d.kind == launch && revision > kept && h.decisions[end] == 0 {
+			h.decisions[end] = revision
+		}
+	}
+	next := kept - h.lost + 1
+	last, h.lost = h.revision, h.lost+h.revision-kept
+	if err = restore(); err == nil {
+		h.follow(next)
+	}
+	return last, err
 }
 
 func (h *history) record(response clientv3.WatchResponse) (revision int64) {
@@ -66,7 +99,7 @@ func (h *history) record(response clientv3.WatchResponse) (revision int64) {
 		h.broken = response.Err()
 	}
 	for _, event := range response.Events {
-		h.revision = event.Kv.ModRevision
+		h.revision = event.Kv.ModRevision + h.lost
 		key := string(event.Kv.Key)
 		if task, ok := strings.CutPrefix(key, dataPrefix+"task/"); ok {
 			h.recordTask(task, event.Kv.Value)
@@ -74,7 +107,7 @@ func (h *history) record(response clientv3.WatchResponse) (revision int64) {
 			h.recordTerm(event.Kv.Value)
 		}
 	}
-	return h.revision
+	return h.revision - h.lost
 }
 
 func (h *history) recordTerm(value []byte) {
@@ -116,7 +149,7 @@ func (h *history) lastCommit(ctx context.Context) (revision int64, err error) {
 			return err
 		}
 		for _, kv := range response.Kvs {
-			revision = kv.ModRevision
+			revision = kv.ModRevision + h.lost
 		}
 		return nil
 	})

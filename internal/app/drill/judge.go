@@ -144,7 +144,7 @@ func (e *evidence) forgotten() (missing []string) {
 		}
 	}
 	for _, tick := range e.ticks {
-		if !ticks[tick.Unix()] {
+		if !ticks[tick.Unix()] && !e.rollback.excuses(tick) {
 			missing = append(missing, "nothing started for the scheduled time "+tick.Format(time.RFC3339))
 		}
 	}
@@ -161,7 +161,8 @@ func checkWorkStartsOnce(e *evidence, v *Verdict) {
 		switch {
 		case id.Job.Name == serviceJob:
 			continue
-		case slots[id.Slot]: // the workload allows no retries
+		case slots[id.Slot] && (e.rollback == nil || s.scheduled.IsZero()):
+			// The workload allows no retries. But a restored store gives the numbers of lost runs to later times.
 			v.violate("%s is the second start of its instance", s.task)
 		case !s.scheduled.IsZero() && !due[s.scheduled.Unix()]:
 			v.violate("%s is the second start for %s", s.task, s.scheduled.Format(time.RFC3339))
@@ -172,7 +173,7 @@ func checkWorkStartsOnce(e *evidence, v *Verdict) {
 	for _, missing := range e.forgotten() {
 		v.violate("%s", missing)
 	}
-	v.tested(len(slots) > 0, "batch tasks, steps and ticks that started once each: %d, of which ticks: %d", len(slots), len(e.ticks))
+	v.tested(len(slots) > 0, "batch tasks, steps and ticks that started once each: %d, of which ticks: %d", len(slots), len(e.ticks)-len(due))
 }
 
 func checkCallsWereCommitted(e *evidence, v *Verdict) {

@@ -112,6 +112,8 @@ func checkReports(e *evidence, v *Verdict) {
 		}
 	}
 	switch {
+	case e.rollback != nil:
+		checkRollback(e, v)
 	case len(e.powerless) > 0:
 		v.tested(true, "agents without power that are shown as dead, with no task among the endpoints: %d", len(e.powerless))
 	case e.leaderless != nil:

@@ -80,7 +80,9 @@ func (t *trial) underLoad(ctx context.Context, d Drill) error {
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	stop := make(chan struct{})
-	group.Go(func() error { return t.load(ctx, stop) })
+	if !d.losesWrites {
+		group.Go(func() error { return t.load(ctx, stop) })
+	}
 	// The fault falls while a workflow is under way.
 	err := t.writeNext(ctx, 0)
 	if err == nil {
