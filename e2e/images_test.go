@@ -25,7 +25,7 @@ type site struct {
 	plain, server string
 }
 
-func startSite(t *testing.T, replicas int, options mesostest.Options) *site {
+func startSite(t *testing.T, replicas int, options mesostest.Options, serverFlags ...string) *site {
 	patience = 6 * time.Minute // containers are slow to start on a busy machine, and the test has this process to itself
 	options.Containers, options.Agents, options.Resources = true, agents, agentResources
 	options.Principal, options.Secret, options.FirstPort = "berth", rand.Text(), 20000
@@ -42,7 +42,7 @@ func startSite(t *testing.T, replicas int, options mesostest.Options) *site {
 	if options.TLS {
 		flags = append(flags, "--mesos-ca="+s.real.CAFile)
 	}
-	s.world = join(t, &mesos{access: access}, replicas, flags...)
+	s.world = join(t, &mesos{access: access}, replicas, append(flags, serverFlags...)...)
 	s.secret("registry", mesostest.RegistryLogin())
 	return s
 }

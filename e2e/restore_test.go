@@ -81,7 +81,7 @@ func TestARestoredStoreAdoptsWhatItFindsAndWaitsToBeResumed(t *testing.T) {
 	w.expect("nothing has started", equal(w.starts(""), before))
 	w.expect("nothing has been killed", equal(w.living("grown"), grown))
 
-	w.berth("resume")
+	w.resume()
 	w.settled("grown", 2)
 	w.settled("stopped", 1)
 	w.expect("only the one launch followed", equal(len(w.starts("")), len(before)+1))

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -48,7 +49,8 @@ func execute() {
 	}
 }
 
-// run gives the command the job's executor settings as further variables. A task without one finishes at once.
+// run gives the command the job's executor settings as further variables, and reports what it wrote to stderr.
+// A task without one finishes at once.
 func run(task *pb.TaskInfo) {
 	var data struct {
 		Command       string
@@ -62,17 +64,19 @@ func run(task *pb.TaskInfo) {
 			command.Env = append(command.Env, name+"="+value)
 		}
 	}
-	report(task, pb.TaskState_TASK_RUNNING)
+	var stderr strings.Builder
+	command.Stderr = &stderr
+	report(task, pb.TaskState_TASK_RUNNING, "")
 	end := pb.TaskState_TASK_FINISHED
 	if data.Command != "" && command.Run() != nil {
 		end = pb.TaskState_TASK_FAILED
 	}
-	report(task, end)
+	report(task, end, stderr.String())
 }
 
-func report(task *pb.TaskInfo, state pb.TaskState) {
+func report(task *pb.TaskInfo, state pb.TaskState, message string) {
 	id := uuid.New()
-	status := &pb.TaskStatus{TaskId: task.GetTaskId(), State: &state, Source: pb.TaskStatus_SOURCE_EXECUTOR.Enum(), Uuid: id[:]}
+	status := &pb.TaskStatus{TaskId: task.GetTaskId(), State: &state, Source: pb.TaskStatus_SOURCE_EXECUTOR.Enum(), Uuid: id[:], Message: &message}
 	check(send(&pb.ExecutorCall{Type: pb.ExecutorCall_UPDATE.Enum(), Update: &pb.ExecutorCall_Update{Status: status}}).Close())
 }
 
