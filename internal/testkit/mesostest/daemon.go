@@ -17,6 +17,7 @@ const (
 	patience     = 2 * time.Minute
 	pollInterval = 50 * time.Millisecond
 	logTailLines = 40
+	maxRevivals  = 3
 )
 
 // Without idle connections, the client leaves no goroutine for a leak check to find.
@@ -34,6 +35,8 @@ type Daemon struct {
 	// ready returns nil once a daemon that has been started is of use.
 	ready  func() error
 	frozen bool
+	// revivals counts the times that it was started again after giving up on its registry.
+	revivals int
 	// current is nil while the daemon is meant to be down.
 	current *family
 	// families includes earlier runs, because an agent's executors outlive it.
@@ -161,9 +164,13 @@ func (d *Daemon) query(callType string, reply any) error {
 	return json.NewDecoder(response.Body).Decode(reply)
 }
 
-// get asks for a page, and demands only that it is there.
-func (d *Daemon) get(path string) error {
-	response, err := d.cluster.client.Get(d.URL() + path)
+// get asks for a page. With a nil reply, it demands only that it is there.
+func (d *Daemon) get(path string, reply any) error {
+	request, err := http.NewRequest(http.MethodGet, d.URL()+path, nil)
+	if err != nil {
+		return err
+	}
+	response, err := d.cluster.send(d.cluster.client, request)
 	if err != nil {
 		return err
 	}
@@ -171,7 +178,10 @@ func (d *Daemon) get(path string) error {
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s answered %s with %s", d.name, path, response.Status)
 	}
-	return nil
+	if reply == nil {
+		return nil
+	}
+	return json.NewDecoder(response.Body).Decode(reply)
 }
 
 func (d *Daemon) logTail() {
@@ -194,15 +204,22 @@ func (c *Cluster) send(via *http.Client, request *http.Request) (*http.Response,
 	return via.Do(request)
 }
 
-// await polls until condition returns nil. It gives up at once if a daemon has exited by itself.
+// await polls until condition returns nil. It gives up at once if a daemon has exited by itself, unless that
+// is a master that a supervisor would be expected to start again.
 func (c *Cluster) await(condition func() error) {
 	c.t.Helper()
 	deadline := time.Now().Add(patience)
 	for err := condition(); err != nil; err = condition() {
 		for _, d := range c.daemons {
-			if d.current != nil && d.current.daemonExited() {
+			if d.current == nil || !d.current.daemonExited() {
+				continue
+			}
+			if d.revivals == maxRevivals || !d.gaveUpOnRegistry() {
 				c.t.Fatalf("mesostest: %s has exited: %v", d.name, err)
 			}
+			c.t.Logf("mesostest: %s was elected but gave up on its registry, and is started again", d.name)
+			d.revivals, d.current, deadline = d.revivals+1, nil, time.Now().Add(patience)
+			d.launch()
 		}
 		if time.Now().After(deadline) {
 			c.t.Fatalf("mesostest: after %v: %v", patience, err)

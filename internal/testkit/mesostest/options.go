@@ -72,8 +72,12 @@ func (c *Cluster) masterFlags(name string) []string {
 		"--allocation_interval=100ms",
 		fmt.Sprintf("--agent_ping_timeout=%dms", (c.options.UnreachableAfter / missedPings).Milliseconds()),
 		fmt.Sprintf("--max_agent_ping_timeouts=%d", missedPings),
+	}
+	if c.options.TLS && c.options.Masters > 1 {
+		flags = append(flags, "--registry_fetch_timeout=20secs") // as for a write; see gaveUpOnRegistry
+	} else {
 		// The master aborts when a write to its registry takes longer, as it can on a busy machine.
-		"--registry_store_timeout=2mins",
+		flags = append(flags, "--registry_store_timeout=2mins")
 	}
 	if c.ZooKeeper != nil {
 		flags = append(flags, "--zk="+c.ZooKeeperURL(), fmt.Sprint("--quorum=", c.options.Masters/2+1),
