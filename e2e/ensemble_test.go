@@ -3,11 +3,14 @@ package e2e
 import (
 	"crypto/rand"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/internal/testkit/mesostest"
 	"github.com/berth-scheduler/berth/pkg/local"
 )
@@ -25,6 +28,7 @@ type ensemble struct {
 type ensembleOptions struct {
 	replicas  int
 	zooKeeper bool // Berth is given zk://, if there is a ZooKeeper
+	tls       bool // it needs mesostest.Isolate
 	flags     []string
 }
 
@@ -39,34 +43,25 @@ func startEnsemble(t *testing.T, options ensembleOptions) *ensemble {
 		e.real = mesostest.Start(t, mesostest.Options{
 			Masters: 3, ZooKeeperDigest: "mesos:" + zooKeeperPassword, Agents: agents, Resources: agentResources,
 			Principal: access.Principal, Secret: access.Secret, FirstPort: 20000 + int(realClusters.Add(1)%40)*agents*100,
-			UnreachableAfter: time.Minute,
+			UnreachableAfter: time.Minute, TLS: options.tls,
 		})
 		e.urls = e.real.URLs()
 	} else {
 		config := localConfig()
 		config.Masters, config.Secret = 3, access.Secret
-		e.local = startLocal(t, config)
+		e.local, _ = drivertest.Local(t, config)
 		e.urls = e.local.URLs()
 	}
 	if access.URLs = e.urls; options.zooKeeper && e.real != nil {
 		access.URLs = []string{e.real.ZooKeeperURL()}
 	}
-	e.world = join(t, &mesos{access: access}, max(1, options.replicas), options.flags...)
+	m := &mesos{access: access}
+	if options.tls {
+		m.client, options.flags = e.real.Client(), append(options.flags, "--mesos-ca="+e.real.CAFile)
+	}
+	e.world = join(t, m, max(1, options.replicas), options.flags...)
 	e.leader()
 	return e
-}
-
-func startLocal(t *testing.T, config local.Config) *local.Cluster {
-	cluster, err := local.Start(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := cluster.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	return cluster
 }
 
 // leader waits for a leading master, and has the test's own calls go to it.
@@ -134,7 +129,9 @@ func (w *world) awaitStart(job, event string, at time.Time, limit time.Duration)
 	w.t.Helper()
 	w.await(job+" has started", func() error { return atLeast(len(w.starts(job)), 1) })
 	took := time.Since(at).Round(time.Millisecond)
-	if w.t.Logf("measured: %s started %v after %s", job, took, event); took > limit {
+	loads, _ := os.ReadFile("/proc/loadavg") // only Linux has it
+	load, _, _ := strings.Cut(string(loads), " ")
+	if w.t.Logf("measured: %s started %v after %s, at a load average of %s", job, took, event, load); took > limit {
 		w.t.Errorf("%s started %v after %s", job, took, event)
 	}
 }

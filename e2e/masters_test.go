@@ -64,6 +64,28 @@ func TestAFrozenLeadingMasterIsReportedAndLeftOnceAnotherLeads(t *testing.T) {
 	}
 }
 
+func TestUnderTLSTheLeadingMasterIsKilledAndFrozenAndNoTaskIsTouched(t *testing.T) {
+	mesostest.Isolate(t, func(t *testing.T) {
+		e := startEnsemble(t, ensembleOptions{zooKeeper: true, tls: true})
+		e.submit(e.idle("service", 3))
+		service := e.settled("service", 3)
+
+		for round, fail := range []func(int){e.killMaster, e.freezeMaster, e.killMaster} {
+			failed, job := e.leader(), fmt.Sprint("meanwhile-", round)
+			fail(failed)
+			e.submit(e.batch(job, 1, "echo it ran"))
+			next := e.elect(failed)
+			e.awaitStart(job, "the election", time.Now(), 15*time.Second)
+			e.expect("the status names the new master", equal(e.status().Mesos.Master, e.urls[next]))
+			e.awaitJob(job, v1.JobFinished)
+			e.expect("its output can be read", mentions(e.berth("logs", job), "it ran"))
+			e.expectUntouched(service)
+			e.killMaster(failed)
+			e.startMaster(failed)
+		}
+	})
+}
+
 // cutPower takes away the leading master together with agent-3, and returns once Berth has not heard from that agent.
 func (e *ensemble) cutPower() {
 	e.t.Helper()

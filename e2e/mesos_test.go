@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -28,6 +29,7 @@ const (
 // mesos is a master with its agents, and the faults that they can suffer.
 type mesos struct {
 	access                       devcluster.Mesos
+	client                       *http.Client // nil for the default
 	stopMaster, startMaster      func()
 	cutOff, reconnect, powerDown func(host string)
 }
@@ -90,7 +92,7 @@ func (w *world) askMasterIn(contentType, method, path string, body []byte) []byt
 	request.SetBasicAuth(w.access.Principal, w.access.Secret)
 	request.Header.Set("Content-Type", contentType)
 	request.Header.Set("Accept", contentType)
-	response, err := http.DefaultClient.Do(request)
+	response, err := cmp.Or(w.client, http.DefaultClient).Do(request)
 	w.check(err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)

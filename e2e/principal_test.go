@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/internal/testkit/mesostest"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
@@ -36,7 +37,7 @@ func TestAChangedPrincipalIsNamedByTheCheckAndTakenInTheManualsWay(t *testing.T)
 	} else {
 		config := localConfig()
 		config.Principal, config.MorePrincipals, config.Secret = "earlier", []string{"later"}, rand.Text()
-		c := startLocal(t, config)
+		c, _ := drivertest.Local(t, config)
 		each := func(do func(string) error) func() {
 			return func() {
 				for _, agent := range c.Agents() {
@@ -103,7 +104,8 @@ func TestTheManualsACLsLetTasksRunAndTheirOutputBeReadAfterwards(t *testing.T) {
 	} else {
 		config := localConfig()
 		config.Secret, config.AgentACLs = access.Secret, ofAgents
-		access.URLs = startLocal(t, config).URLs()
+		c, _ := drivertest.Local(t, config)
+		access.URLs = c.URLs()
 	}
 	w := join(t, &mesos{access: access}, 1, "--roles=*,web", "--allow-users=daemon")
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
+	"github.com/berth-scheduler/berth/internal/testkit/drivertest"
 	"github.com/berth-scheduler/berth/internal/testkit/mesostest"
 )
 
@@ -25,7 +26,8 @@ func TestNoFailureShowsAVariableASecretOrALogin(t *testing.T) {
 	} else {
 		config := localConfig()
 		config.Secret, config.AgentACLs = access.Secret, refusingACLs
-		access.URLs = startLocal(t, config).URLs()
+		c, _ := drivertest.Local(t, config)
+		access.URLs = c.URLs()
 	}
 	w := join(t, &mesos{access: access}, 2, append(readerFlags(&world{t: t}), "--allow-users=daemon,absent")...)
 	w.writeSecret("marked", markedSecret)
