@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"time"
@@ -113,7 +112,7 @@ func (a *App) eventsCommand() *cobra.Command {
 
 func (s *session) showEvent(event v1.Event) error {
 	if s.JSON {
-		return json.NewEncoder(s.Out.Out).Encode(event)
+		return s.Out.JSON(event, "")
 	}
 	s.Out.Linef("%s  %-20s  %s", event.At.Local().Format(time.DateTime), event.Type, describeEvent(event))
 	return nil

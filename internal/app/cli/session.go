@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -124,10 +123,7 @@ func (a *App) Emit(value any, show func()) error {
 		show()
 		return nil
 	}
-	encoder := json.NewEncoder(a.Out.Out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	return a.Out.JSON(value, "  ")
 }
 
 // emitJSON prints value if JSON was asked for.

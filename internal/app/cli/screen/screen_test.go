@@ -1,7 +1,9 @@
 package screen
 
 import (
+	"encoding/json"
 	"errors"
+	"maps"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -120,4 +122,14 @@ func TestProgressElsewhereIsOneLineForEachChange(t *testing.T) {
 		progress.Clear()
 		expect(t, out, "1 moved\n  no room\n2 moved\n")
 	})
+}
+
+func TestJSONEscapesWhatATerminalWouldObeyAndKeepsTheValue(t *testing.T) {
+	s, out := terminal(80)
+	value := map[string]string{"k\u202e": "<é\u009b2J\x1b\x7f\u2066\u061c\u2028\\"}
+	var read map[string]string
+	if err := errors.Join(s.JSON(value, " "), json.Unmarshal([]byte(out.String()), &read)); err != nil || !maps.Equal(read, value) {
+		t.Errorf("it reads as %q, %v", read, err)
+	}
+	expect(t, out, "{\n "+`"k\u202e": "<é\u009b2J\u001b\u007f\u2066\u061c\u2028\\"`+"\n}\n")
 }
