@@ -62,13 +62,14 @@ type Replica struct {
 	Format int `json:"format"`
 	// Instance tells it from an earlier process with the same ID.
 	Instance string `json:"instance"`
+	// Key is the public half of the key with which this process signs its requests. Only the one in the registry counts.
+	Key string `json:"key,omitempty"`
 }
 
 // Leader is the content of the leader key. The zero value means that there is none.
 type Leader struct {
 	Replica
-	// Token is new for each term. Replicas prove themselves to each other with it,
-	// so whoever may read the prefix in etcd counts as a replica.
+	// Token is new for each term. It is one half of what a replica proves itself with: see Sign.
 	Token  string `json:"token"`
 	Origin Origin `json:"origin"`
 }
@@ -112,18 +113,21 @@ type Election struct {
 	root, leaderKey, challengeKey string
 	commitKey, formatKey          string
 	terms                         chan *Term
+	proofs                        *proofs
 
 	mu   sync.Mutex
 	view view
 }
 
-// New prepares an election for self, whose Format and Instance it fills in.
+// New prepares an election for self, whose Format, Instance and Key it fills in.
 // peers makes the requests to other replicas, and must have no overall timeout.
 func New(client *etcd.Client, self Replica, peers *http.Client, log hclog.Logger) *Election {
 	self.Format, self.Instance = store.Format, uuid.NewString()
+	proofs, key := newProofs()
+	self.Key, proofs.reads.Keep = key, client.Scaled(rosterPause)
 	root, stored := client.Key("election/"), store.New(client)
 	return &Election{
-		etcd: client, self: self, peers: peers, log: log,
+		etcd: client, self: self, peers: peers, log: log, proofs: proofs,
 		root: root, leaderKey: root + "leader", challengeKey: root + "challenge", commitKey: stored.SequenceKey(), formatKey: stored.FormatKey(),
 		terms: make(chan *Term), view: view{changed: make(chan struct{})},
 	}

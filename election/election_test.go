@@ -227,23 +227,6 @@ func TestTheRegistryListsRunningReplicas(t *testing.T) {
 	etcdtest.Eventually(t, "one is listed", lists(a.Self()))
 }
 
-func TestHeartbeatsAreOnlyForThoseWhoKnowTheToken(t *testing.T) {
-	t.Parallel()
-	n, _ := settle(t, startNode(t, etcdtest.Start(t, 1), "only", 1))
-	for token, want := range map[string]int{"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, n.term.Load().Token: http.StatusOK} {
-		req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, n.server.URL+HeartbeatPath, nil)
-		req.RequestURI = ""
-		Leader{Token: token}.Sign(req)
-		resp, err := n.server.Client().Do(req)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if resp.Body.Close(); resp.StatusCode != want {
-			t.Errorf("token %q got %s", token, resp.Status)
-		}
-	}
-}
-
 func TestTheGraceCountsOnlyTimeInWhichEtcdIsHealthy(t *testing.T) {
 	const ms = time.Millisecond
 	for name, test := range map[string]struct {

@@ -2,7 +2,6 @@ package election
 
 import (
 	"context"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io"
@@ -18,29 +17,6 @@ const (
 	// redials allows for a dying process that accepts a connection just before its listener closes.
 	redials = 3
 )
-
-// Sign marks a request to another replica as coming from one that knows this leader.
-func (l Leader) Sign(r *http.Request) { r.Header.Set("Authorization", l.credential()) }
-
-func (l Leader) credential() string { return "Replica " + l.Token }
-
-// Authentic reports whether r was signed for the current leader. Since the sender may
-// have learned of a new leader first, it waits a moment before it says no.
-func (e *Election) Authentic(r *http.Request) bool {
-	ctx, cancel := e.etcd.WithTimeout(r.Context(), quietLimit)
-	defer cancel()
-	for {
-		leader, changed := e.Leader()
-		if leader.Token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte(leader.credential())) == 1 {
-			return true
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
 
 // ServeHeartbeats streams one byte for each heartbeat, for as long as this replica leads.
 func (e *Election) ServeHeartbeats(w http.ResponseWriter, r *http.Request) {
@@ -126,7 +102,7 @@ func (s *standby) openHeartbeats(ctx context.Context) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.leader.Sign(req)
+	s.Sign(req, s.leader, s.leader.Replica)
 	resp, err := s.peers.Do(req)
 	if err != nil {
 		return nil, err

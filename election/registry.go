@@ -14,7 +14,7 @@ import (
 	"github.com/berth-scheduler/berth/store/etcd"
 )
 
-// The registry informs people, handovers and head starts. No commit is safe or unsafe by its lease.
+// The registry informs people, handovers and head starts, and holds the keys that replicas sign with. No commit is safe or unsafe by its lease.
 const (
 	registrationTTL = 10 * time.Second
 	renewInterval   = 2 * time.Second
@@ -31,7 +31,9 @@ func (e *Election) Replicas(ctx context.Context) ([]Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.decodeReplicas(etcd.Found(resp, 0)), nil
+	replicas := e.decodeReplicas(etcd.Found(resp, 0))
+	e.proofs.learn(replicas)
+	return replicas, nil
 }
 
 func (e *Election) decodeReplicas(registrations []*mvccpb.KeyValue) (replicas []Replica) {

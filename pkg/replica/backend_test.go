@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
@@ -61,14 +60,15 @@ func TestTheStatusShowsAStandbyThatFallsBehind(t *testing.T) {
 	})
 }
 
-func TestPeerRoutesRefuseCallersWithoutTheTermsToken(t *testing.T) {
+func TestPeerRoutesRefuseWhoeverHasOnlyReadEtcd(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t).start(1)
 	leader, _ := c.settle(c.nodes...)
 	for _, path := range []string{leaderPath, standingPath} {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, leader.server.URL+path, strings.NewReader(`{"command":{"id":"x","brake":{"on":true}}}`))
 		c.check(err)
-		election.Leader{Token: "wrong"}.Sign(req)
+		known, _ := leader.election.Leader()
+		req.Header.Set("Authorization", "Replica "+known.Token)
 		resp, err := leader.server.Client().Do(req)
 		c.check(err)
 		if resp.Body.Close(); resp.StatusCode != http.StatusUnauthorized {

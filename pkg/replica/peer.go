@@ -39,7 +39,7 @@ func (r *Replica) PeerHandler() http.Handler {
 func (r *Replica) replicasOnly(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		if !r.election.Authentic(req) {
-			http.Error(w, "only replicas may call this", http.StatusUnauthorized)
+			http.Error(w, "only registered replicas may call this, at the URL that it advertises", http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, req)
@@ -73,7 +73,7 @@ func (r *Replica) callPeer(ctx context.Context, peer election.Replica, path stri
 		return err
 	}
 	known, _ := r.election.Leader()
-	known.Sign(req)
+	r.election.Sign(req, known, peer)
 	resp, err := r.peers.Do(req)
 	if err != nil {
 		return fmt.Errorf("replica %s does not answer: %w", peer.ID, err)
