@@ -2,6 +2,7 @@
 //
 // Given several replicas, it hides the loss of any of them: a request that fails, or gets no answer
 // in 300 ms, also goes to the next, and every write carries a key that makes it take effect once.
+// A request that meets a limit waits for as long as the replica says, and is sent again.
 // An error that a replica answered with is a *v1.Problem.
 package client
 
@@ -31,7 +32,7 @@ type Config struct {
 	Token string
 	// CAFile holds the PEM certificates to trust instead of the system's.
 	CAFile string
-	// Patience is how long one request keeps trying. Default 30 seconds.
+	// Patience is how long one request keeps trying. Default 30 seconds. It waits out limits for up to four times as long.
 	Patience time.Duration
 }
 
@@ -58,12 +59,13 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-		TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-		MaxIdleConnsPerHost: 64,
-		IdleConnTimeout:     time.Minute,
-		DisableCompression:  true,
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSClientConfig:       &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		MaxIdleConnsPerHost:   64,
+		IdleConnTimeout:       time.Minute,
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true,
 	}
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{

@@ -277,7 +277,7 @@ func TestABackupThatBreaksOffIsAnError(t *testing.T) {
 
 func TestAWatchOfEndpointsLeavesAReplicaThatFreezes(t *testing.T) {
 	first := serve(t, afterThe("", says(200, v1.Endpoints{Tag: "a"})))
-	second := serve(t, afterThe("tag=a&wait=500ms", says(200, v1.Endpoints{Tag: "b"})))
+	second := serve(t, afterThe("tag=a&wait=1s", says(200, v1.Endpoints{Tag: "b"})))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var tags []string
@@ -289,5 +289,52 @@ func TestAWatchOfEndpointsLeavesAReplicaThatFreezes(t *testing.T) {
 	})
 	if !errors.Is(err, context.Canceled) || !slices.Equal(tags, []string{"a", "b"}) {
 		t.Errorf("got %v, %v", tags, err)
+	}
+}
+
+func tooMany(seconds string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Retry-After", seconds)
+		refuses(429, "past the limit")(w, r)
+	}
+}
+
+func TestARequestPastALimitWaitsAndReturnsToTheSameReplicaUnderOneKey(t *testing.T) {
+	t.Parallel()
+	var limited *replica
+	limited = serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if len(limited.requests()) == 1 {
+			tooMany("1")(w, r)
+		} else {
+			says(200, v1.Result{Changed: true})(w, r)
+		}
+	})
+	start := time.Now()
+	if result, err := connect(t, limited, serve(t, frozen)).Pause(t.Context(), v1.Note{}); err != nil || !result.Changed || time.Since(start) < time.Second {
+		t.Fatalf("got %+v, %v after %v", result, err, time.Since(start))
+	}
+	if seen := limited.requests(); len(seen) != 2 || seen[0].Header.Get(v1.IdempotencyHeader) != seen[1].Header.Get(v1.IdempotencyHeader) {
+		t.Errorf("the requests were %v", seen)
+	}
+}
+
+func TestALimitOnASecondCopyDoesNotEndTheFirst(t *testing.T) {
+	t.Parallel()
+	refused := make(chan struct{}, 100)
+	slow := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		<-refused
+		<-refused
+		says(200, v1.Result{Changed: true})(w, r)
+	})
+	limited := serve(t, func(w http.ResponseWriter, r *http.Request) { tooMany("1")(w, r); refused <- struct{}{} })
+	if result, err := connect(t, slow, limited).Pause(t.Context(), v1.Note{}); err != nil || !result.Changed || len(slow.requests()) != 1 {
+		t.Errorf("got %+v, %v from %d requests", result, err, len(slow.requests()))
+	}
+}
+
+func TestAWaitBeyondTheClientsPatienceIsAnErrorAtOnce(t *testing.T) {
+	t.Parallel()
+	if _, err := connect(t, serve(t, tooMany("3600"))).Status(t.Context()); !HasStatus(err, http.StatusTooManyRequests) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -5,9 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +21,8 @@ const (
 	hedgeAfter = 300 * time.Millisecond
 	// retryAfter is the pause once every replica has been tried, at first. It doubles up to hedgeAfter.
 	retryAfter = 10 * time.Millisecond
+	// A request that meets a limit waits as it is told, for up to throttledPatience times the client's patience in all.
+	throttledPatience = 4
 )
 
 // race is one request on its way to as many replicas as it takes, with at most one try in flight on each.
@@ -28,7 +32,9 @@ type race struct {
 	next    int
 	cancels []context.CancelFunc // by replica; nil if no try is in flight
 	errors  []error              // by replica
-	results chan result
+	// throttled is the time spent waiting as limits told it to.
+	throttled time.Duration
+	results   chan result
 }
 
 type result struct {
@@ -37,14 +43,15 @@ type result struct {
 	err      error
 }
 
-// do returns the first answer that any replica gives, unless that answer is "unavailable".
+// do returns the first answer that any replica gives, unless that answer is "unavailable" or "too many".
 func (c *Client) do(ctx context.Context, r request) (*response, error) {
 	n := len(c.replicas.addrs)
 	first, reached := c.replicas.start()
-	run := &race{c, r, first, make([]context.CancelFunc, n), make([]error, n), make(chan result, n)}
+	run := &race{client: c, request: r, next: first, cancels: make([]context.CancelFunc, n), errors: make([]error, n), results: make(chan result, n)}
 	defer run.abandon()
 
-	giveUp := time.NewTimer(c.patience + r.holds)
+	deadline := time.Now().Add(c.patience + r.holds)
+	giveUp := time.NewTimer(time.Until(deadline))
 	defer giveUp.Stop()
 	another := time.NewTimer(hedgeAfter + r.holds)
 	defer another.Stop()
@@ -59,6 +66,12 @@ func (c *Client) do(ctx context.Context, r request) (*response, error) {
 			run.try(ctx)
 			another.Reset(hedgeAfter + r.holds)
 		case got := <-run.results:
+			if wait, told := run.throttle(got); told {
+				deadline = deadline.Add(wait)
+				giveUp.Reset(time.Until(deadline))
+				another.Reset(wait)
+				continue
+			}
 			if got.err == nil && !got.response.retryable() {
 				run.win(got.response, first)
 				return got.response, got.response.problem()
@@ -97,6 +110,23 @@ func (r *race) try(ctx context.Context) {
 		}()
 		return
 	}
+}
+
+// throttle reports whether a replica has said to come back later, and when. The next try goes to the same replica: the
+// limit is there to be kept. Tries in flight go on, since one of them may be what fills the limit.
+func (r *race) throttle(got result) (wait time.Duration, told bool) {
+	if got.err != nil || got.response.status != http.StatusTooManyRequests {
+		return 0, false
+	}
+	seconds, _ := strconv.ParseUint(got.response.header.Get("Retry-After"), 10, 16)
+	// Those who were refused together should not come back together.
+	wait = time.Duration(max(seconds, 1))*time.Second + rand.N(hedgeAfter)
+	if r.throttled += wait; r.throttled > throttledPatience*r.client.patience {
+		return 0, false
+	}
+	r.lose(got)
+	r.next = got.replica
+	return wait, true
 }
 
 func (r *race) win(answer *response, first int) {

@@ -17,6 +17,14 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 )
 
+const (
+	// A healthy replica is given a second for each bytesPerSecond of a body, and dryRunHolds for a dry run.
+	bytesPerSecond = 2 << 20
+	dryRunHolds    = 2 * time.Second
+	// A body above askFirstBytes is sent only once the replica has said that it has room.
+	askFirstBytes = 256 << 10
+)
+
 // request is one call, in a form that can be sent many times.
 type request struct {
 	method  string
@@ -80,6 +88,10 @@ func write[T any](ctx context.Context, c *Client, r request, body any) (result T
 		return result, err
 	}
 	r.key = uuid.NewString()
+	// A second copy of costly work would only hold up the first.
+	if r.holds = time.Duration(len(r.body)) * time.Second / bytesPerSecond; strings.Contains(r.path, "dry_run=true") {
+		r.holds += dryRunHolds
+	}
 	return decode[T](c.do(ctx, r))
 }
 
@@ -102,6 +114,9 @@ func (c *Client) send(ctx context.Context, replica int, r request) (*response, e
 	req.Header.Set("Authorization", "Bearer "+c.token)
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")
+	}
+	if len(r.body) > askFirstBytes {
+		req.Header.Set("Expect", "100-continue")
 	}
 	if r.key != "" {
 		req.Header.Set(v1.IdempotencyHeader, r.key)

@@ -20,7 +20,7 @@ const (
 	// eventSilence is three of the event stream's heartbeats.
 	eventSilence = 3 * time.Second
 	// endpointWait is short, because only an answer shows that a replica is neither frozen nor cut off from etcd.
-	endpointWait = 500 * time.Millisecond
+	endpointWait = time.Second
 	logSilence   = 10 * time.Second
 	logPoll      = 250 * time.Millisecond
 )
