@@ -12,6 +12,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
 // rights gives the least role of each route, and what a token with a prefix gets, whatever its role:
@@ -133,6 +134,50 @@ func TestAPrefixHidesOtherJobsFromEveryList(t *testing.T) {
 	}
 	status := must(f.as("team").Status(f.ctx))(t)
 	same(t, []int{status.Jobs.Total, status.Tasks.Running}, []int{2, 2})
+}
+
+func TestAPrefixHidesOtherJobsFromReasonsPreviewsProblemsAndAgents(t *testing.T) {
+	f := start(t)
+	const whole = `{instances: 4, command: x, resources: {cpus: 3, mem: 64}, priority: 9}`
+	f.put("alien", whole)
+	f.put("alien-next", whole)
+	f.pass(10 * time.Minute) // room is now held back for it
+	f.put("team-web", web)
+	f.with(func() { f.damaged = []string{`the stored record "job/alien.1" cannot be decoded`} })
+	f.pass(time.Second, &protocol.Update{Task: "team-", Agent: "S1", Phase: protocol.Running})
+	f.send("admin", "GET /v1/status", "").is(200, "job/alien.1")
+	for line, body := range map[string]string{
+		"GET /v1/status": "", "GET /v1/jobs/team-web": "", "PUT /v1/jobs/team-new?dry_run=true": whole,
+		"POST /v1/jobs/team-web/restart?dry_run=true": "", "POST /v1/jobs/team-web/scale?dry_run=true": `{"instances": 99}`,
+	} {
+		f.send("team", line, body).is(200).lacks("alien")
+	}
+	f.send("team", "GET /v1/status", "").is(200, `"strays_total":0`)
+	own := len(f.tasks(v1.TaskQuery{Job: "team-web", State: v1.TaskRunning}))
+	onAgents, onRacks := 0, 0
+	for _, agent := range must(f.as("team").Agents(f.ctx, v1.AgentQuery{}))(t).Items {
+		onAgents += agent.Tasks
+	}
+	for _, rack := range must(f.as("team").Racks(f.ctx, v1.RackQuery{}))(t).Items {
+		onRacks += rack.Tasks
+	}
+	same(t, []int{onAgents, onRacks}, []int{own, own})
+}
+
+func TestNoRouteShowsAReaderAnEnvValue(t *testing.T) {
+	f := start(t)
+	for _, value := range []string{"hush-1", "hush-2"} {
+		f.put("job", `{kind: batch, instances: 2, command: x, env: {A: `+value+`}, resources: {cpus: 1, mem: 64}}`)
+		f.put("web", strings.Replace(web, "hush-1", value, 1))
+	}
+	task := f.tasks(v1.TaskQuery{Job: "job", Live: true})[0]
+	f.end(task, protocol.Failed)
+	for pattern := range f.operations() {
+		for _, name := range []string{"job", "web"} {
+			line, body := example(pattern, name, task.ID)
+			f.send("read", line, body).lacks("hush")
+		}
+	}
 }
 
 func TestAPrefixBoundsSecretsAlsoOnRollback(t *testing.T) {

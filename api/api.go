@@ -5,6 +5,7 @@ package api
 import (
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/base/share"
 )
 
 type server struct {
@@ -19,11 +21,17 @@ type server struct {
 	mux     *http.ServeMux
 	huma    huma.API
 	metrics *metrics
+	lists   share.Values[*encodedList]
+	events  share.Values[encodedEvents]
 }
+
+// sharedFor is how long an encoded answer is kept for the others who were woken by the same change.
+const sharedFor = time.Second
 
 // New returns the handler of /v1, /healthz, /readyz, /metrics and /openapi.json. Any other metrics are served beside its own.
 func New(svc *service.Service, otherMetrics ...prometheus.Gatherer) http.Handler {
 	s := &server{service: svc, mux: http.NewServeMux(), metrics: newMetrics(svc)}
+	s.lists.Keep, s.events.Keep = sharedFor, sharedFor
 	s.huma = humago.New(s.mux, humaConfig(svc.Version))
 	s.jobRoutes()
 	s.taskRoutes()
@@ -45,9 +53,11 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
-	if _, err := s.authenticate(r); err != nil {
+	c, err := s.admit(r)
+	if err != nil {
 		return err
 	}
+	defer c.Done()
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete} {
 		probe := *r
@@ -57,8 +67,8 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if len(allowed) == 0 {
-		return v1.Problemf(http.StatusNotFound, "there is no route %q; /openapi.json lists them", r.URL.Path)
+		return v1.Problemf(http.StatusNotFound, "there is no route %.300q; /openapi.json lists them", r.URL.Path)
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	return v1.Problemf(http.StatusMethodNotAllowed, "%q takes %s, not %s", r.URL.Path, strings.Join(allowed, " or "), r.Method)
+	return v1.Problemf(http.StatusMethodNotAllowed, "%.300q takes %s, not %.20s", r.URL.Path, strings.Join(allowed, " or "), r.Method)
 }

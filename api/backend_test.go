@@ -23,6 +23,8 @@ const testSuffix = ".example.test"
 // memory is a Backend around the real core. It commits at once, its clock moves only when told,
 // and its Mesos runs whatever is launched.
 type memory struct {
+	backend.Backend // for sessions, which only the dashboard has
+
 	mu      sync.Mutex
 	core    *scheduler.Core
 	now     time.Time
@@ -35,6 +37,7 @@ type memory struct {
 	output  map[string]string // by task ID and file
 
 	term             int
+	damaged          []string
 	asked            []scheduler.Query
 	noLeader, noEtcd bool
 }
@@ -175,7 +178,7 @@ func (m *memory) Status(context.Context) (status backend.Status) {
 		Self: "a", Etcd: backend.EtcdStatus{Members: 3, Healthy: 3, Quorum: true, SizeBytes: 1 << 20, QuotaBytes: 2 << 30}, Mesos: backend.MesosStatus{Connected: true},
 		Replicas: []backend.Replica{{ID: "a", URL: "http://a", PID: 1, Version: "1", CaughtUp: true}, {ID: "b", URL: "http://b", PID: 2, Version: "1", CaughtUp: true}},
 	}
-	m.with(func() { status.Leader = status.Replicas[m.term%2].ID })
+	m.with(func() { status.Leader, status.Damaged = status.Replicas[m.term%2].ID, m.damaged })
 	return status
 }
 

@@ -14,7 +14,7 @@ type noteInput struct{ Body *v1.Note }
 
 func (s *server) clusterRoutes() {
 	handle(s, route{id: "get-status", pattern: "GET /v1/status", needs: service.Read, summary: "Show the cluster at a glance"}, func(ctx context.Context, c caller, _ *struct{}) (*reply[v1.Status], error) {
-		return answer(c.Status(ctx), nil)
+		return answer(c.Status(ctx))
 	})
 	handle(s, route{id: "get-identity", pattern: "GET /v1/identity", needs: service.Read, summary: "Show the caller's token"}, func(_ context.Context, c caller, _ *struct{}) (*reply[v1.Identity], error) {
 		token := c.Token()

@@ -68,7 +68,7 @@ func (g gauges) replicas(status backend.Status, ready bool) {
 	g.one("ready", "1 if this replica leads or is a standby that is caught up.", truth(ready))
 	g.one("standbys", "Standbys that are caught up.", standbys)
 	g.one("lag_commits", "Commits that this replica is behind the leader.", lag)
-	g.one("problems", "Problems that the status lists.", float64(len(status.Problems)))
+	g.one("problems", "Problems that the status lists.", float64(len(status.Problems)+len(status.Damaged)))
 	g.one("mesos_connected", "1 if the leader is subscribed to Mesos.", truth(status.Mesos.Connected))
 	g.one("etcd_members", "Members of etcd.", float64(status.Etcd.Members))
 	g.one("etcd_healthy_members", "Members of etcd that answer.", float64(status.Etcd.Healthy))

@@ -1,75 +1,99 @@
 package api
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"io"
-	"iter"
+	"fmt"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/goccy/go-json"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/pkg/job"
 )
 
-func endpoints(ctx context.Context, c caller, q *v1.EndpointQuery) (*writtenReply, error) {
-	ctx, cancel := untilShutdown(ctx)
+func (s *server) endpoints(ctx context.Context, c caller, q *v1.EndpointQuery) (*sharedReply, error) {
+	waiting, cancel := untilShutdown(ctx)
 	defer cancel()
-	v, err := c.AwaitEndpoints(ctx, *q)
+	v, changed, err := c.AwaitEndpoints(waiting, *q)
 	if err != nil {
 		return nil, err
 	}
-	tag := v.EndpointTag(q.Job)
-	if q.Tag == tag {
-		return &writtenReply{quoteTag(tag), func(ctx huma.Context) { ctx.SetStatus(http.StatusNotModified) }}, nil
+	if !changed {
+		return &sharedReply{quoteTag(q.Tag), func(ctx huma.Context) { ctx.SetStatus(http.StatusNotModified) }}, nil
 	}
-	items, next, err := v.Endpoints(*q)
-	return listReply(v1.Endpoints{Items: []v1.Endpoint{}, Next: next, Tag: tag}, items, tag), err
+	services, err := v.SelectServices(*q)
+	if err != nil {
+		return nil, err
+	}
+	key := fmt.Sprintf("endpoints %s %d %q %t", services, q.Limit, q.After, q.OmitLabels)
+	return s.sharedList(ctx, c, v, key, func() (*encodedList, error) { return encodeEndpoints(v, services, *q) })
 }
 
-func targets(ctx context.Context, c caller, q *v1.TargetQuery) (*writtenReply, error) {
+func encodeEndpoints(v view.View, services view.Services, q v1.EndpointQuery) (*encodedList, error) {
+	items, next, err := v.Endpoints(services, q.After, q.Limit)
+	if err != nil {
+		return nil, err
+	}
+	tag := new(view.EndpointTags).Of(v.State, services)
+	return encodeList(v1.Endpoints{Items: []v1.Endpoint{}, Next: next, Tag: tag}, tag, items, "}", func(stage *job.Stage) ([]byte, error) {
+		if q.OmitLabels || len(stage.Labels) == 0 {
+			return []byte("}"), nil
+		}
+		labels, err := json.Marshal(stage.Labels)
+		return fmt.Appendf(nil, `,"labels":%s}`, labels), err
+	})
+}
+
+func (s *server) targets(ctx context.Context, c caller, q *v1.TargetQuery) (*sharedReply, error) {
 	v, err := c.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	groups, err := v.Targets(*q)
-	return listReply([]v1.TargetGroup{}, groups, ""), err
+	services, err := v.SelectServices(v1.EndpointQuery{Job: q.Job})
+	if err != nil {
+		return nil, err
+	}
+	return s.sharedList(ctx, c, v, fmt.Sprintf("targets %s %q", services, q.Port), func() (*encodedList, error) {
+		return encodeList([]v1.TargetGroup{}, "", v.Targets(services, q.Port), "}}", func(stage *job.Stage) ([]byte, error) {
+			if len(stage.Labels) == 0 {
+				return []byte("}}"), nil
+			}
+			labels, err := json.Marshal(view.TargetLabels(stage))
+			if err != nil {
+				return nil, err
+			}
+			return fmt.Appendf(nil, ",%s}", labels[1:]), nil
+		})
+	})
 }
 
-// writtenReply is a JSON response that is sent while it is encoded.
-type writtenReply struct {
+// sharedReply is a response whose body is encoded already.
+type sharedReply struct {
 	ETag string `header:"ETag"`
 	Body func(huma.Context)
 }
 
-func listReply[T any](envelope any, items iter.Seq[T], tag string) *writtenReply {
-	return &writtenReply{quoteTag(tag), func(ctx huma.Context) {
-		ctx.SetHeader("Content-Type", "application/json")
-		ctx.SetStatus(http.StatusOK)
-		_ = encodeList(ctx.BodyWriter(), envelope, items) // it fails only when the client has gone
-	}}
-}
-
-// encodeList writes an envelope with the items in its first list, which must be empty. It holds one item at a time,
-// because the endpoints have no pages and each repeats its job's labels. encoding/json takes three times as long for them.
-func encodeList[T any](w io.Writer, envelope any, items iter.Seq[T]) error {
-	empty, err := json.Marshal(envelope)
+// sharedList encodes a list once for all who ask for the same key in the same edition of the state, whatever their tokens.
+func (s *server) sharedList(ctx context.Context, c caller, v view.View, key string, encode func() (*encodedList, error)) (*sharedReply, error) {
+	// Encoding never stops early, so the list is whole even if this caller leaves.
+	list, err := s.lists.Get(context.WithoutCancel(ctx), view.EditionOf(v.State).String()+" "+key, encode)
+	if err == nil {
+		err = c.AnswerShared(ctx, list.memory)
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	inside := bytes.IndexByte(empty, '[') + 1
-	out := bufio.NewWriterSize(w, 64<<10) // it keeps its first error, and returns it from every later call
-	encoder, separator := json.NewEncoder(out), ""
-	_, _ = out.Write(empty[:inside])
-	for item := range items {
-		_, _ = out.WriteString(separator)
-		if err := encoder.Encode(item); err != nil {
-			return err
+	return &sharedReply{quoteTag(list.tag), func(hctx huma.Context) {
+		hctx.SetHeader("Content-Type", "application/json")
+		hctx.SetHeader("Content-Length", fmt.Sprint(list.length))
+		hctx.SetStatus(http.StatusOK)
+		to := c.Paced(ctx, hctx.BodyWriter())
+		for _, part := range list.parts {
+			if _, err := to.Write(part); err != nil {
+				return // the client has gone
+			}
 		}
-		separator = ","
-	}
-	_, _ = out.Write(append(empty[inside:], '\n'))
-	return out.Flush()
+	}}, nil
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
-	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 type jobInput struct {
@@ -23,7 +21,6 @@ type putInput struct {
 	IfMatch string `header:"If-Match" doc:"The ETag that the job must still have, or * for any existing job."`
 	DryRun  bool   `query:"dry_run" doc:"Store nothing; say what would change and whether it fits."`
 	Reason  string `query:"reason" maxLength:"1000" doc:"Kept in the event log."`
-	RawBody []byte `contentType:"application/yaml"`
 }
 
 // actionInput has an optional body if B is a pointer.
@@ -61,7 +58,7 @@ func (s *server) jobRoutes() {
 		return v.Jobs(ctx, *q), nil
 	})
 	handle(s, route{id: "get-job", pattern: "GET /v1/jobs/{name}", needs: service.Read, summary: "Show a job, and why it waits"}, getJob)
-	put := route{id: "put-job", pattern: "PUT /v1/jobs/{name}", needs: service.Deploy, summary: "Create or update a job", maxBody: job.MaxBytes}
+	put := route{id: "put-job", pattern: "PUT /v1/jobs/{name}", needs: service.Deploy, summary: "Create or update a job", takesJob: true}
 	describePut(s.huma.OpenAPI(), handle(s, put, putJob))
 	handle(s, route{id: "delete-job", pattern: "DELETE /v1/jobs/{name}", needs: service.Deploy, summary: "Delete a job and kill its tasks"}, deleteJob)
 
@@ -125,13 +122,12 @@ func getJob(ctx context.Context, c caller, in *jobInput) (*tagged[v1.Job], error
 
 func putJob(ctx context.Context, c caller, in *putInput) (*tagged[v1.JobResult], error) {
 	w, err := c.jobWrite(v1.Note{Reason: in.Reason}, in.IfMatch, in.DryRun)
-	// A job outside the prefix is refused whatever the body holds, and without the cost of parsing it.
-	if err = cmp.Or(c.Token().RequireJob(in.Name), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	spec, err := job.ParseOne(in.RawBody, in.Name)
+	spec, err := c.ParseJob(ctx, in.Name, c.body)
 	if err != nil {
-		return nil, failure.BadInput.Errorf("%v", err)
+		return nil, err
 	}
 	return answerJob(c.PutJob(ctx, spec, w))
 }

@@ -142,7 +142,7 @@ func TestBadRequestsNameTheirCauseAndChangeNothing(t *testing.T) {
 		status     int
 		cause      string
 	}{
-		{"PUT /v1/jobs/a", "", 400, "body is required"},
+		{"PUT /v1/jobs/a", "", 400, "text is empty"},
 		{"PUT /v1/jobs/a", "command: x\nresourses: {}", 400, "line 2"},
 		{"PUT /v1/jobs/a", `{"name": "b", "command": "x"}`, 400, "differs"},
 		{"PUT /v1/jobs/a", strings.Repeat(" ", job.MaxBytes+1), 413, "too large"},

@@ -70,7 +70,10 @@ func (s *server) monitoringRoutes(others prometheus.Gatherers) {
 
 	gatherers := append(prometheus.Gatherers{s.metrics.registry}, others...)
 	scrape := promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true})
-	handle(s, route{id: "metrics", pattern: "GET /metrics", needs: service.Monitor, summary: "Prometheus metrics", produces: "text/plain"}, func(context.Context, caller, *struct{}) (*huma.StreamResponse, error) {
+	handle(s, route{id: "metrics", pattern: "GET /metrics", needs: service.Monitor, summary: "Prometheus metrics", produces: "text/plain"}, func(ctx context.Context, c caller, _ *struct{}) (*huma.StreamResponse, error) {
+		if err := c.BeginScrape(ctx); err != nil {
+			return nil, err
+		}
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
 			r, w := humago.Unwrap(ctx)
 			scrape.ServeHTTP(&streamWriter{ResponseWriter: w, ctx: ctx}, r)

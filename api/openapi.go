@@ -48,7 +48,7 @@ func (r route) operation() huma.Operation {
 	method, path, _ := strings.Cut(r.pattern, " ")
 	op := huma.Operation{
 		OperationID: r.id, Method: method, Path: path, Summary: r.summary,
-		MaxBodyBytes: cmp.Or(r.maxBody, maxBodyBytes), BodyReadTimeout: bodyPatience,
+		MaxBodyBytes: r.maxBody(),
 	}
 	if r.needs != anyone {
 		op.Security = []map[string][]string{{bearer: {}}}
@@ -70,11 +70,11 @@ func (r route) operation() huma.Operation {
 	return op
 }
 
-// describePut tells of the body that job.ParseOne reads, which huma sees only as bytes.
+// describePut tells of the body that job.ParseOne reads, which huma does not see.
 func describePut(document *huma.OpenAPI, op *huma.Operation) {
 	schemas := document.Components.Schemas
 	spec := &huma.MediaType{Schema: schemas.Schema(reflect.TypeFor[job.Spec](), true, "")}
-	op.RequestBody.Content = map[string]*huma.MediaType{"application/json": spec, "application/yaml": spec}
+	op.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"application/json": spec, "application/yaml": spec}}
 	schemas.SchemaFromRef(spec.Schema.Ref).Required = nil // the name is in the path
 	created := *op.Responses["200"]
 	created.Description = http.StatusText(http.StatusCreated)

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 
@@ -40,7 +41,7 @@ func invalid(status int, message string, errs ...error) huma.StatusError {
 	if len(causes) > 0 {
 		message = strings.Join(causes, "; ")
 	}
-	return v1.Problemf(status, "%s", message)
+	return v1.Problemf(status, "%s", failure.Clip(message))
 }
 
 var statuses = map[failure.Kind]int{
@@ -53,6 +54,7 @@ var statuses = map[failure.Kind]int{
 	failure.Stale:           http.StatusPreconditionFailed,
 	failure.Full:            http.StatusInsufficientStorage,
 	failure.TooMany:         http.StatusTooManyRequests,
+	failure.TooLarge:        http.StatusRequestEntityTooLarge,
 	failure.TooEarly:        http.StatusTooEarly,
 	failure.AgentFailed:     http.StatusBadGateway,
 	failure.Unsupported:     http.StatusNotImplemented,
@@ -68,7 +70,9 @@ func Problem(err error, log hclog.Logger) *v1.Problem {
 	if kind == failure.Internal {
 		log.Error("a request failed", "error", err)
 	}
-	return v1.Problemf(statuses[kind], "%v", err)
+	problem := v1.Problemf(statuses[kind], "%v", err)
+	problem.RetryAfter = int(math.Ceil(failure.RetryAfter(err).Seconds()))
+	return problem
 }
 
 // refuse answers with an error, outside a route's handler.
@@ -77,6 +81,9 @@ func (s *server) refuse(ctx huma.Context, err error) {
 	ctx.SetHeader("Content-Type", problem.ContentType(""))
 	if problem.Status == http.StatusUnauthorized {
 		ctx.SetHeader("WWW-Authenticate", `Bearer realm="berth"`)
+	}
+	for name, values := range problem.GetHeaders() {
+		ctx.SetHeader(name, values[0])
 	}
 	ctx.SetStatus(problem.Status)
 	_ = huma.DefaultJSONFormat.Marshal(ctx.BodyWriter(), problem)

@@ -19,7 +19,9 @@ import (
 )
 
 func (f *fixture) caller(token string) service.Caller {
-	return must(f.server.service.Authenticate(token + secretSuffix))(f.t)
+	c := must(f.server.service.Admit(token + secretSuffix))(f.t)
+	f.t.Cleanup(c.Done)
+	return c
 }
 
 func errorOf[T any](_ T, err error) error { return err }

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-scheduler/berth/api/service"
+	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -163,7 +163,7 @@ func TestFollowingALogWaitsForItsTaskAndEndsWithIt(t *testing.T) {
 }
 
 func TestATokenHasOnlySoManyStreams(t *testing.T) {
-	f := start(t, func(o *service.Config) { o.MaxStreams = 1 })
+	f := start(t, limits(func(c *limit.Config) { c.Lanes[limit.Stream].Token = 1 }))
 	open := f.open("read", "GET /v1/events", "")
 	f.send("read", "GET /v1/events", "").is(429, "limit")
 	f.send("read", "GET /v1/endpoints?tag=x", "").is(429)

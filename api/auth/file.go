@@ -12,7 +12,11 @@ import (
 	"github.com/berth-scheduler/berth/internal/base/document"
 )
 
-const minSecretLength = 16
+const (
+	minSecretLength = 16
+	// maxNameLength keeps events small, since each names its actor.
+	maxNameLength = 255
+)
 
 var entryFields = []string{"name", "role", "prefix", "token", "sha256"}
 
@@ -55,6 +59,9 @@ func parseEntry(node document.Node) (e entry, err error) {
 	}
 	if e.Name, e.Prefix = fields["name"], fields["prefix"]; e.Name == "" {
 		return e, errors.New("the entry has no name")
+	}
+	if max(len(e.Name), len(e.Prefix)) > maxNameLength {
+		return e, fmt.Errorf("the name or the prefix is longer than %d bytes", maxNameLength)
 	}
 	if strings.ContainsAny(e.Prefix, "*? ") {
 		return e, fmt.Errorf("the prefix %q must be plain text, without wildcards or spaces", e.Prefix)

@@ -9,7 +9,10 @@ import (
 	"time"
 )
 
-const expirySize = 8
+const (
+	expirySize = 8
+	idSize     = 12
+)
 
 // Seal wraps a secret for one purpose, until a time. The key comes from the secret itself, so every
 // replica that knows the token can open the result, and none can once the token is withdrawn.
@@ -18,21 +21,31 @@ func Seal(secret, purpose string, until time.Time) string {
 	return base64.RawURLEncoding.EncodeToString(sealer(sha256.Sum256([]byte(secret))).Seal(nil, nil, plain, []byte(purpose)))
 }
 
-// Unseal returns the secret in what Seal made for this purpose, and its token, while both are still valid.
-func (t *Tokens) Unseal(sealed, purpose string) (secret string, token Token, valid bool) {
+// Unsealed is what Seal wrapped.
+type Unsealed struct {
+	Secret string
+	Until  time.Time
+	// ID tells one result of Seal from every other, however it is spelled. It does not help to open or make one.
+	ID string
+}
+
+// Unseal opens what Seal made for this purpose, while it and its token are still valid. Otherwise it returns the zero value.
+func (t *Tokens) Unseal(sealed, purpose string) (opened Unsealed, valid bool) {
 	box, err := base64.RawURLEncoding.DecodeString(sealed)
 	if err != nil {
-		return "", Token{}, false
+		return opened, false
 	}
 	for _, e := range t.current.Load().entries {
 		plain, err := sealer(e.digest).Open(nil, nil, box, []byte(purpose))
-		if err == nil && len(plain) > expirySize && time.Now().Unix() < int64(binary.BigEndian.Uint64(plain)) {
-			secret = string(plain[expirySize:])
-			token, valid = t.Lookup(secret)
-			break
+		if err != nil || len(plain) <= expirySize {
+			continue
+		}
+		secret, until, id := string(plain[expirySize:]), time.Unix(int64(binary.BigEndian.Uint64(plain)), 0), sha256.Sum256(box)
+		if _, known := t.Lookup(secret); known && time.Now().Before(until) {
+			return Unsealed{secret, until, base64.RawURLEncoding.EncodeToString(id[:idSize])}, true
 		}
 	}
-	return secret, token, valid
+	return opened, false
 }
 
 func sealer(digest [sha256.Size]byte) cipher.AEAD {

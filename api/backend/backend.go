@@ -35,6 +35,10 @@ type Backend interface {
 	Crash(ctx context.Context, actor string) error
 	// Backup writes the store as it is at one revision.
 	Backup(ctx context.Context, to io.Writer) error
+	// SignOut stores, for every replica, that a session of the named token has ended.
+	SignOut(ctx context.Context, token string, session Session) error
+	// SignOuts returns the ended sessions of the named token. Without etcd it answers promptly, from what it last read.
+	SignOuts(ctx context.Context, token string) (SignOuts, error)
 }
 
 // Status describes the replicas and what they depend on.
@@ -45,6 +49,8 @@ type Status struct {
 	Etcd     EtcdStatus
 	Mesos    MesosStatus
 	Problems []string // each a sentence that names its cause
+	// Damaged holds the problems with stored records. They are apart because they name jobs.
+	Damaged []string
 }
 
 // Replica is one Berth process.

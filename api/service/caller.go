@@ -3,23 +3,29 @@ package service
 import (
 	"github.com/berth-scheduler/berth/api/auth"
 	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/limit"
 )
 
-// Caller is the service as one token may use it. Every token may read.
+// Caller is the service as one token may use it, for one request and on one goroutine. Every token may read.
 type Caller struct {
 	service *Service
 	token   auth.Token
 	secret  string
+	request *limit.Request
 }
 
-// Authenticate returns the caller that a secret stands for.
-func (s *Service) Authenticate(secret string) (Caller, error) {
+// Admit returns the caller that a secret stands for, unless its token is past a limit. The request must end with Done.
+func (s *Service) Admit(secret string) (Caller, error) {
 	token, known := s.Tokens.Lookup(secret)
 	if !known {
 		return Caller{}, failure.Unauthenticated.Errorf("the token is not one that this cluster knows")
 	}
-	return Caller{s, token, secret}, nil
+	request, err := s.limiter.Admit(token.Name)
+	return Caller{s, token, secret, request}, err
 }
+
+// Done gives back what the request holds, once its answer has been sent.
+func (c Caller) Done() { c.request.End() }
 
 // Token returns the caller's name, role and prefix.
 func (c Caller) Token() auth.Token { return c.token }

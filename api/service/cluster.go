@@ -5,16 +5,21 @@ import (
 	"io"
 
 	"github.com/berth-scheduler/berth/api/backend"
+	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
 // Status returns the cluster at a glance. It answers without etcd and without a leader.
-func (c Caller) Status(ctx context.Context) v1.Status {
+func (c Caller) Status(ctx context.Context) (v1.Status, error) {
 	replicas := make(chan backend.Status, 1)
 	go func() { replicas <- c.service.Replicas(ctx) }()
-	v, stale := c.ReadOrLast(ctx)
-	status := describeReplicas(<-replicas)
+	stored, stale := c.Latest(ctx)
+	status := c.describeReplicas(<-replicas)
+	v, err := c.Open(ctx, stored)
+	if err != nil {
+		return v1.Status{}, err
+	}
 	if stale != nil {
 		status.Problems = append(status.Problems, "The counts may be out of date, because etcd could not be read: "+stale.Error()+".")
 	}
@@ -25,14 +30,17 @@ func (c Caller) Status(ctx context.Context) v1.Status {
 	if err := c.service.Tokens.Problem(); err != nil && c.Require(Administer) == nil {
 		status.Problems = append(status.Problems, "The earlier tokens stay in force, because of "+err.Error()+".")
 	}
-	return status
+	return status, nil
 }
 
-func describeReplicas(s backend.Status) v1.Status {
+func (c Caller) describeReplicas(s backend.Status) v1.Status {
 	status := v1.Status{
 		Leader: s.Leader, Self: s.Self, Replicas: make([]v1.Replica, len(s.Replicas)), Etcd: v1.Etcd(s.Etcd),
 		Mesos:    v1.Mesos{Connected: s.Mesos.Connected, Master: s.Mesos.Master, FrameworkName: s.Mesos.FrameworkName},
 		Problems: append([]string{}, s.Problems...),
+	}
+	if c.token.Prefix == "" {
+		status.Problems = append(status.Problems, s.Damaged...)
 	}
 	for i, r := range s.Replicas {
 		status.Replicas[i] = v1.Replica{ID: r.ID, URL: r.URL, PID: r.PID, Version: r.Version, Leader: r.ID == s.Leader, CaughtUp: r.CaughtUp, Lag: r.Lag}
@@ -62,13 +70,14 @@ func (c Caller) depose(ctx context.Context, how func(ctx context.Context, actor 
 	if err := c.Require(Administer); err != nil {
 		return v1.Handover{}, err
 	}
+	c.pause()
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
-	handover := v1.Handover{Previous: c.service.Replicas(ctx).Leader}
+	handover := v1.Handover{Previous: c.service.backend.Status(ctx).Leader}
 	if err := how(ctx, c.token.Name); err != nil {
 		return v1.Handover{}, classify(err)
 	}
-	if now := c.service.Replicas(ctx).Leader; now != handover.Previous {
+	if now := c.service.backend.Status(ctx).Leader; now != handover.Previous {
 		handover.Leader = now
 	}
 	return handover, nil
@@ -79,8 +88,18 @@ func (c Caller) Backup(ctx context.Context, to io.Writer) error {
 	if err := c.Require(Administer); err != nil {
 		return err
 	}
-	return c.stream(func() error {
-		c.service.Logger.Info("sending a backup", "actor", c.token.Name)
-		return classify(c.service.backend.Backup(ctx, to))
-	})
+	if err := c.request.Enter(ctx, limit.Backup); err != nil {
+		return err
+	}
+	defer c.request.Leave(limit.Backup)
+	c.service.Logger.Info("sending a backup", "actor", c.token.Name)
+	return classify(c.service.backend.Backup(ctx, to))
+}
+
+// BeginScrape waits for the turn to gather the metrics, which lasts until Done.
+func (c Caller) BeginScrape(ctx context.Context) error {
+	if err := c.Require(Monitor); err != nil {
+		return err
+	}
+	return c.request.Enter(ctx, limit.Scrape)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -31,7 +32,7 @@ type JobAction struct {
 }
 
 func (c Caller) admitJob(name string, w JobWrite) error {
-	return cmp.Or(c.admit(Deploy, w.Write), c.token.RequireJob(name))
+	return cmp.Or(c.admit(Deploy, w.Write), checkNames("job", name), checkNames("If-Match", w.IfMatch), c.token.RequireJob(name))
 }
 
 // permit refuses a spec that the caller's prefix or the operator's policy does not allow.
@@ -47,7 +48,17 @@ func (c Caller) permit(spec *job.Spec) error {
 
 // PutJob creates or updates a job. The spec must be normalized, as job.Parse leaves it.
 func (c Caller) PutJob(ctx context.Context, spec *job.Spec, w JobWrite) (v1.JobResult, error) {
-	if err := cmp.Or(c.admitJob(spec.Name, w), c.permit(spec)); err != nil {
+	if err := c.admitJob(spec.Name, w); err != nil {
+		return v1.JobResult{}, err
+	}
+	var replaced *job.Spec // which a dry run answers with
+	if w.DryRun {
+		replaced = c.storedSpec(spec.Name)
+	}
+	if err := c.carry(ctx, spec, replaced); err != nil {
+		return v1.JobResult{}, err
+	}
+	if err := c.permit(spec); err != nil {
 		return v1.JobResult{}, err
 	}
 	if w.DryRun {
@@ -76,6 +87,9 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	if err := cmp.Or(c.admitJob(name, w), a.check(w.DryRun)); err != nil {
 		return v1.JobResult{}, err
 	}
+	if err := c.carry(ctx, c.storedSpec(name)); err != nil {
+		return v1.JobResult{}, err
+	}
 	action := &scheduler.JobAction{
 		Name: name, Verb: scheduler.JobVerb(a.Verb), IfMatch: w.IfMatch,
 		Instances: int32(a.Instances), Version: int32(a.Version), Run: int32(a.Run), Latest: a.Latest,
@@ -96,9 +110,20 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	return jobResult(ctx, v, name, outcome), nil
 }
 
+// storedSpec returns a job's spec as this replica last saw it, or nil.
+func (c Caller) storedSpec(name string) *job.Spec {
+	stored := c.service.Mirror()
+	if j := stored.Job(name); j != nil {
+		return stored.Spec(j)
+	}
+	return nil
+}
+
 func (a JobAction) check(dryRun bool) error {
 	isNumber := func(n int) bool { return n >= 0 && n == int(int32(n)) }
 	switch {
+	case len(a.Verb) > MaxNameLength:
+		return checkNames("action", string(a.Verb))
 	case a.Instances < 0 || a.Instances > job.MaxInstances:
 		return failure.BadInput.Errorf("instances: %d is not from 0 to %d", a.Instances, job.MaxInstances)
 	case !isNumber(a.Version):
@@ -128,7 +153,8 @@ func jobResult(ctx context.Context, v view.View, name string, outcome state.Outc
 
 // submitRollback pins the command to the version that was checked, and to the job as it was then.
 func (c Caller) submitRollback(ctx context.Context, w Write, unsigned scheduler.Command) (state.Outcome, view.View, error) {
-	v, err := c.Read(ctx)
+	stored, err := c.read(ctx)
+	v := c.view(stored)
 	if err != nil {
 		return state.Outcome{}, v, err
 	}
@@ -140,16 +166,16 @@ func (c Caller) submitRollback(ctx context.Context, w Write, unsigned scheduler.
 	if receipt := v.State.Receipt(command.ID); receipt != nil && receipt.Refused != "" {
 		return state.Outcome{}, v, classify(&scheduler.Refusal{Kind: scheduler.RefusalKind(receipt.Refused), Message: receipt.Message})
 	} else if receipt != nil {
-		return receipt.Outcome, v.Quiet(), nil
+		return receipt.Outcome, v, nil
 	}
-	if _, err := c.pinRollback(v, command.Job); err != nil {
+	if _, err := c.pinRollback(ctx, v, command.Job); err != nil {
 		return state.Outcome{}, v, err
 	}
 	return c.submitSigned(ctx, command)
 }
 
 // pinRollback finds the version that a rollback returns to, checks it as a PUT of its spec would be checked, and names it in the action.
-func (c Caller) pinRollback(v view.View, action *scheduler.JobAction) (*state.Version, error) {
+func (c Caller) pinRollback(ctx context.Context, v view.View, action *scheduler.JobAction) (*state.Version, error) {
 	j, err := v.FindJob(action.Name)
 	if err != nil {
 		return nil, err
@@ -162,6 +188,9 @@ func (c Caller) pinRollback(v view.View, action *scheduler.JobAction) (*state.Ve
 	if action.IfMatch == "" || action.IfMatch == "*" {
 		action.IfMatch = scheduler.Tag(j)
 	}
+	if err := c.carry(ctx, target.Spec); err != nil {
+		return nil, err
+	}
 	return target, c.permit(target.Spec)
 }
 
@@ -169,9 +198,10 @@ func (c Caller) pinRollback(v view.View, action *scheduler.JobAction) (*state.Ve
 // Such a leader is known by its silence when it is asked to preview the action.
 func (c Caller) submitToCurrentLeader(ctx context.Context, w Write, command scheduler.Command) (state.Outcome, view.View, error) {
 	answer, err := c.ask(ctx, scheduler.Query{Job: command.Job})
+	c.request.Leave(limit.Preview)
 	if err == nil && answer.Put == nil {
 		return state.Outcome{}, view.View{}, errOldLeader
-	} else if failure.KindOf(err) == failure.Unavailable {
+	} else if kind := failure.KindOf(err); kind == failure.Unavailable || kind == failure.TooMany {
 		return state.Outcome{}, view.View{}, err
 	}
 	// A refusal is left to the command, which may have taken effect already under the same key.

@@ -5,16 +5,23 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
 	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/base/pause"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-const logPoll = 250 * time.Millisecond
+// A followed log is asked for more after logPoll, and less often the longer it has been quiet.
+const (
+	logPoll      = 250 * time.Millisecond
+	quietLogPoll = 2 * time.Second
+)
 
 // Logs reads tasks' output from their agents. A *mesos.Client does.
 type Logs interface {
@@ -32,25 +39,27 @@ func (c Caller) CopyLog(ctx context.Context, to io.Writer, task string, query v1
 	if err := checkLogQuery(query); err != nil {
 		return err
 	}
-	v, err := c.Read(ctx)
+	stored, err := c.read(ctx)
 	if err != nil {
 		return err
 	}
 	r := &logReader{Caller: c, query: query}
-	if r.task, err = v.FindTask(task); err != nil {
+	if r.task, err = c.view(stored).FindTask(task); err != nil {
 		return err
 	}
 	if c.service.Logs == nil {
 		return failure.Unsupported.Errorf("this replica is not set up to read logs")
 	}
-	return c.stream(func() error {
-		chunk, err := r.first(ctx)
-		if err != nil {
-			return err
-		}
-		begin(LogStart{chunk.Offset, r.task.State.Ended()})
-		return r.copy(ctx, to, chunk)
-	})
+	if err := c.request.Enter(ctx, limit.Stream); err != nil {
+		return err
+	}
+	defer c.request.Leave(limit.Stream)
+	chunk, err := r.first(ctx)
+	if err != nil {
+		return err
+	}
+	begin(LogStart{chunk.Offset, r.task.State.Ended()})
+	return r.copy(ctx, c.Paced(ctx, to), chunk)
 }
 
 func checkLogQuery(q v1.LogQuery) error {
@@ -70,6 +79,7 @@ type logReader struct {
 	Caller
 	query v1.LogQuery
 	task  *state.Task
+	quiet time.Duration // how long there has been no output
 }
 
 // first returns the part that the query starts with. With follow, it waits for a task that has not started.
@@ -83,7 +93,7 @@ func (r *logReader) first(ctx context.Context) (mesos.LogChunk, error) {
 		if failure.KindOf(err) != failure.TooEarly || !r.query.Follow {
 			return lastLines(chunk, r.query.Tail), err
 		}
-		if err := sleep(ctx, logPoll); err != nil {
+		if err := r.wait(ctx); err != nil {
 			return chunk, err
 		}
 	}
@@ -95,13 +105,17 @@ func (r *logReader) copy(ctx context.Context, w io.Writer, chunk mesos.LogChunk)
 		if _, err := w.Write(chunk.Data); err != nil {
 			return err
 		}
+		r.request.Drop()
+		if len(chunk.Data) > 0 {
+			r.quiet = 0
+		}
 		next := chunk.Offset + int64(len(chunk.Data))
 		caughtUp := next >= chunk.Size || len(chunk.Data) == 0
 		if !r.query.Follow && next >= end || caughtUp && (!r.query.Follow || r.task.State.Ended()) {
 			return nil
 		}
 		if caughtUp {
-			err = sleep(ctx, logPoll)
+			err = r.wait(ctx)
 		}
 		if err == nil {
 			chunk, err = r.chunk(ctx, next)
@@ -124,7 +138,7 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 		r.task = &pruned
 	}
 	stage := stored.Stage(r.task)
-	chunk, err := r.service.Logs.ReadLog(ctx, mesos.LogRequest{
+	chunk, err := r.readLog(ctx, mesos.LogRequest{
 		FrameworkID: stored.Control().FrameworkID, Task: r.task, Agent: stored.Agent(r.task.Agent),
 		CustomExecutor: stage != nil && stage.Executor != nil && stage.Executor.Command != "",
 		File:           cmp.Or(r.query.Stream, "stdout"), Offset: offset,
@@ -132,12 +146,41 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return chunk, classify(ctx.Err())
+	case failure.KindOf(err) == failure.TooMany:
+		return chunk, err
 	case !errors.Is(err, mesos.ErrNoLog):
 		return chunk, failure.AgentFailed.Errorf("%v", err)
 	case r.task.State == state.Pending || r.task.State == state.Launching:
 		return chunk, failure.TooEarly.Errorf("the task is still %s, and has no output yet", r.task.State)
 	}
 	return chunk, failure.NotFound.Errorf("%v", err)
+}
+
+// readLog shares a read with the token's other readers who are at the same place, and holds memory for what it returns.
+func (r *logReader) readLog(ctx context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
+	// One who has seen the task end must not get a read that began before that.
+	key := fmt.Sprintf("%q %s %s %d %t", r.token.Name, request.Task.ID, request.File, request.Offset, request.Task.State.Ended())
+	chunk, err := r.service.logs.Get(ctx, key, func() (mesos.LogChunk, error) {
+		if err := r.request.Enter(ctx, limit.Log); err != nil {
+			return mesos.LogChunk{}, err
+		}
+		defer r.request.Leave(limit.Log)
+		return r.service.Logs.ReadLog(ctx, request)
+	})
+	if err != nil {
+		return chunk, err
+	}
+	return chunk, r.request.Hold(len(chunk.Data))
+}
+
+// wait ends on a multiple of the interval, so that the readers of one log ask together.
+func (r *logReader) wait(ctx context.Context) error {
+	interval := min(logPoll+(r.quiet/8).Truncate(logPoll), quietLogPoll)
+	r.quiet += interval
+	if err := pause.For(ctx, time.Until(time.Now().Truncate(interval).Add(interval))); err != nil {
+		return ended(err)
+	}
+	return nil
 }
 
 // lastLines keeps a chunk's last n lines, or all if n is zero.

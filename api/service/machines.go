@@ -60,8 +60,9 @@ func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.M
 	for _, name := range request.Racks {
 		action.Targets = append(action.Targets, state.Target{Scope: state.RackScope, Name: name})
 	}
-	var err error
+	err := cmp.Or(checkNames("agents", request.Agents...), checkNames("racks", request.Racks...), checkNames("deadline", request.Deadline), checkNames("action", string(verb)))
 	switch {
+	case err != nil:
 	case len(action.Targets) == 0:
 		err = failure.BadInput.Errorf("name at least one of agents and racks")
 	case max(len(request.Agents), len(request.Racks)) > maxMachines:
@@ -81,7 +82,7 @@ func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.M
 func parseWait(field, text string) (time.Duration, error) {
 	var d job.Duration
 	if err := d.UnmarshalText([]byte(text)); err != nil || d <= 0 || d == job.Forever {
-		return 0, failure.BadInput.Errorf("%s: %q is not a time above zero, such as 90s or 2h30m", field, text)
+		return 0, failure.BadInput.Errorf("%s: %.80q is not a time above zero, such as 90s or 2h30m", field, text)
 	}
 	return time.Duration(d), nil
 }

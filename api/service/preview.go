@@ -14,18 +14,19 @@ import (
 var errOldLeader = failure.Unavailable.Errorf("the leader runs an older release of Berth, which cannot do this: try again once the upgrade is over")
 
 func (c Caller) previewPut(ctx context.Context, spec *job.Spec, ifMatch string) (v1.JobResult, error) {
-	v, err := c.Read(ctx)
+	stored, err := c.read(ctx)
 	if err != nil {
 		return v1.JobResult{}, err
 	}
-	return c.previewJob(ctx, v, scheduler.Query{Put: spec}, spec, ifMatch)
+	return c.previewJob(ctx, c.view(stored), scheduler.Query{Put: spec}, spec, ifMatch)
 }
 
 func (c Caller) previewAction(ctx context.Context, action *scheduler.JobAction) (v1.JobResult, error) {
-	v, err := c.Read(ctx)
+	stored, err := c.read(ctx)
 	if err != nil {
 		return v1.JobResult{}, err
 	}
+	v := c.view(stored)
 	j, err := v.FindJob(action.Name)
 	if err != nil {
 		return v1.JobResult{}, err
@@ -39,7 +40,7 @@ func (c Caller) previewAction(ctx context.Context, action *scheduler.JobAction) 
 	case scheduler.Scale:
 		wanted.Instances = new(int(action.Instances))
 	case scheduler.Rollback:
-		target, err := c.pinRollback(v, action)
+		target, err := c.pinRollback(ctx, v, action)
 		if err != nil {
 			return v1.JobResult{}, err
 		}

@@ -2,13 +2,14 @@
 // operator's policy allows, and that a write which is sent again takes effect once.
 //
 // A front end, such as /v1 or the dashboard, turns a secret into a Caller and calls its methods. Each method checks
-// the caller's rights and its own input, so no front end can leave a check out. Errors have a failure.Kind.
+// the caller's rights, its limits and its own input, so no front end can leave a check out. Errors have a failure.Kind.
 package service
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -16,8 +17,11 @@ import (
 	"github.com/berth-scheduler/berth/api/auth"
 	"github.com/berth-scheduler/berth/api/backend"
 	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/limit"
 	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/internal/base/share"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -40,15 +44,20 @@ type Config struct {
 	// CheckSecret says why this replica could not give a secret to a task, or returns nil. Dry runs call it.
 	CheckSecret func(name string) error
 	Logger      hclog.Logger
-	// MaxStreams is how many event streams, logs, backups and waiting endpoint requests one token may have open. Default 1000.
-	MaxStreams int
+	// Limits default to limit.Defaults for the cores that this process may use.
+	Limits limit.Config
 }
 
 // Service serves requests on one replica. It is safe for concurrent use.
 type Service struct {
 	Config
 	backend backend.Backend
-	streams streamCounts
+	limiter *limit.Limiter
+
+	endpointWatchers, eventWatchers *watchers
+	answers                         share.Values[scheduler.Answer]
+	statuses                        share.Values[backend.Status]
+	logs                            share.Values[mesos.LogChunk]
 }
 
 // New returns the service of a replica.
@@ -56,11 +65,13 @@ func New(replica backend.Backend, config Config) *Service {
 	if config.Tokens == nil {
 		panic("service: Config.Tokens is required")
 	}
-	config.MaxStreams = cmp.Or(config.MaxStreams, 1000)
+	config.Limits = cmp.Or(config.Limits, limit.Defaults(runtime.GOMAXPROCS(0)))
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}
-	return &Service{Config: config, backend: replica}
+	s := &Service{Config: config, backend: replica, limiter: limit.New(config.Limits)}
+	s.endpointWatchers, s.eventWatchers = newWatchers(s, view.EditionOf), newWatchers(s, view.EventEdition)
+	return s
 }
 
 // Leader returns the leader's advertised URL, or "" if there is none. It answers from memory.
@@ -75,38 +86,17 @@ func (s *Service) Ready() error {
 }
 
 // Replicas describes the replicas, etcd and Mesos. It answers promptly even when they cannot be reached.
-func (s *Service) Replicas(ctx context.Context) backend.Status { return s.backend.Status(ctx) }
+// Those who ask at the same time, and know of the same leader, share one round of questions.
+func (s *Service) Replicas(ctx context.Context) backend.Status {
+	leader, _ := s.backend.Leader()
+	status, _ := s.statuses.Get(ctx, leader, func() (backend.Status, error) { return s.backend.Status(ctx), nil })
+	return status
+}
 
 // Mirror returns the whole state as this replica last saw it. It is for the replica's own use, such as its metrics.
 func (s *Service) Mirror() *state.State {
 	stored, _ := s.backend.Watch()
 	return stored
-}
-
-// Read returns the caller's view of every write that was acknowledged before now.
-func (c Caller) Read(ctx context.Context) (view.View, error) {
-	ctx, cancel := context.WithTimeout(ctx, readPatience)
-	defer cancel()
-	stored, err := c.service.backend.Read(ctx)
-	v := c.view(stored)
-	v.Leader = c.service.backend
-	return v, classify(err)
-}
-
-// ReadOrLast is Read for what must answer without etcd. If etcd cannot be read within a second,
-// it returns what this replica last saw, with the cause.
-func (c Caller) ReadOrLast(ctx context.Context) (v view.View, stale error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if v, stale = c.Read(ctx); stale != nil {
-		v = c.view(c.service.Mirror())
-	}
-	return v, stale
-}
-
-// view returns the caller's view of a state, which asks the leader nothing.
-func (c Caller) view(stored *state.State) view.View {
-	return view.View{State: stored, Token: c.token, HostSuffix: c.service.HostSuffix}
 }
 
 var refusalKinds = map[scheduler.RefusalKind]failure.Kind{

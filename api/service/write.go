@@ -6,21 +6,14 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"unicode/utf8"
 
 	"github.com/google/uuid"
 
-	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
-)
-
-// The limits of a Write.
-const (
-	MaxKeyLength    = 256
-	maxReasonLength = 1000
 )
 
 // Write is what every request to change something may carry.
@@ -33,15 +26,7 @@ type Write struct {
 
 // admit refuses a write that the caller may not make, or that is past a limit.
 func (c Caller) admit(p Permission, w Write) error {
-	switch err := c.Require(p); {
-	case err != nil:
-		return err
-	case len(w.Key) > MaxKeyLength:
-		return failure.BadInput.Errorf("the idempotency key is longer than %d characters", MaxKeyLength)
-	case utf8.RuneCountInString(w.Reason) > maxReasonLength:
-		return failure.BadInput.Errorf("the reason is longer than %d characters", maxReasonLength)
-	}
-	return nil
+	return cmp.Or(c.Require(p), w.check())
 }
 
 // sign gives a command its actor, reason and ID. With an idempotency key the ID stands for the token, the key and the
@@ -68,6 +53,10 @@ func (c Caller) submit(ctx context.Context, w Write, command scheduler.Command) 
 }
 
 func (c Caller) submitSigned(ctx context.Context, command *scheduler.Command) (state.Outcome, view.View, error) {
+	c.pause()
+	if err := c.request.Enter(ctx, limit.Write); err != nil {
+		return state.Outcome{}, view.View{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
 	outcome, stored, err := c.service.backend.Submit(ctx, command)
@@ -82,15 +71,19 @@ func (c Caller) submitPlain(ctx context.Context, w Write, command scheduler.Comm
 
 // preview asks the leader what a command would do, and returns a view in which to describe that.
 func (c Caller) preview(ctx context.Context, query scheduler.Query) (scheduler.Answer, view.View, error) {
-	v, err := c.Read(ctx)
+	stored, err := c.read(ctx)
 	if err != nil {
-		return scheduler.Answer{}, v, err
+		return scheduler.Answer{}, view.View{}, err
 	}
 	answer, err := c.ask(ctx, query)
-	return answer, v.Quiet(), err
+	return answer, c.view(stored), err
 }
 
+// ask has the leader rehearse a command. The turn lasts until Answer, so it covers describing the result too.
 func (c Caller) ask(ctx context.Context, query scheduler.Query) (scheduler.Answer, error) {
+	if err := c.request.Enter(ctx, limit.Preview); err != nil {
+		return scheduler.Answer{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
 	answer, err := c.service.backend.Ask(ctx, query)
@@ -100,7 +93,7 @@ func (c Caller) ask(ctx context.Context, query scheduler.Query) (scheduler.Answe
 // KillTask kills one task. A service replaces it; batch work does not.
 func (c Caller) KillTask(ctx context.Context, task string, w Write) (v1.Result, error) {
 	id, err := c.view(nil).TaskID(task)
-	if err = cmp.Or(c.admit(Deploy, w), err); err != nil {
+	if err = cmp.Or(c.admit(Deploy, w), checkNames("task", task), err); err != nil {
 		return v1.Result{}, err
 	}
 	return c.submitPlain(ctx, w, scheduler.Command{Kill: &scheduler.KillTask{ID: id.String()}})

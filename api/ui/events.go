@@ -1,27 +1,27 @@
 package ui
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 const electedEvent = "leader.elected"
 
-// latestEvents returns the newest first. The query's job must be one that the token may see.
+func anyEvent(*state.Event) bool { return true }
+
+// latestEvents returns the query's tail, the newest first.
 func (r *request) latestEvents(q v1.EventQuery) []v1.Event {
-	q.Limit = math.MaxInt          // the log is bounded
-	list, _, _ := r.view.Events(q) // refuses only a cursor, or a job outside the prefix
-	slices.Reverse(list.Items)
-	return list.Items
+	return r.view.LatestEvents(q, math.MaxUint64, q.Tail, anyEvent)
 }
 
-func (r *request) eventsAbout(concerns func(v1.Event) bool) []v1.Event {
-	events := slices.DeleteFunc(r.latestEvents(v1.EventQuery{}), func(e v1.Event) bool { return !concerns(e) })
-	return first(recentEvents, events).Items
+func (r *request) eventsAbout(concerns func(*state.Event) bool) []v1.Event {
+	return r.view.LatestEvents(v1.EventQuery{}, math.MaxUint64, recentEvents, concerns)
 }
 
 type eventPage struct {
@@ -37,15 +37,12 @@ func (r *request) pageOfEvents(q v1.EventQuery) (eventPage, error) {
 			return eventPage{}, err
 		}
 	}
-	events := r.latestEvents(q)
-	if after := r.param("after"); after != "" {
-		seq, err := strconv.ParseUint(after, 10, 64)
-		if err != nil {
-			return eventPage{}, failure.BadInput.Errorf("after: %q is not the number of an event", after)
-		}
-		events = slices.DeleteFunc(events, func(e v1.Event) bool { return e.Seq >= seq })
+	after := cmp.Or(r.param("after"), strconv.FormatUint(math.MaxUint64, 10))
+	before, err := strconv.ParseUint(after, 10, 64)
+	if err != nil {
+		return eventPage{}, failure.BadInput.Errorf("after: %.80q is not the number of an event", after)
 	}
-	shown, next := first(pageSize, events), ""
+	shown, next := first(pageSize, r.view.LatestEvents(q, before, pageSize+1, anyEvent)), ""
 	if shown.More > 0 {
 		next = strconv.FormatUint(shown.Items[pageSize-1].Seq, 10)
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/berth-scheduler/berth/api"
 	"github.com/berth-scheduler/berth/api/auth"
@@ -45,6 +46,24 @@ type replica struct {
 
 	mu       sync.Mutex
 	commands []*scheduler.Command
+	signOuts map[string]backend.SignOuts
+	surveys  atomic.Int32 // calls of Status
+}
+
+func (b *replica) SignOut(_ context.Context, token string, session backend.Session) error {
+	if b.cutOff.Load() {
+		return backend.ErrUnavailable
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.signOuts[token] = b.signOuts[token].With(session, time.Now())
+	return nil
+}
+
+func (b *replica) SignOuts(_ context.Context, token string) (backend.SignOuts, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.signOuts[token], nil
 }
 
 func (b *replica) Watch() (*state.State, <-chan struct{}) { return b.stored.Load(), nil }
@@ -58,6 +77,7 @@ func (b *replica) Read(context.Context) (*state.State, error) {
 }
 
 func (b *replica) Status(context.Context) backend.Status {
+	b.surveys.Add(1)
 	return backend.Status{
 		Self: "a", Leader: "a",
 		Replicas: []backend.Replica{{ID: "a", URL: "http://a.example.com", CaughtUp: true}, {ID: "b", URL: "http://b.example.com", CaughtUp: true, Lag: 2}},
@@ -118,7 +138,7 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB, s size) *fixture {
-	f := &fixture{replica: &replica{outcome: state.Outcome{Changed: true}}, ServeMux: http.NewServeMux(), t: t, tokenFile: filepath.Join(t.TempDir(), "tokens.yaml")}
+	f := &fixture{replica: &replica{outcome: state.Outcome{Changed: true}, signOuts: map[string]backend.SignOuts{}}, ServeMux: http.NewServeMux(), t: t, tokenFile: filepath.Join(t.TempDir(), "tokens.yaml")}
 	f.stored.Store(newWorld(t, s))
 	f.writeTokens(operator)
 	var err error

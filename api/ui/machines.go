@@ -4,6 +4,7 @@ import (
 	"net/url"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // maxReasons is how many blockers or reasons for waiting are shown.
@@ -54,7 +55,7 @@ func newMachine(intent *v1.Intent, drain *v1.Drain) machine {
 }
 
 // machineVerbs lists what would change a host or rack. It cannot lift an intent of another scope.
-func machineVerbs(scope string, state v1.MachineState, intent *v1.Intent, drain *v1.Drain) (verbs []string) {
+func machineVerbs(scope string, now v1.MachineState, intent *v1.Intent, drain *v1.Drain) (verbs []string) {
 	if intent != nil && intent.Scope == scope {
 		verbs = append(verbs, "activate")
 	}
@@ -64,10 +65,10 @@ func machineVerbs(scope string, state v1.MachineState, intent *v1.Intent, drain 
 	if drain == nil || drain.Failed {
 		verbs = append(verbs, "decommission")
 	}
-	if state == v1.Dead || state == v1.Unheard {
+	if now == v1.Dead || now == v1.Unheard {
 		verbs = append(verbs, "gone")
 	}
-	if state == v1.Dead {
+	if now == v1.Dead {
 		verbs = append(verbs, "forget")
 	}
 	return verbs
@@ -80,7 +81,7 @@ func agentDetail(r *request) (page, error) {
 	}
 	m := newMachine(a.Intent, a.Drain)
 	m.Buttons = r.buttons(agents, r.PathValue("name"), machineVerbs("host", a.State, a.Intent, a.Drain)...)
-	m.Events = r.eventsAbout(func(e v1.Event) bool { return e.Host == a.Host })
+	m.Events = r.eventsAbout(func(e *state.Event) bool { return e.Host == a.Host })
 	tasks, err := r.view.Tasks(v1.TaskQuery{Host: a.ID, Live: true, Page: v1.Page{Limit: previewTasks}})
 	data := struct {
 		Agent   v1.Agent
@@ -97,7 +98,7 @@ func rackDetail(r *request) (page, error) {
 	}
 	m := newMachine(rack.Intent, rack.Drain)
 	m.Buttons = r.buttons(racks, rack.ID, machineVerbs("rack", rack.State, rack.Intent, rack.Drain)...)
-	m.Events = r.eventsAbout(func(e v1.Event) bool { return e.Rack == rack.ID })
+	m.Events = r.eventsAbout(func(e *state.Event) bool { return e.Rack == rack.ID })
 	tiles, err := r.agentTiles(rack.ID, rack.Agents.Total > maxNamedAgents)
 	data := struct {
 		Rack    v1.Rack

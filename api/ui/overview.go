@@ -44,7 +44,11 @@ type agentTiles struct {
 }
 
 func overviewPage(r *request) (page, error) {
-	o := overview{Status: r.Status(r.Context())}
+	status, err := r.Status(r.Context())
+	if err != nil {
+		return page{}, err
+	}
+	o := overview{Status: status}
 	o.Urgent = first(maxAttention, o.Attention)
 	o.Urgent.More = o.AttentionTotal - len(o.Urgent.Items)
 	o.Events = r.latestEvents(v1.EventQuery{Tail: recentEvents})
@@ -54,7 +58,6 @@ func overviewPage(r *request) (page, error) {
 	} else {
 		o.Buttons = r.buttons(cluster, "", "pause")
 	}
-	var err error
 	o.Picture, err = r.picture()
 	return page{Template: "overview", Title: "Overview", Section: "overview", Data: o}, err
 }

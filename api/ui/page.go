@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"html/template"
+	"io"
 	"io/fs"
 	"net/http"
 	"strings"
@@ -40,11 +41,11 @@ type frame struct {
 	Peers, Elsewhere []string
 }
 
-func (d *dashboard) frame(r *request, stale bool) *frame {
+func (d *dashboard) frame(r *request, stored *state.State, stale bool) *frame {
 	leader, self := d.Leader()
 	f := &frame{
 		Token: r.Token(), Version: d.Version, Stale: stale, Leaderless: leader == "" && !self,
-		Brake: r.view.State.Control().Brake, Pass: issuePass(r),
+		Brake: stored.Control().Brake, Pass: issuePass(r),
 	}
 	// The script keeps the replicas that it was loaded with, so it need not wait for them again.
 	if r.Header.Get(passHeader) == "" {
@@ -65,16 +66,30 @@ func parseTemplates(hostSuffix string) map[string]*template.Template {
 	return pages
 }
 
-func (d *dashboard) render(w http.ResponseWriter, p page) {
+// drawing is a rendered page. It never changes.
+type drawing struct {
+	html   []byte
+	status int
+	peers  []string
+}
+
+func (d *dashboard) render(p page) (drawing, error) {
 	var html bytes.Buffer
 	if err := d.templates[p.Template].Execute(&html, p); err != nil {
 		d.Logger.Error("a page could not be rendered", "page", p.Template, "error", err)
-		http.Error(w, "The page could not be rendered. This replica's log says why.", http.StatusInternalServerError)
-		return
+		return drawing{}, v1.Problemf(http.StatusInternalServerError, "The page could not be rendered. This replica's log says why.")
 	}
+	drawn := drawing{html: html.Bytes(), status: cmp.Or(p.Status, http.StatusOK)}
+	if p.Frame != nil {
+		drawn.peers = p.Frame.Peers
+	}
+	return drawn, nil
+}
+
+func (p drawing) send(w http.ResponseWriter, body io.Writer) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(cmp.Or(p.Status, http.StatusOK))
-	_, _ = html.WriteTo(w)
+	w.WriteHeader(p.status)
+	_, _ = body.Write(p.html) // it fails only when the client has gone
 }
 
 func (d *dashboard) problemPage(err error) page {

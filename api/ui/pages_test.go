@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/placement"
@@ -279,6 +280,29 @@ func TestARefusedActionChangesNothingAndKeepsWhatWasTyped(t *testing.T) {
 	if commands := f.submitted(); len(commands) > 0 {
 		t.Errorf("submitted: %+v", commands[0])
 	}
+}
+
+func TestOpenPagesShareADrawingUntilAWriteAndNotAcrossTokens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, small)
+		refresh := func(secret string, drawings int32) {
+			t.Helper()
+			before := f.surveys.Load()
+			for range 20 {
+				expect(t, f.signIn(secret).get("/ui/", "Berth-Pass", "any"), http.StatusOK)
+			}
+			if got := f.surveys.Load() - before; got != drawings {
+				t.Errorf("20 pages were drawn %d times, not %d", got, drawings)
+			}
+		}
+		refresh(admin, 1)
+		refresh(admin, 0)
+		refresh(shop, 1)
+		f.change(&state.Event{Seq: 1 << 30, Type: "job.scale"})
+		refresh(admin, 1)
+		time.Sleep(time.Second)
+		refresh(admin, 1)
+	})
 }
 
 // BenchmarkPages renders each page of a cluster of 10,000 agents and 100,000 tasks. The leader's answers are made up.

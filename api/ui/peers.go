@@ -26,7 +26,7 @@ func ownOrigin(r *http.Request) string {
 }
 
 func issuePass(r *request) string {
-	return auth.Seal(r.secret, passPurpose(ownOrigin(r.Request)), time.Now().Add(sessionLife))
+	return auth.Seal(r.session.Secret, passPurpose(ownOrigin(r.Request)), time.Now().Add(sessionLife))
 }
 
 // admitPeer reports whether the request has a pass, and if so lets its page read the answer.
@@ -35,7 +35,7 @@ func (d *dashboard) admitPeer(w http.ResponseWriter, r *request) bool {
 	if origin == "" {
 		return false
 	}
-	if secret, _, valid := d.Tokens.Unseal(r.Header.Get(passHeader), passPurpose(origin)); !valid || secret != r.secret {
+	if pass, valid := d.Tokens.Unseal(r.Header.Get(passHeader), passPurpose(origin)); !valid || pass.Secret != r.session.Secret {
 		return false
 	}
 	allowOrigin(w, origin)

@@ -19,9 +19,11 @@ func (c *confirmation) preview(r *request) error {
 		}
 		c.Preview = &drainPreview{result.Preview, summarize(result.Preview.Moves)}
 	case c.Verb == "resume":
-		if brake := r.Status(r.Context()).Brake; brake != nil {
-			c.Held = first(maxPreviewJobs, brake.OnResume)
+		status, err := r.Status(r.Context())
+		if status.Brake != nil {
+			c.Held = first(maxPreviewJobs, status.Brake.OnResume)
 		}
+		return err
 	case c.HasPreview() && (c.Field == "" || c.Form.Number != ""):
 		result, err := c.actOnJob(r, service.JobWrite{DryRun: true})
 		if err != nil {

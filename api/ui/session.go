@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/api/backend"
+	"github.com/berth-scheduler/berth/api/failure"
 	"github.com/berth-scheduler/berth/api/service"
 )
 
@@ -26,11 +28,13 @@ const (
 	maxCookies   = 32
 )
 
+// session is a cookie that opens. It may have been signed out of.
 type session struct {
-	service.Caller
-	secret string
+	auth.Unsealed
 	cookie string // its name
 }
+
+func (s session) stored() backend.Session { return backend.Session{ID: s.ID, Until: s.Until.Unix()} }
 
 // SignInLink returns an address that signs in to a replica's dashboard with a token, for the next hour.
 func SignInLink(replicaURL, secret string) string {
@@ -47,9 +51,8 @@ func (d *dashboard) sessions(r *http.Request) (valid []session) {
 		if tried++; tried > maxCookies {
 			break
 		}
-		secret, _, _ := d.Tokens.Unseal(cookie.Value, sessionPurpose) // empty unless it is valid
-		if caller, err := d.Authenticate(secret); err == nil {
-			valid = append(valid, session{caller, secret, cookie.Name})
+		if opened, opens := d.Tokens.Unseal(cookie.Value, sessionPurpose); opens {
+			valid = append(valid, session{opened, cookie.Name})
 		}
 	}
 	return valid
@@ -63,10 +66,27 @@ func (d *dashboard) signedIn(next func(http.ResponseWriter, *request)) http.Hand
 			return
 		}
 		signed := &request{Request: r, session: valid[len(valid)-1]}
-		if d.admitPeer(w, signed) || d.admitOwn(w, r) {
+		if !d.admitPeer(w, signed) && !d.admitOwn(w, r) {
+			return
+		}
+		var err error
+		if signed.Caller, err = d.Admit(signed.session.Secret); err == nil {
+			defer signed.Done()
+			err = cmp.Or(signed.CheckSession(r.Context(), signed.session.stored()), checkAddress(r.URL))
+		}
+		switch {
+		case err == nil:
 			next(w, signed)
+		case failure.KindOf(err) == failure.Unauthenticated:
+			d.askForToken(w, http.StatusUnauthorized, r.URL.RequestURI(), "")
+		default:
+			d.refuse(w, err)
 		}
 	}
+}
+
+func checkAddress(address *url.URL) error {
+	return cmp.Or(service.CheckParameter("path", address.Path), service.CheckParameter("query", address.RawQuery))
 }
 
 // admitOwn refuses a write that a page of another origin sent, be it only on another port.
@@ -79,7 +99,12 @@ func (d *dashboard) admitOwn(w http.ResponseWriter, r *http.Request) bool {
 }
 
 func (d *dashboard) askForToken(w http.ResponseWriter, status int, next, problem string) {
-	d.render(w, page{Template: "signin", Title: "Sign in", Status: status, Data: struct{ Next, Problem string }{next, problem}})
+	drawn, err := d.render(page{Template: "signin", Title: "Sign in", Status: status, Data: struct{ Next, Problem string }{next, problem}})
+	if err != nil {
+		d.refuse(w, err)
+		return
+	}
+	drawn.send(w, w)
 }
 
 func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
@@ -89,14 +114,17 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	next := ownPage(r.PostFormValue("next"))
 	secret, problem := strings.TrimSpace(r.PostFormValue("token")), "This cluster does not know that token."
 	if ticket := r.PostFormValue("ticket"); ticket != "" {
-		secret, _, _ = d.Tokens.Unseal(ticket, linkPurpose)
-		problem = "This link is over an hour old, or is for another cluster. Enter a token instead."
+		opened, _ := d.Tokens.Unseal(ticket, linkPurpose)
+		secret, problem = opened.Secret, "This link is over an hour old, or is for another cluster. Enter a token instead."
 	}
-	if _, err := d.Authenticate(secret); err != nil {
+	if _, known := d.Tokens.Lookup(secret); !known {
 		d.askForToken(w, http.StatusUnauthorized, next, problem)
 		return
 	}
-	d.endSessions(w, r)
+	if err := d.endSessions(w, r); err != nil {
+		// Somebody who signs in during an outage most likely wants to look into it.
+		d.Logger.Warn("an earlier session was not signed out of", "error", err)
+	}
 	setCookie(w, r, d.cookieName(), auth.Seal(secret, sessionPurpose, time.Now().Add(sessionLife)), int(sessionLife.Seconds()))
 	http.Redirect(w, r, next, http.StatusSeeOther)
 }
@@ -117,14 +145,27 @@ func (d *dashboard) cookieName() string {
 }
 
 func (d *dashboard) signOut(w http.ResponseWriter, r *request) {
-	d.endSessions(w, r.Request)
+	if err := d.endSessions(w, r.Request); err != nil {
+		d.refuse(w, err)
+		return
+	}
 	w.WriteHeader(http.StatusNoContent)
 }
 
-func (d *dashboard) endSessions(w http.ResponseWriter, r *http.Request) {
+// endSessions removes a cookie only once its copies are refused too, so that a sign-out which fails can be tried again.
+func (d *dashboard) endSessions(w http.ResponseWriter, r *http.Request) error {
 	for _, s := range d.sessions(r) {
+		caller, err := d.Admit(s.Secret)
+		if err != nil {
+			return err
+		}
+		err = caller.SignOut(r.Context(), s.stored())
+		if caller.Done(); err != nil {
+			return err
+		}
 		setCookie(w, r, s.cookie, "", -1)
 	}
+	return nil
 }
 
 func setCookie(w http.ResponseWriter, r *http.Request, name, value string, maxAge int) {

@@ -41,6 +41,28 @@ func TestTheCookieWorksOnEveryReplicaUntilItsTokenIsWithdrawn(t *testing.T) {
 	expect(t, there.get("/ui/"), http.StatusUnauthorized)
 }
 
+func TestACookieCopiedBeforeSignOutIsRefusedHoweverItIsSpelled(t *testing.T) {
+	f, other := newFixture(t, empty), newFixture(t, empty)
+	other.signOuts = f.signOuts
+	v, colleague := f.signIn(operator), f.signIn(operator)
+	f.cutOff.Store(true)
+	if failed := v.post("/ui/signout", nil); failed.Code != http.StatusServiceUnavailable || len(failed.Result().Cookies()) > 0 {
+		t.Errorf("a sign-out that was not stored got %d, with %v", failed.Code, failed.Result().Cookies())
+	}
+	f.cutOff.Store(false)
+	expect(t, v.post("/ui/signout", nil), http.StatusNoContent)
+	// The last character of base64 can have bits to spare.
+	for _, last := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_" {
+		copied := &http.Cookie{Name: v.cookie.Name, Value: v.cookie.Value[:len(v.cookie.Value)-1] + string(last)}
+		expect(t, visitor{other, copied}.get("/ui/"), http.StatusUnauthorized, "Sign in to Berth")
+		expect(t, visitor{f, copied}.post("/ui/act/cluster/pause", nil), http.StatusUnauthorized)
+	}
+	colleague.page("/ui/")
+
+	expect(t, colleague.post("/ui/signin", url.Values{"token": {reader}}), http.StatusSeeOther)
+	expect(t, colleague.get("/ui/"), http.StatusUnauthorized)
+}
+
 func TestACookieThatIsOldOrAlteredOpensNothing(t *testing.T) {
 	v := newFixture(t, empty).signIn(admin)
 	_, ticket, _ := strings.Cut(ui.SignInLink("", admin), "ticket=")

@@ -86,11 +86,13 @@ type LogQuery struct {
 
 // EndpointQuery selects endpoints, and may wait for them to change.
 type EndpointQuery struct {
-	Job   string `query:"job"`
-	Limit int    `query:"limit" minimum:"1" doc:"Default: no limit."`
-	After string `query:"after" doc:"The cursor that the previous page gave as next."`
-	Tag   string `query:"tag" doc:"The tag of the list that the caller has. While it still holds, the answer waits, and then is 304."`
-	Wait  string `query:"wait" example:"30s" doc:"How long to wait with tag. Default 30s, at most 5m."`
+	Job        string `query:"job"`
+	Jobs       string `query:"jobs" doc:"In place of job: names, separated by commas. Those outside the token's prefix are left out."`
+	OmitLabels bool   `query:"omit_labels" doc:"Leave out the labels, which each endpoint repeats."`
+	Limit      int    `query:"limit" minimum:"1" doc:"Default: no limit."`
+	After      string `query:"after" doc:"The cursor that the previous page gave as next."`
+	Tag        string `query:"tag" doc:"The tag of the list that the caller has. While it still holds, the answer waits, and then is 304."`
+	Wait       string `query:"wait" example:"30s" doc:"How long to wait with tag. Default 30s, at most 5m."`
 }
 
 // Endpoints lists the ready tasks of services.

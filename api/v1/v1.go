@@ -4,6 +4,7 @@ package v1
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 )
 
 // Headers of the API's own.
@@ -44,9 +45,10 @@ type List[T any] struct {
 
 // Problem is the body of every error, sent as application/problem+json.
 type Problem struct {
-	Status int    `json:"status"`
-	Title  string `json:"title"`
-	Detail string `json:"detail"`
+	Status     int    `json:"status"`
+	Title      string `json:"title"`
+	Detail     string `json:"detail"`
+	RetryAfter int    `json:"retry_after,omitempty" doc:"With 429: the seconds to wait, as in the header Retry-After."`
 }
 
 // Problemf returns a problem with this HTTP status.
@@ -58,6 +60,14 @@ func (p *Problem) Error() string { return p.Detail }
 
 // GetStatus returns the status to send the problem with.
 func (p *Problem) GetStatus() int { return p.Status }
+
+// GetHeaders returns the headers to send the problem with.
+func (p *Problem) GetHeaders() http.Header {
+	if p.RetryAfter == 0 {
+		return nil
+	}
+	return http.Header{"Retry-After": {strconv.Itoa(p.RetryAfter)}}
+}
 
 // ContentType returns the type to send the problem as, whichever was negotiated.
 func (p *Problem) ContentType(string) string { return "application/problem+json" }

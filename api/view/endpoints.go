@@ -2,8 +2,6 @@ package view
 
 import (
 	"cmp"
-	"encoding/hex"
-	"hash/fnv"
 	"iter"
 	"maps"
 	"math"
@@ -17,25 +15,16 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// EndpointTag names the list of ready tasks by its content, so that every replica agrees on it.
-func (v View) EndpointTag(job string) string {
-	sum := fnv.New64a()
-	for t := range v.ready(job, state.TaskID{}) {
-		sum.Write(t.ID.Launch[:])
-	}
-	return hex.EncodeToString(sum.Sum(nil))
-}
-
-// Endpoints lists the ready tasks of services, and returns the cursor of the next page. It heeds neither Tag nor Wait.
-// The list may be the whole cluster's, so it is never held whole: each endpoint is valid only until the next is yielded.
-func (v View) Endpoints(q v1.EndpointQuery) (endpoints iter.Seq[*v1.Endpoint], next string, err error) {
-	after, err := parseTaskCursor(q.After)
-	if err = cmp.Or(err, v.requireFilter(q.Job)); err != nil {
+// Endpoints lists the ready tasks of services, and returns the cursor of the next page. The list may be the whole
+// cluster's, so each endpoint is valid only until the next is yielded. It has no labels: those are its stage's.
+func (v View) Endpoints(selected Services, cursor string, limit int) (endpoints iter.Seq2[*v1.Endpoint, *job.Stage], next string, err error) {
+	after, err := parseTaskCursor(cursor)
+	if err != nil {
 		return nil, "", err
 	}
 	// A load balancer that knows nothing of pages must not lose backends, so the default is the whole list.
-	page, next := paged(v.ready(q.Job, after), cmp.Or(q.Limit, math.MaxInt), taskCursor)
-	return func(yield func(*v1.Endpoint) bool) {
+	page, next := paged(selected.ready(v.State, after), cmp.Or(limit, math.MaxInt), taskCursor)
+	return func(yield func(*v1.Endpoint, *job.Stage) bool) {
 		var e v1.Endpoint
 		named, ipOf := map[string]uint16{}, v.agentIPs()
 		for t, stage := range v.withStages(slices.Values(page)) {
@@ -47,44 +36,45 @@ func (v View) Endpoints(q v1.EndpointQuery) (endpoints iter.Seq[*v1.Endpoint], n
 			}
 			e = v1.Endpoint{
 				Job: t.ID.Job.Name, Task: t.ID.String(), Instance: int(t.ID.Instance), Version: int(t.Version),
-				Host: t.Host, IP: ipOf(t.Agent), Rack: t.Rack, Ports: ports(t), NamedPorts: named, Labels: stage.Labels,
+				Host: t.Host, IP: ipOf(t.Agent), Rack: t.Rack, Ports: ports(t), NamedPorts: named,
 			}
-			if !yield(&e) {
+			if !yield(&e, stage) {
 				return
 			}
 		}
 	}, next, nil
 }
 
-// Targets lists the endpoints for Prometheus's HTTP service discovery. Each group is valid only until the next is yielded.
-func (v View) Targets(q v1.TargetQuery) (iter.Seq[*v1.TargetGroup], error) {
-	return func(yield func(*v1.TargetGroup) bool) {
+// Targets lists the endpoints for Prometheus's HTTP service discovery. Each group is valid only until the next is
+// yielded, and lacks the TargetLabels of its stage.
+func (v View) Targets(selected Services, portName string) iter.Seq2[*v1.TargetGroup, *job.Stage] {
+	return func(yield func(*v1.TargetGroup, *job.Stage) bool) {
 		var last *job.Stage
 		var port int
-		group, ipOf := v1.TargetGroup{Targets: make([]string, 1)}, v.agentIPs()
-		for t, stage := range v.withStages(v.ready(q.Job, state.TaskID{})) {
+		group, ipOf := v1.TargetGroup{Targets: make([]string, 1), Labels: map[string]string{}}, v.agentIPs()
+		for t, stage := range v.withStages(selected.ready(v.State, state.TaskID{})) {
 			if stage != last {
-				last, group.Labels = stage, targetLabels(t.ID.Job.Name, stage)
-				port = slices.IndexFunc(stage.Ports, func(p job.Port) bool { return matches(q.Port, p.Name) })
+				last, port = stage, slices.IndexFunc(stage.Ports, func(p job.Port) bool { return matches(portName, p.Name) })
 			}
 			if port < 0 || port >= len(t.Ports) {
 				continue
 			}
 			group.Targets[0] = net.JoinHostPort(cmp.Or(ipOf(t.Agent), t.Host), strconv.Itoa(int(t.Ports[port])))
-			group.Labels[metaLabel+"instance"] = strconv.Itoa(int(t.ID.Instance))
+			group.Labels[metaLabel+"job"], group.Labels[metaLabel+"instance"] = t.ID.Job.Name, strconv.Itoa(int(t.ID.Instance))
 			group.Labels[metaLabel+"host"], group.Labels[metaLabel+"rack"] = t.Host, t.Rack
-			if !yield(&group) {
+			if !yield(&group, stage) {
 				return
 			}
 		}
-	}, v.requireFilter(q.Job)
+	}
 }
 
 const metaLabel = "__meta_berth_"
 
-// targetLabels goes in order, so that names which become the same have the same winner each time.
-func targetLabels(name string, stage *job.Stage) map[string]string {
-	labels := map[string]string{metaLabel + "job": name}
+// TargetLabels returns a stage's labels as Prometheus names them. It goes in order, so that names which become the
+// same have the same winner each time.
+func TargetLabels(stage *job.Stage) map[string]string {
+	labels := map[string]string{}
 	for _, label := range slices.Sorted(maps.Keys(stage.Labels)) {
 		labels[metaLabel+"label_"+strings.Map(labelRune, label)] = stage.Labels[label]
 	}
@@ -126,31 +116,5 @@ func (v View) agentIPs() func(agent string) string {
 			ips[agent] = ip
 		}
 		return ip
-	}
-}
-
-// ready yields the ready tasks of services, without walking the tasks of batch work.
-func (v View) ready(name string, after state.TaskID) iter.Seq[*state.Task] {
-	return func(yield func(*state.Task) bool) {
-		for j := range v.State.Jobs(max(name, v.Token.Prefix, after.Job.Name)) {
-			if !matches(name, j.Key.Name) || !v.Token.Covers(j.Key.Name) {
-				return
-			}
-			if j.Kind != job.Service {
-				continue
-			}
-			var first state.TaskID
-			if first.Job = j.Key; after.Job == j.Key {
-				first = after
-			}
-			for t := range v.State.TasksFrom(first) {
-				if t.ID.Job != j.Key {
-					break
-				}
-				if t.Ready() && t.ID != after && !yield(t) {
-					return
-				}
-			}
-		}
 	}
 }

@@ -16,9 +16,7 @@ func (v View) Events(q v1.EventQuery) (list v1.List[v1.Event], resume string, er
 	if err := v.requireFilter(q.Job); err != nil {
 		return list, "", err
 	}
-	selected := func(e *state.Event) bool {
-		return v.Token.Covers(e.Job) && matches(q.Job, e.Job) && (matches(q.Type, e.Type) || strings.HasPrefix(e.Type, q.Type+"."))
-	}
+	selected := v.eventFilter(q)
 	var after uint64
 	var missed []v1.Event
 	if q.After != "" {
@@ -31,13 +29,43 @@ func (v View) Events(q v1.EventQuery) (list v1.List[v1.Event], resume string, er
 			after = all[len(all)-q.Tail-1].Seq
 		}
 	}
-	page, next := paged(where(v.State.Events(after), selected), q.Limit, func(e *state.Event) string { return strconv.FormatUint(e.Seq, 10) })
+	page, next := pagedBySize(where(v.State.Events(after), selected), q.Limit, func(e *state.Event) string { return strconv.FormatUint(e.Seq, 10) }, eventSize)
 	list = v1.List[v1.Event]{Items: slices.Insert(convert(page, event), 0, missed...), Next: next}
 	if next != "" {
 		return list, next, nil
 	}
 	_, last := v.State.EventRange()
 	return list, strconv.FormatUint(last, 10), nil
+}
+
+func eventSize(e *state.Event) int { return len(e.Message) + len(e.Reason) }
+
+func (v View) eventFilter(q v1.EventQuery) func(*state.Event) bool {
+	family := q.Type + "."
+	return func(e *state.Event) bool {
+		return v.Token.Covers(e.Job) && matches(q.Job, e.Job) && (matches(q.Type, e.Type) || strings.HasPrefix(e.Type, family))
+	}
+}
+
+// SkipEvents reports whether Events might have anything to say, be it an error. If not, it returns the cursor at the end of the log.
+func (v View) SkipEvents(q v1.EventQuery) (resume string, news bool) {
+	after, err := strconv.ParseUint(q.After, 10, 64)
+	if _, missed := v.checkCursor(after); err != nil || missed != nil || v.requireFilter(q.Job) != nil {
+		return q.After, true
+	}
+	for range where(v.State.Events(after), v.eventFilter(q)) {
+		return q.After, true
+	}
+	_, last := v.State.EventRange()
+	return strconv.FormatUint(last, 10), false
+}
+
+// LatestEvents returns the newest events before a sequence number that the query's job and type and the test select, newest first.
+func (v View) LatestEvents(q v1.EventQuery, before uint64, most int, test func(*state.Event) bool) []v1.Event {
+	selected := v.eventFilter(q)
+	events := slices.Collect(where(v.State.Events(0), func(e *state.Event) bool { return e.Seq < before && selected(e) && test(e) }))
+	slices.Reverse(events)
+	return convert(events[:min(most, len(events))], event)
 }
 
 // checkCursor moves a cursor that lies outside the log to its start, with an event that says so.

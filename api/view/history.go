@@ -16,7 +16,7 @@ func (v View) Versions(name string, p v1.Page) (v1.List[v1.Version], error) {
 	if err != nil {
 		return v1.List[v1.Version]{}, err
 	}
-	page, next, err := newestFirst(slices.Collect(v.State.Versions(j.Key)), p, func(r *state.Version) int32 { return r.Number }, specWeight)
+	page, next, err := newestFirst(slices.Collect(v.State.Versions(j.Key)), p, func(r *state.Version) int32 { return r.Number }, versionSize)
 	return v1.List[v1.Version]{Items: convert(page, func(r *state.Version) v1.Version { return v.version(j, r) }), Next: next}, err
 }
 
@@ -61,6 +61,9 @@ func (v View) diff(old, now *job.Spec) []v1.Change {
 	return convert(job.Diff(v.shown(old), v.shown(now)), func(c job.FieldChange) v1.Change { return v1.Change{Path: c.Field, Old: c.Old, New: c.New} })
 }
 
+// stepBytes is about the size of one encoded step of a run.
+const stepBytes = 256
+
 // Runs lists a job's runs, newest first.
 func (v View) Runs(name string, p v1.Page) (v1.List[v1.Run], error) {
 	j, err := v.FindJob(name)
@@ -69,7 +72,7 @@ func (v View) Runs(name string, p v1.Page) (v1.List[v1.Run], error) {
 	}
 	steps := func(r *state.Run) int {
 		if version := v.State.Version(r.Job, r.Version); version != nil {
-			return 2 * len(version.Stages)
+			return stepBytes * len(version.Stages)
 		}
 		return 0
 	}
@@ -118,7 +121,7 @@ func (v View) run(r *state.Run) v1.Run {
 }
 
 // newestFirst pages backwards through numbered records that are given oldest first.
-func newestFirst[R any](records []R, p v1.Page, number func(R) int32, weigh func(R) int) (page []R, next string, err error) {
+func newestFirst[R any](records []R, p v1.Page, number func(R) int32, sizeOf func(R) int) (page []R, next string, err error) {
 	if p.After != "" {
 		after, err := strconv.ParseInt(p.After, 10, 32)
 		if err != nil {
@@ -127,6 +130,6 @@ func newestFirst[R any](records []R, p v1.Page, number func(R) int32, weigh func
 		records = slices.DeleteFunc(records, func(r R) bool { return number(r) >= int32(after) })
 	}
 	slices.Reverse(records)
-	page, next = pagedByWeight(slices.Values(records), p.Limit, func(r R) string { return strconv.Itoa(int(number(r))) }, weigh)
+	page, next = pagedBySize(slices.Values(records), p.Limit, func(r R) string { return strconv.Itoa(int(number(r))) }, sizeOf)
 	return page, next, nil
 }

@@ -24,11 +24,11 @@ func (v View) Jobs(ctx context.Context, q v1.JobQuery) v1.List[v1.Job] {
 		}
 		return matches(q.Kind, j.Kind)
 	})
-	page, next := pagedByWeight(selected, q.Limit, func(j *state.Job) string { return j.Key.Name }, func(j *state.Job) int {
+	page, next := pagedBySize(selected, q.Limit, func(j *state.Job) string { return j.Key.Name }, func(j *state.Job) int {
 		if q.Brief {
 			return 0
 		}
-		return specWeight(v.State.Version(j.Key, j.Version))
+		return versionSize(v.State.Version(j.Key, j.Version))
 	})
 	return v1.List[v1.Job]{Items: v.explained(ctx, page, q.Brief), Next: next}
 }
@@ -211,18 +211,6 @@ func (v View) locality(version *state.Version, run int32, whole state.Counts) *v
 		sum.Share = float64(sum.Local) / float64(sum.Placed)
 	}
 	return &sum
-}
-
-// specWeight stands for the size of a spec, in about the cost of one input.
-func specWeight(version *state.Version) int {
-	if version == nil {
-		return 0
-	}
-	weight := 0
-	for _, stage := range version.Stages {
-		weight += 2 + len(stage.Inputs) + (len(stage.Env)+len(stage.Labels))/4 + len(stage.Command)/256
-	}
-	return weight
 }
 
 // Preview describes a write that would leave a job with this spec, given the leader's answer.

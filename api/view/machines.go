@@ -76,13 +76,26 @@ func (v View) agent(a *state.Agent) v1.Agent {
 	usage, governing := v.State.Usage(a.ID), v.State.Governing(a.Host, a.Rack)
 	item := v1.Agent{
 		ID: a.ID, Host: a.Host, Rack: a.Rack, State: v1.MachineState(v.State.AgentState(a)), IP: a.IP, Attributes: a.Attributes,
-		Liveness: string(a.Liveness), Since: instant(a.Since), UnheardSince: instant(a.UnheardSince), Deactivated: a.Deactivated, Tasks: int(usage.Tasks),
+		Liveness: string(a.Liveness), Since: instant(a.Since), UnheardSince: instant(a.UnheardSince), Deactivated: a.Deactivated, Tasks: v.tasksOn(a),
 		Total: resources(a.Total), Used: resources(usage.Total), Intent: intent(governing), Drain: v.drain(hostTarget(a.Host), governing),
 	}
 	if a.Maintenance != (state.Window{}) {
 		item.Maintenance = &v1.Window{Start: instant(a.Maintenance.Start), End: instant(a.Maintenance.End)}
 	}
 	return item
+}
+
+// tasksOn counts the token's tasks on an agent.
+func (v View) tasksOn(a *state.Agent) (n int) {
+	if v.Token.Prefix == "" {
+		return int(v.State.Usage(a.ID).Tasks)
+	}
+	for t := range v.State.AgentTasks(a.ID) {
+		if v.Token.Covers(t.ID.Job.Name) {
+			n++
+		}
+	}
+	return n
 }
 
 // Racks lists racks by ID.
@@ -106,11 +119,12 @@ func (v View) racks(ctx context.Context, racks []*state.Rack) []v1.Rack {
 	var drains drainSet
 	items := convert(racks, func(r *state.Rack) v1.Rack {
 		item := v1.Rack{
-			ID: r.ID, State: v1.MachineState(r.State), Tasks: int(r.Usage.Tasks), Total: resources(r.Total),
+			ID: r.ID, State: v1.MachineState(r.State), Total: resources(r.Total),
 			Used: resources(r.Usage.Total), Intent: intent(r.Intent), Drain: v.drain(rackTarget(r.ID), r.Intent),
 		}
 		for _, a := range r.Agents {
 			countMachine(&item.Agents, v.State.AgentState(a))
+			item.Tasks += v.tasksOn(a)
 		}
 		drains.add(rackTarget(r.ID), item.Drain)
 		return item

@@ -139,10 +139,10 @@ func (v View) brake(held []scheduler.Held) *v1.Brake {
 	return &v1.Brake{Cause: string(b.Cause), Actor: b.Actor, Reason: b.Reason, Since: instant(b.Since), OnResume: onResume}
 }
 
-// oddities lists what Berth cannot account for. A task's ID starts with its job's name; a damaged key need not.
+// oddities lists what Berth cannot account for. What names no job is shown only to a token without a prefix.
 func (v View) oddities(unknown []protocol.TaskRef) (strays []v1.Stray, damaged []v1.Damaged) {
 	for _, ref := range unknown {
-		if v.Token.Covers(ref.Task) {
+		if id, _ := state.ParseTaskID(ref.Task); v.Token.Covers(id.Job.Name) {
 			strays = append(strays, v1.Stray(ref))
 		}
 	}

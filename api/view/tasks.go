@@ -18,7 +18,7 @@ func (v View) Tasks(q v1.TaskQuery) (v1.List[v1.Task], error) {
 	if err != nil {
 		return v1.List[v1.Task]{}, err
 	}
-	page, next := paged(tasks, q.Limit, taskCursor)
+	page, next := pagedBySize(tasks, q.Limit, taskCursor, func(t *state.Task) int { return len(t.Message) + 6*len(t.Ports) })
 	return v1.List[v1.Task]{Items: convert(page, v.task), Next: next}, nil
 }
 

@@ -50,22 +50,22 @@ func (v View) ask(ctx context.Context, query scheduler.Query) (answer scheduler.
 	return answer, err == nil
 }
 
-// pageWeight bounds a page of items that differ much in size, such as specs: see specWeight.
-const pageWeight = 20000
+// pageBytes bounds the text in a page of items that differ much in size, such as specs. The item that passes it is the last.
+const pageBytes = 2 << 20
 
 // paged takes one page from records that already start after the cursor.
 func paged[R any](records iter.Seq[R], limit int, cursor func(R) string) (page []R, next string) {
-	return pagedByWeight(records, limit, cursor, func(R) int { return 0 })
+	return pagedBySize(records, limit, cursor, func(R) int { return 0 })
 }
 
-// pagedByWeight is paged, but also ends the page once it is heavy.
-func pagedByWeight[R any](records iter.Seq[R], limit int, cursor func(R) string, weigh func(R) int) (page []R, next string) {
-	limit, weight := cmp.Or(limit, v1.DefaultLimit), 0
+// pagedBySize is paged, but also ends the page once it is large.
+func pagedBySize[R any](records iter.Seq[R], limit int, cursor func(R) string, sizeOf func(R) int) (page []R, next string) {
+	limit, size := cmp.Or(limit, v1.DefaultLimit), 0
 	for record := range records {
-		if len(page) == limit || weight > pageWeight {
+		if len(page) == limit || size > pageBytes {
 			return page, cursor(page[len(page)-1])
 		}
-		page, weight = append(page, record), weight+weigh(record)
+		page, size = append(page, record), size+sizeOf(record)
 	}
 	return page, ""
 }

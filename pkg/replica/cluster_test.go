@@ -210,7 +210,8 @@ func (c *cluster) wantUntouched(tasks int) {
 func (c *cluster) awaitProblem(via *node, words string) {
 	c.t.Helper()
 	c.await("the status says "+words, func() bool {
-		return strings.Contains(strings.Join(via.Status(c.t.Context()).Problems, "\n"), words)
+		status := via.Status(c.t.Context())
+		return strings.Contains(strings.Join(append(status.Problems, status.Damaged...), "\n"), words)
 	})
 }
 

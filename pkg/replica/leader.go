@@ -10,7 +10,6 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/mesos"
@@ -43,7 +42,6 @@ type leader struct {
 	inbox  *Inbox
 	// errands run on the loop's goroutine, between steps.
 	errands chan func()
-	queries *semaphore.Weighted
 	// successors brings the standby to hand over to, or nil to leave without one.
 	successors chan *election.Replica
 
@@ -116,7 +114,7 @@ func (r *Replica) newLeader(term *election.Term) (*leader, error) {
 		return nil, fatalError{err}
 	}
 	l := &leader{
-		Replica: r, term: term, errands: make(chan func()), queries: semaphore.NewWeighted(maxQueries),
+		Replica: r, term: term, errands: make(chan func()),
 		successors: make(chan *election.Replica),
 		core:       core, clock: TermClock{now}, arrivals: make(chan struct{}, 1), timer: time.NewTimer(0), results: make(chan commitResult, 1),
 		committer: store.NewCommitter(r.store, term.Fence, from.at, uuid.NewString),

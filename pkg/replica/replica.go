@@ -80,6 +80,8 @@ type Replica struct {
 	space     atomic.Pointer[store.Space]
 	roster    atomic.Pointer[[]election.Replica] // as last read
 	calls     *semaphore.Weighted
+	queries   queryLanes
+	signOuts  signOuts
 	stopped   context.Context
 	stop      context.CancelFunc
 }
@@ -100,7 +102,7 @@ func New(config Config) (*Replica, error) {
 		return nil, err
 	}
 	r = &Replica{config: config, log: config.Log, etcd: client, store: store.New(client), mesos: masters}
-	r.calls, r.metrics = semaphore.NewWeighted(maxCalls), newMetrics()
+	r.calls, r.queries, r.metrics = semaphore.NewWeighted(maxCalls), newQueryLanes(), newMetrics()
 	r.started, r.clocksCompared = time.Now(), make(chan struct{})
 	r.peers = &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: config.PeerTLS, MaxIdleConnsPerHost: idlePeerConnections, IdleConnTimeout: time.Minute},
@@ -110,7 +112,7 @@ func New(config Config) (*Replica, error) {
 	r.election = election.New(client, self, r.peers, r.log.Named("election"))
 	r.committed.publish(state.New(), store.Position{}, false)
 	r.leading.set(nil)
-	r.problems.log = r.log
+	r.problems.log, r.signOuts.byToken = r.log, map[string]storedSignOuts{}
 	r.space.Store(&store.Space{Members: len(config.Etcd.Endpoints)})
 	r.roster.Store(new([]election.Replica))
 	r.stopped, r.stop = context.WithCancel(context.Background())
@@ -152,6 +154,7 @@ func (r *Replica) Run(ctx context.Context) error {
 	background.Go(func() { r.election.Run(r.stopped) })
 	background.Go(func() { r.monitor(r.stopped) })
 	background.Go(func() { r.compareClocks(r.stopped) })
+	background.Go(func() { r.followSignOuts(r.stopped) })
 	refuseTerms := func() { r.problems.set(stoppingProblem, errors.New("try another")) }
 	defer context.AfterFunc(ctx, refuseTerms)()
 	err := r.alternate(ctx)

@@ -12,11 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/store"
 )
 
-const (
-	retryPause = 25 * time.Millisecond
-	// Each query that is being answered holds a copy of what it touches, so they are few.
-	maxQueries = 4
-)
+const retryPause = 25 * time.Millisecond
 
 var (
 	errNoLeader   = errors.New("no replica leads")
@@ -135,7 +131,7 @@ func (r *Replica) serveIfLeading(ctx context.Context, req request) (response, er
 func (l *leader) serve(ctx context.Context, req request) (response, error) {
 	switch {
 	case req.Command != nil:
-		return l.awaitReply(ctx, l.inbox.submit(req.Command))
+		return l.awaitReply(ctx, l.inbox.submit(sealed(req.Command)))
 	case req.Query != nil:
 		return l.ask(ctx, *req.Query)
 	case req.Order != nil:
@@ -144,25 +140,14 @@ func (l *leader) serve(ctx context.Context, req request) (response, error) {
 	return response{Refusal: &scheduler.Refusal{Kind: scheduler.BadInput, Message: "the leader does not know this request; is it an older version?"}}, nil
 }
 
-// ask answers on a snapshot, so that only taking it occupies the loop.
-func (l *leader) ask(ctx context.Context, query scheduler.Query) (response, error) {
-	reply := make(chan response, 1)
-	errand := func() {
-		go func(snapshot *scheduler.Snapshot) {
-			defer l.queries.Release(1)
-			answer := snapshot.Answer(query)
-			reply <- response{Answer: answer, Refusal: answer.Refusal}
-		}(l.core.Snapshot())
+// sealed does on the caller's goroutine the work that grows with a spec, which the loop would otherwise do.
+func sealed(command *scheduler.Command) *scheduler.Command {
+	if command.Put == nil || command.Put.Spec == nil {
+		return command
 	}
-	if l.queries.Acquire(ctx, 1) == nil {
-		select {
-		case l.errands <- errand:
-		case <-l.term.Done():
-		case <-ctx.Done():
-			l.queries.Release(1)
-		}
-	}
-	return l.awaitReply(ctx, reply)
+	copied, put := *command, *command.Put
+	copied.Put, put.Spec = &put, put.Spec.Sealed()
+	return &copied
 }
 
 func (l *leader) awaitReply(ctx context.Context, reply <-chan response) (response, error) {

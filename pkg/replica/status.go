@@ -129,7 +129,7 @@ func (r *Replica) Status(ctx context.Context) backend.Status {
 		status.Problems = append(status.Problems, errNoLeader.Error())
 	}
 	status.Mesos.FrameworkName = r.mesos.Name()
-	status.Problems = slices.Concat(status.Problems, problemsOf(answers), r.damagedRecords())
+	status.Problems, status.Damaged = append(status.Problems, problemsOf(answers)...), r.damagedRecords()
 	return status
 }
 

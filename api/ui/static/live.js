@@ -102,7 +102,7 @@ async function write(form, submitter) {
 function signOut(form) {
   send(form.getAttribute("action"), { method: "POST" }).then(
     () => location.assign(`${away()}/ui/`),
-    () => toast("No replica answered, so you are still signed in."),
+    () => toast("No replica could store the sign-out, so you are still signed in."),
   );
 }
 

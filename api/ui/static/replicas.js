@@ -26,7 +26,7 @@ export async function send(path, { patience = 4000, ...options } = {}) {
       headers: { "Berth-Pass": pass },
       signal: AbortSignal.timeout(patience),
     }).catch(() => null);
-    // Whatever lacks this header comes from a proxy whose replica is gone.
+    // Whatever lacks this header comes from a proxy whose replica is gone, or from a replica that cannot serve it now.
     const health = response?.headers.get("Berth-Dashboard");
     if (health === "current") {
       current = index;
