@@ -112,12 +112,9 @@ func (w *world) readEverything() map[string]string {
 	}
 	shown := map[string]string{}
 	for _, base := range w.URLs() {
-		jar, err := cookiejar.New(nil)
-		w.check(err)
-		browser := &http.Client{Jar: jar}
-		w.fetch(browser, base, "/ui/signin", url.Values{"token": {readToken}})
+		browser := w.signIn(base, readToken)
 		for i, path := range paths {
-			text, status := w.fetch(browser, base, path, nil)
+			text, status := w.fetch(browser, path, nil)
 			if shown[base+path] = text; i < required && status != http.StatusOK {
 				w.t.Errorf("%s answers %d: %.200s", path, status, text)
 			}
@@ -126,18 +123,32 @@ func (w *world) readEverything() map[string]string {
 	return shown
 }
 
-// fetch gets a page with the read token, or posts a form. It waits when it is told to slow down.
-func (w *world) fetch(browser *http.Client, base, path string, form url.Values) (text string, status int) {
+// browser reads one replica's API and dashboard with one token.
+type browser struct {
+	*http.Client
+	base, token string
+}
+
+func (w *world) signIn(base, token string) browser {
+	jar, err := cookiejar.New(nil)
+	w.check(err)
+	b := browser{&http.Client{Jar: jar}, base, token}
+	w.fetch(b, "/ui/signin", url.Values{"token": {token}})
+	return b
+}
+
+// fetch gets a page, or posts a form. It waits when it is told to slow down.
+func (w *world) fetch(b browser, path string, form url.Values) (text string, status int) {
 	w.t.Helper()
 	w.await(path+" is answered", func() error {
-		request, err := http.NewRequestWithContext(w.ctx(), http.MethodGet, base+path, strings.NewReader(form.Encode()))
+		request, err := http.NewRequestWithContext(w.ctx(), http.MethodGet, b.base+path, strings.NewReader(form.Encode()))
 		w.check(err)
-		if request.Header.Set("Authorization", "Bearer "+readToken); form != nil {
+		if request.Header.Set("Authorization", "Bearer "+b.token); form != nil {
 			request.Method = http.MethodPost
-			request.Header.Set("Origin", base)
+			request.Header.Set("Origin", b.base)
 			request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		}
-		response, err := browser.Do(request)
+		response, err := b.Do(request)
 		w.check(err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)

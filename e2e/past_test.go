@@ -91,6 +91,8 @@ func TestAfterARestoreFinishedWorkIsKeptOrNamed(t *testing.T) {
 	restore()
 	w.awaitOnResume(v1.Held{Job: "work", Launch: 1, MayRepeat: []string{"run 1, instances 4"}})
 	w.expect("status names it", mentions(w.berth("status"), "may have run since the backup: run 1, instances 4"))
+	page, _ := w.fetch(w.signIn(w.URLs()[0], w.Token), "/ui/act/cluster/resume", nil)
+	w.expect("so does the dashboard", mentions(page, "run 1, instances 4"))
 	w.resume()
 	w.open(3)
 	w.open(4)

@@ -93,7 +93,7 @@ func TestNoFailureOfAContainerShowsAVariableASecretOrALogin(t *testing.T) {
 			"odd-login":      {merged(viaMesos("not-a-login"), fields{"executor": fields{"slots": 2}}), "is not a Docker config.json"},
 			"lacks-image":    {fields{"image": s.server + ":other"}, "Failed to launch container"},
 			"lacks-network":  {fields{"network": "absent"}, "Docker could not start it"},
-			"lacks-executor": {fields{"network": "absent", "executor": fields{"command": "true"}}, ""},
+			"executor-exits": {fields{"executor": fields{"command": "exit 1"}}, ""},
 			"exits":          {nil, "Container exited with status 1"},
 		}
 		for name, failure := range failures {

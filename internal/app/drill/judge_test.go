@@ -31,8 +31,9 @@ func violated(verdicts []Verdict) string {
 }
 
 var (
-	noon      = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	batchTask = taskID("batch", 1, 0, 1)
+	noon         = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	batchTask    = taskID("batch", 1, 0, 1)
+	restoreBrake = &v1.Brake{Cause: "restore"}
 )
 
 // soundEvidence is of a drill in which a was deposed at revision 20, and one task was launched before and one after.
@@ -104,6 +105,17 @@ func TestEachCheckCatchesDoctoredEvidence(t *testing.T) {
 		{"an instance was forgotten", "P3", func(e *evidence) { e.starts = e.starts[1:] }},
 		{"a tick ran twice", "P3", func(e *evidence) { e.starts = append(e.starts, start{taskID(scheduledJob, 8, 0, 1), noon}) }},
 		{"a tick was forgotten", "P3", func(e *evidence) { e.ticks = append(e.ticks, noon.Add(time.Second)) }},
+
+		{"a restore went unnoticed", "P10", func(e *evidence) { e.rollback = &rollback{} }},
+		{"a restored store launched", "P10", func(e *evidence) { e.rollback = &rollback{brake: restoreBrake, restored: 25, resumed: 35} }},
+		{"a tick ran again after a restore", "P3", func(e *evidence) {
+			e.rollback = &rollback{brake: restoreBrake, since: noon, until: noon}
+			e.starts = append(e.starts, e.starts[2])
+		}},
+		{"a tick fell into a restore", "", func(e *evidence) {
+			e.rollback = &rollback{brake: restoreBrake, since: noon, until: noon.Add(time.Second)}
+			e.ticks = append(e.ticks, noon.Add(time.Second))
+		}},
 
 		{"a launch was never stored", "P4", func(e *evidence) { e.traffic[0].committed = 0 }},
 		{"a deposed leader stored a launch", "P4", func(e *evidence) { e.traffic[1].replica = "a" }},
