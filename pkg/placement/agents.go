@@ -23,6 +23,9 @@ type agent struct {
 	// size and ports are what it could offer if it were empty. They cover each of its offers.
 	size  room
 	ports resource.PortSet
+
+	attributes []attribute
+	usage      *usage // of all its tasks; nil until it is needed, and after they change
 }
 
 // host is the agents that share a host name. There are several after a host registers anew.
@@ -35,7 +38,6 @@ type rack struct {
 	name    string
 	index   int // in Placer.racks
 	agents  []*agent
-	largest room // covers the size of each agent
 	offers  [sources]offerLog
 	waiters waitlist
 }
@@ -84,7 +86,14 @@ func (p *Placer) readAgents() bool {
 		a := p.agentByID[record.ID]
 		if closed := p.whyClosed(record); a == nil || a.closed != closed || !placesAlike(a.Agent, record) {
 			a = &agent{closed: closed, size: roomIn(resource.NewPool(record.Total, record.Revocable, nil)), ports: resource.NewPortSet(record.Ports...)}
+			for name, values := range record.Attributes {
+				for _, value := range values {
+					a.attributes = append(a.attributes, attribute{name, canonical(value)})
+				}
+			}
 			changed = true
+		} else if a.Unheard() != record.Unheard() {
+			p.touchHost(a.host)
 		}
 		a.Agent, p.agents = record, append(p.agents, a)
 	}
@@ -93,7 +102,7 @@ func (p *Placer) readAgents() bool {
 
 func placesAlike(a, b *state.Agent) bool {
 	return a == b || a.Host == b.Host && a.Rack == b.Rack && a.Total == b.Total && a.Revocable == b.Revocable && a.Maintenance == b.Maintenance &&
-		a.Liveness == b.Liveness && a.Unheard() == b.Unheard() && slices.Equal(a.Ports, b.Ports) && maps.EqualFunc(a.Attributes, b.Attributes, slices.Equal)
+		a.Liveness == b.Liveness && slices.Equal(a.Ports, b.Ports) && maps.EqualFunc(a.Attributes, b.Attributes, slices.Equal)
 }
 
 // indexAgents groups the agents by host and rack. All their offers are then still to be listed.
@@ -108,7 +117,7 @@ func (p *Placer) indexAgents() {
 			r = &rack{name: a.Rack, index: len(p.racks)}
 			p.rackByName[a.Rack], p.racks = r, append(p.racks, r)
 		}
-		h.agents, r.agents, r.largest = append(h.agents, a), append(r.agents, a), r.largest.max(a.size)
+		h.agents, r.agents = append(h.agents, a), append(r.agents, a)
 		p.agentByID[a.ID], a.index, a.host, a.rack = a, i, h, r
 		a.offers, a.touched = [sources][]*offer{}, [sources]bool{}
 		p.touchHost(h)

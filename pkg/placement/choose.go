@@ -131,7 +131,7 @@ func (ps *pass) expectsBetter(q *queue, t *state.Task) bool {
 		return false
 	}
 	for _, a := range ps.agents {
-		if len(a.offers[offered]) == 0 && c.penalty(a, ps.now) == 0 && c.mayUse(a) && !q.spread.taken(a) && q.spread.score(a).even() {
+		if ps.effort++; len(a.offers[offered]) == 0 && c.penalty(a, ps.now) == 0 && c.mayUse(a) && !q.spread.taken(a) && q.spread.score(a).even() {
 			if ps.relist(estimated); a.ID == q.nominated || ps.suits(c, a.offers[estimated][0]) {
 				q.waitsUntil = until
 				ps.timers.By(q, until)
@@ -180,7 +180,7 @@ func (x *offerIndex) file(o *offer, bucket int) {
 // It reads no more of the log than it must.
 func (ps *pass) pick(c *class, s *spread, r *rack, nth int) *offer {
 	index, log, ideal := &c.offers[ps.source], &r.offers[ps.source], 0
-	if len(log.offers) == log.gone {
+	if ps.effort++; len(log.offers) == log.gone || !c.fits(&log.most) {
 		return nil
 	}
 	if s != nil {
@@ -197,6 +197,7 @@ func (ps *pass) pick(c *class, s *spread, r *rack, nth int) *offer {
 	}
 	for {
 		for ; x.read < len(log.offers) && (ideal >= len(x.buckets) || len(x.buckets[ideal]) <= nth); x.read++ {
+			ps.effort += 2
 			x.file(log.offers[x.read], ps.bucketOf(c, s, log.offers[x.read]))
 		}
 		for x.first < len(x.buckets) && len(x.buckets[x.first]) == 0 {
@@ -222,8 +223,12 @@ func (ps *pass) pick(c *class, s *spread, r *rack, nth int) *offer {
 func (ps *pass) offeredRacks(c *class) []*rack {
 	spent := func(r *rack) bool { return ps.pick(c, nil, r, 0) == nil }
 	if c.pass != ps.serial && c.racks != nil {
-		first := ps.rotation % len(c.racks)
-		c.pass, c.offered = ps.serial, slices.DeleteFunc(append(append(c.offered[:0], c.racks[first:]...), c.racks[:first]...), spent)
+		c.pass, c.offered = ps.serial, c.offered[:0]
+		for i := range c.racks {
+			if r := c.racks[(ps.rotation+i)%len(c.racks)]; !spent(r) {
+				c.offered = append(c.offered, r)
+			}
+		}
 	}
 	for len(c.offered) > 0 && spent(c.offered[0]) {
 		c.offered = c.offered[1:]

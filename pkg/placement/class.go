@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/tidwall/btree"
 
@@ -15,22 +14,21 @@ import (
 
 // classKey is equal for tasks that fit the same offers and have the same rank.
 type classKey struct {
-	need, overhead           resource.Amounts // of the task, and of a shared executor
-	ports, role, constraints string
-	rank                     int // twice the priority, plus one for recovery; the higher goes first whatever the turns
-	revocable                bool
-	nominated                bool // such tasks have room that no offer shows, so they cannot be skipped with the others
+	need, overhead resource.Amounts // of the task, and of a shared executor
+	ports, role    string
+	constraints    job.Fingerprint
+	rank           int // twice the priority, plus one for recovery; the higher goes first whatever the turns
+	revocable      bool
+	nominated      bool // such tasks have room that no offer shows, so they cannot be skipped with the others
 }
 
 // class holds what is worked out once for the queues of any number of jobs.
 type class struct {
 	whole resource.Request // with a new shared executor, whose ports follow the task's
 	classKey
-	rules    *job.Placement   // only its racks and attributes are common to the class
-	task     resource.Request // in an executor that is already paid for
-	verdicts []cause          // see judgeAgents
-	racks    []*rack          // those with an eligible agent
-	hosts    map[*rack]int32  // see countHosts
+	rules *job.Placement   // only its racks and attributes are common to the class
+	task  resource.Request // in an executor that is already paid for
+	*fleet
 
 	active   *btree.BTreeG[*queue] // in the order of placement
 	runnable bool                  // it is in Placer.runnable
@@ -64,9 +62,7 @@ func overheadOf(stage *job.Stage) resource.Amounts {
 func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 	ports, rules := hostPorts(stage), &stage.Placement
 	key := classKey{need: t.Need, overhead: overheadOf(stage), role: stage.Role, rank: 2 * stage.Priority, revocable: stage.Revocable, nominated: t.Nominated != ""}
-	if len(rules.Racks)+len(rules.Attributes) > 0 {
-		key.constraints = fmt.Sprintf("%q%q", rules.Racks, rules.Attributes)
-	}
+	key.constraints = stage.ConstraintsKey()
 	if t.Recovery {
 		key.rank++
 	}
@@ -76,17 +72,10 @@ func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 	if c := p.classes[key]; c != nil {
 		return c
 	}
-	if p.verdicts[key.constraints] == nil {
-		p.verdicts[key.constraints] = p.judgeAgents(rules)
-	}
-	c := &class{classKey: key, rules: rules, verdicts: p.verdicts[key.constraints], hosts: map[*rack]int32{}, active: newTree((*queue).before)}
+	c := &class{classKey: key, rules: rules, active: newTree((*queue).before)}
 	c.task = resource.Request{Amounts: key.need, Revocable: key.revocable, Ports: ports[:len(stage.Ports)]}
 	c.whole = resource.Request{Amounts: key.need.Plus(key.overhead), Revocable: key.revocable, Ports: ports}
-	for _, r := range p.racks {
-		if c.fits(&r.largest) && slices.ContainsFunc(r.agents, c.mayUse) {
-			c.racks = append(c.racks, r)
-		}
-	}
+	p.findFleet(c)
 	if p.classes[key] = c; c.racks != nil {
 		p.feasible = append(p.feasible, c)
 	}
@@ -102,14 +91,6 @@ func (c *class) takesRole(o *offer) bool { return c.role == "" || c.role == o.ro
 func (c *class) compareSize(o *class) int {
 	a, b := &c.whole.Amounts, &o.whole.Amounts
 	return cmp.Or(cmp.Compare(b.Mem, a.Mem), cmp.Compare(b.CPUs, a.CPUs), cmp.Compare(b.GPUs, a.GPUs), cmp.Compare(b.Disk, a.Disk))
-}
-
-// countHosts counts the eligible hosts of a rack, once for all jobs of the class.
-func (c *class) countHosts(r *rack) int32 {
-	if _, known := c.hosts[r]; !known {
-		c.hosts[r] = int32(len(slices.DeleteFunc(slices.Clone(r.agents), func(a *agent) bool { return c.agentOn(a.host) != a })))
-	}
-	return c.hosts[r]
 }
 
 // cause is why an agent cannot take a task.
@@ -133,11 +114,15 @@ const (
 
 // check is the one test of eligibility: whether an agent could take a task of the class, given room.
 func (c *class) check(a *agent) cause {
-	why := c.verdicts[a.index]
-	if why == eligible && (!c.fits(&a.size) || len(c.whole.Ports) > 0 && !a.ports.Satisfies(c.whole.Ports)) {
+	why := c.judge(a)
+	if why == eligible && !c.fitsEmpty(a) {
 		return tooSmall
 	}
 	return why
+}
+
+func (c *class) fitsEmpty(a *agent) bool {
+	return c.fits(&a.size) && (len(c.whole.Ports) == 0 || a.ports.Satisfies(c.whole.Ports))
 }
 
 func (c *class) mayUse(a *agent) bool { return c.check(a) == eligible }
@@ -172,43 +157,4 @@ func (p *Placer) whyClosed(a *state.Agent) cause {
 		return rackDecommissioning
 	}
 	return hostDecommissioning
-}
-
-// judgeAgents applies the filters that do not depend on a task's size, by agent index.
-func (p *Placer) judgeAgents(rules *job.Placement) []cause {
-	verdicts, allows := slices.Repeat([]cause{otherRack}, len(p.agents)), matchAny(rules.Racks...)
-	for _, r := range p.racks {
-		if len(rules.Racks) == 0 || allows(r.name) {
-			for _, a := range r.agents {
-				verdicts[a.index] = a.closed
-			}
-		}
-	}
-	for name, value := range rules.Attributes {
-		matches := matchAny(value)
-		for i, a := range p.agents {
-			if verdicts[i] != otherRack && !slices.ContainsFunc(a.Attributes[name], matches) {
-				verdicts[i] = otherAttributes
-			}
-		}
-	}
-	return verdicts
-}
-
-// matchAny returns a test for any of these rack or attribute values. Mesos turns text that looks like
-// a number into one, so 007 must match the 7 that an agent then reports.
-func matchAny(values ...string) func(string) bool {
-	var numbers []float64
-	for _, text := range values {
-		if number, err := strconv.ParseFloat(text, 64); err == nil {
-			numbers = append(numbers, number)
-		}
-	}
-	return func(text string) bool {
-		if found := slices.Contains(values, text); found || numbers == nil {
-			return found
-		}
-		number, err := strconv.ParseFloat(text, 64)
-		return err == nil && slices.Contains(numbers, number)
-	}
 }

@@ -18,6 +18,7 @@
 // A queue is idle while all its tasks are in backoff, blocked while its own rules refuse every offer, and otherwise
 // active. A blocked queue is on the waitlists of what could help it. A pass visits only the classes that have an
 // active queue and news, and reads each offer once for a class, since an offer can only shrink.
+// What still grows with the number of queues is counted as effort, and a call that has spent its share leaves the rest to the next.
 //
 // # Invalidation
 //

@@ -20,7 +20,7 @@ type usage struct {
 
 // usageOn sums an agent's tasks but for one, which may be nil.
 func (p *Placer) usageOn(a *state.Agent, without *state.Task) usage {
-	u := usage{executors: map[string]int{}}
+	var u usage
 	for t := range p.state.AgentTasks(a.ID) {
 		if without != nil && t.ID == without.ID {
 			continue
@@ -28,6 +28,9 @@ func (p *Placer) usageOn(a *state.Agent, without *state.Task) usage {
 		u.total, u.ports = u.total.Plus(t.Need), append(u.ports, t.Ports...)
 		if t.Executor == "" && a.Revocable == (resource.Amounts{}) {
 			continue // its stage has nothing to add, and costs a look-up
+		}
+		if u.executors == nil {
+			u.executors = map[string]int{}
 		}
 		u.executors[t.Executor]++
 		holds, revocable := p.holding(t, u.executors[t.Executor] == 1)
@@ -74,7 +77,13 @@ func (p *Placer) estimate(a *agent, without *state.Task) *offer {
 		// It may be dead, so it is no room. It still counts toward evenness, because after a master failover most agents are soon back.
 		return &offer{agent: a, estimated: true}
 	}
-	u := p.usageOn(a.Agent, without)
+	if a.usage == nil {
+		a.usage = new(p.usageOn(a.Agent, nil))
+	}
+	u := *a.usage
+	if without != nil {
+		u = p.usageOn(a.Agent, without)
+	}
 	others, _ := p.others.Get(a.ID)
 	for _, kind := range resource.Scalars {
 		// Revocable tasks take ordinary resources of the kinds that the agent does not lend.

@@ -1,10 +1,10 @@
 package placement
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 
+	"github.com/berth-scheduler/berth/internal/base/ranks"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -67,11 +67,15 @@ func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Fore
 }
 
 // Rebalance returns those of a service's placed tasks that should move for it to be as even as its stage asks,
-// the most useful move first. Each move improves evenness and has room. It changes nothing.
-func (p *Placer) Rebalance(stage *job.Stage, tasks []*state.Task) (moves []*state.Task) {
+// the most useful move first. Each move improves evenness and has room. It returns at most limit, from among
+// twice as many of the most crowded. It changes nothing.
+func (p *Placer) Rebalance(stage *job.Stage, tasks []*state.Task, limit int) (moves []*state.Task) {
 	p.sync(estimated)
 	ps := p.newPass(estimated, 1) // the time only tells which agents are a last resort, and none of those is ruled out
-	for _, t := range mostCrowdedFirst(tasks, stage.Placement.RackSensitive) {
+	for _, t := range mostCrowdedFirst(tasks, stage.Placement.RackSensitive)[:min(len(tasks), 2*limit)] {
+		if len(moves) == limit {
+			break
+		}
 		from, q := p.agentByID[t.Agent], p.trialQueue(state.Task{ID: t.ID, Need: stage.Need}, stage, ps.now)
 		s := q.spread
 		if s == nil || from == nil || !t.State.Placed() || t.Leaving() {
@@ -100,17 +104,8 @@ func (p *Placer) Rebalance(stage *job.Stage, tasks []*state.Task) (moves []*stat
 
 // mostCrowdedFirst orders tasks so that taking them in turn lowers the fullest rack, and in it the fullest host.
 func mostCrowdedFirst(tasks []*state.Task, byRack bool) []*state.Task {
-	tasks = slices.Clone(tasks)
-	sortByPosition := func(place func(*state.Task) string) {
-		counts, position := map[string]int{}, make(map[*state.Task]int, len(tasks))
-		for _, t := range tasks {
-			counts[place(t)]++
-			position[t] = counts[place(t)]
-		}
-		slices.SortStableFunc(tasks, func(a, b *state.Task) int { return cmp.Compare(position[a], position[b]) })
-	}
-	if sortByPosition(func(t *state.Task) string { return t.Host }); byRack {
-		sortByPosition(func(t *state.Task) string { return t.Rack })
+	if tasks = ranks.Deal(tasks, func(t *state.Task) string { return t.Host }); byRack {
+		tasks = ranks.Deal(tasks, func(t *state.Task) string { return t.Rack })
 	}
 	slices.Reverse(tasks)
 	return tasks

@@ -232,7 +232,7 @@ func TestASnapshotIsUsedBesideThePlacer(t *testing.T) {
 
 // rebalance marks the tasks that should move, replaces them one by one, and counts them.
 func (w *world) rebalance(name string) int {
-	moves := w.Rebalance(w.stages[name], w.running(name))
+	moves := w.Rebalance(w.stages[name], w.running(name), 1000)
 	w.expect(w.Check(), nil)
 	for _, t := range moves {
 		w.edit(t, func(t *state.Task) { t.Cause = state.ByRebalance })
@@ -275,7 +275,7 @@ func TestARebalanceMovesOnlyWhatHasRoomToImprove(t *testing.T) {
 	w.fleet(2, 2, large)
 	w.crowd("web", rackSensitive, 8)
 	w.SetOthers("h1", size(14, 0))
-	w.expect(len(w.Rebalance(small(job.Placement{}), w.running("web"))), 0)
+	w.expect(len(w.Rebalance(small(job.Placement{}), w.running("web"), 1000)), 0)
 	w.expect(w.rebalance("web"), 2)
 	w.expect(w.rebalance("web"), 0)
 }

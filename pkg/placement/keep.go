@@ -147,7 +147,7 @@ func (p *Placer) reviewHold(now state.Time) {
 	h.reviewedAt, h.reviewAt = now, state.Never
 	// An agent without batch tasks gets until the next review to send its offer.
 	if a := p.agentByID[h.agent]; a != nil && h.queue != nil && h.queue.status != idle && now < h.until &&
-		p.shortfall(h.queue, a, now) <= 1 && (!h.drained || p.runsBatch(a)) {
+		p.shortfall(h.queue, p.loadOf(a), now) <= 1 && (!h.drained || p.runsBatch(a)) {
 		h.drained, h.reviewAt = !p.runsBatch(a), now.Add(reviewEvery)
 		return
 	}
@@ -174,10 +174,21 @@ func (p *Placer) startHold(starved []*queue, now state.Time) {
 	slices.SortFunc(starved, func(a, b *queue) int {
 		return cmp.Or(cmp.Compare(b.class.rank, a.class.rank), cmp.Compare(a.unservedSince(), b.unservedSince()), a.class.compareSize(b.class), cmp.Compare(a.serial, b.serial))
 	})
-	h, busy := &p.hold, slices.DeleteFunc(slices.Clone(p.agents), func(a *agent) bool { return !p.runsBatch(a) })
+	var busy []agentLoad
+	for _, a := range p.agents {
+		if load := p.loadOf(a); load.batch != (resource.Amounts{}) {
+			busy = append(busy, load)
+		}
+	}
+	h := &p.hold
 	for _, q := range starved[:min(len(starved), maxReviewed)] {
-		a := slices.MinFunc(busy, func(a, b *agent) int { return cmp.Compare(p.shortfall(q, a, now), p.shortfall(q, b, now)) })
-		if p.shortfall(q, a, now) <= 1 {
+		a, least := (*agent)(nil), math.Inf(1)
+		for _, load := range busy {
+			if share := p.shortfall(q, load, now); share < least {
+				a, least = load.agent, share
+			}
+		}
+		if least <= 1 {
 			h.agent, h.class, h.queue, h.drained = a.ID, q.class.classKey, q, false
 			h.until, h.reviewAt = now.Add(max(shortestHold, now.Since(since(q.head())))), now.Add(reviewEvery)
 			p.touch(a.ID)
@@ -187,18 +198,29 @@ func (p *Placer) startHold(starved []*queue, now state.Time) {
 	}
 }
 
+// agentLoad divides what is in use on an agent: Berth's batch tasks will end, and the rest will not.
+type agentLoad struct {
+	*agent
+	batch, lasting resource.Amounts
+}
+
+func (p *Placer) loadOf(a *agent) agentLoad {
+	usage := p.state.Usage(a.ID)
+	others, _ := p.others.Get(a.ID)
+	return agentLoad{a, usage.Batch, usage.Total.Minus(usage.Batch).Plus(others)}
+}
+
 // shortfall returns the greatest share of a task's need that an agent lacks now. It is infinite
 // unless the agent could take the task once Berth's batch tasks there have ended.
-func (p *Placer) shortfall(q *queue, a *agent, now state.Time) (share float64) {
-	c, head, usage := q.class, q.head(), p.state.Usage(a.ID)
-	others, _ := p.others.Get(a.ID)
-	need, lasting := c.whole.Amounts, a.size.of(c.revocable).Minus(usage.Total.Minus(usage.Batch).Plus(others))
+func (p *Placer) shortfall(q *queue, load agentLoad, now state.Time) (share float64) {
+	c, a := q.class, load.agent
+	need, lasting := c.whole.Amounts, a.size.of(c.revocable).Minus(load.lasting)
 	if !lasting.Covers(need) || !c.mayUse(a) || q.spread.taken(a) ||
-		q.patient(head, now) && (!q.spread.score(a).even() || q.firstUnbound(now) == nil && !p.prefers(q, head, a)) {
+		q.patient(q.head(), now) && (!q.spread.score(a).even() || q.firstUnbound(now) == nil && !p.prefers(q, q.head(), a)) {
 		return math.Inf(1)
 	}
 	for _, kind := range resource.Scalars {
-		share = max(share, float64(need.Minus(lasting.Minus(usage.Batch)).Of(kind))/float64(max(need.Of(kind), 1)))
+		share = max(share, float64(need.Minus(lasting.Minus(load.batch)).Of(kind))/float64(max(need.Of(kind), 1)))
 	}
 	return share
 }

@@ -58,7 +58,7 @@ func (p *Placer) eachList(q *queue, t *state.Task, apply func(*taskList, *state.
 	l, bound := q.locality, false
 	for _, name := range q.preferred(t) {
 		h := p.host(name)
-		if l.byHost[h] == nil && q.class.agentOn(h) != nil {
+		if p.effort += 10; l.byHost[h] == nil && q.class.agentOn(h) != nil {
 			if l.byHost[h] = q.tasks; q.ownHosts {
 				l.byHost[h] = newTree(waitedLonger)
 			}

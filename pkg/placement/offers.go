@@ -56,7 +56,8 @@ func sameRoom(a, b *offer) bool {
 type offerLog struct {
 	offers      []*offer
 	gone        int
-	compactions int // each one voids the positions that readers have kept
+	most        room // covers each offer that is not gone
+	compactions int  // each one voids the positions that readers have kept
 }
 
 // AddOffer holds an offer, whose agent is in the state.
@@ -128,7 +129,6 @@ func (p *Placer) pooled(a *agent) (offers []*offer) {
 // relist replaces the offers of the touched agents, and wakes the queues that the new ones could help.
 // It reports whether an agent has grown.
 func (p *Placer) relist(from source) (grown bool) {
-	var most room
 	for _, a := range p.touched[from] {
 		log, before := &a.rack.offers[from], a.offers[from]
 		log.retire(before)
@@ -141,18 +141,22 @@ func (p *Placer) relist(from source) (grown bool) {
 		}
 		for _, o := range a.offers[from] {
 			grown = from == offered && a.grow(o) || grown
-			most, log.offers = most.max(o.free), append(log.offers, o)
-			if p.keepRoom(o, nil); from == p.source {
+			log.most, log.offers = log.most.max(o.free), append(log.offers, o)
+			if from == p.source {
+				p.unannounced = p.unannounced.max(o.free)
 				p.wake(a.host.waiters)
 				p.wake(a.rack.waiters)
 			}
+			p.keepRoom(o, nil)
 		}
 		if !slices.EqualFunc(before, a.offers[from], sameRoom) {
 			p.version++
 		}
 	}
-	if p.touched[from] = p.touched[from][:0]; from == p.source && most != (room{}) {
-		p.announce(most)
+	// Until a pass has come to its end, the classes that it has visited hear of nothing new, or it might never reach the last.
+	if p.touched[from] = p.touched[from][:0]; from == p.source && p.unannounced != (room{}) && !p.interrupted {
+		p.announce(p.unannounced)
+		p.unannounced = room{}
 	}
 	return grown
 }
@@ -162,6 +166,9 @@ func (l *offerLog) retire(offers []*offer) {
 		o.gone = true
 	}
 	if l.gone += len(offers); l.gone > max(len(l.offers)/2, window) { // a short log is not worth it
-		*l = offerLog{offers: slices.DeleteFunc(l.offers, func(o *offer) bool { return o.gone }), compactions: l.compactions + 1}
+		l.offers, l.gone, l.compactions = slices.DeleteFunc(l.offers, func(o *offer) bool { return o.gone }), 0, l.compactions+1
+	}
+	if l.gone == len(l.offers) {
+		l.most = room{}
 	}
 }

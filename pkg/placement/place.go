@@ -44,11 +44,18 @@ func (p *Placer) place(from source, now state.Time, limit int) (launches []Launc
 		p.source = from
 		p.invalidate()
 	}
-	if p.update(now); !p.hasWork() {
+	if p.update(now); !p.hasWork() || p.HasFailures() || p.behindSince != 0 && now < p.behindSince.Add(orderWait) {
 		return nil
 	}
 	ps := p.newPass(from, now)
-	ps.run(limit)
+	if !p.guard(func() { ps.run(limit) }) {
+		for _, o := range ps.used {
+			for _, a := range o.tasks {
+				p.enqueue(a.Task, a.Stage)
+			}
+		}
+		return nil
+	}
 	for _, o := range ps.used {
 		launches = append(launches, Launch{Agent: o.agent.Agent, Role: o.role, Offers: p.useUp(o), Tasks: o.tasks})
 		o.tasks, o.executors = nil, nil
@@ -69,18 +76,23 @@ func (ps *pass) run(limit int) {
 		}
 	}
 	ps.runnable = ps.runnable[:0]
-	for heads.Len() > 0 && ps.placed < limit {
+	effort := ps.effortLimit()
+	// Launches have their own limit, so only the search for them counts as effort.
+	spent := func() bool { return ps.placed >= limit || ps.effort-ps.placed*queueEffort*4 >= effort }
+	for heads.Len() > 0 && !spent() {
 		q, _ := heads.PopMin()
+		ps.serving = q
 		rival, _ := heads.Min()
 		// A class without offers drops out. Its queues stay active until an offer is announced.
 		for c := q.class; q != nil && (c.nominated || len(ps.offeredRacks(c)) > 0); q, _ = c.active.Min() {
-			if ps.placed >= limit || rival != nil && rival.before(q) {
+			if spent() || rival != nil && rival.before(q) {
 				heads.Load(q)
 				break
 			}
 			ps.step(q)
 		}
 	}
+	ps.interrupted = heads.Len() > 0 && ps.placed < limit
 	for q := range heads.Scan {
 		ps.markRunnable(q.class)
 	}
@@ -96,7 +108,7 @@ const fewQueues = 16
 // step serves a queue whose turn it is, or else moves it back or blocks it.
 func (ps *pass) step(q *queue) {
 	head, j := ready(q.tasks, ps.now), q.job
-	if head == nil {
+	if ps.serving, ps.effort = q, ps.effort+queueEffort; head == nil {
 		ps.setStatus(q, idle)
 		return
 	}

@@ -1,11 +1,14 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/btree"
 
@@ -34,6 +37,12 @@ type Placer struct {
 	changed []*queue                  // their status and timer are out of date
 	timers  agenda.Agenda[*queue, state.Time]
 
+	serving  *queue // see guard
+	failures []failure
+
+	effort      int        // counts the looks at an agent, a rack or an offer, and other work of that size
+	behindSince state.Time // since when changed has not been empty after an update, or zero
+
 	round                 uint64 // the latest turn that was served
 	made, arrived, passes uint64 // number the queues, the offers and the passes
 	changes               uint64 // see Demand
@@ -60,20 +69,34 @@ type derived struct {
 	racks      []*rack
 	touched    [sources][]*agent // their offers must be listed again
 
-	verdicts map[string][]cause // by constraints, then by agent index
-	classes  map[classKey]*class
-	feasible []*class // the classes that some agent is eligible for
-	spreads  map[state.StageKey][]*spread
+	holders   map[attribute][]int // the indexes of the agents that have each; nil until it is needed
+	namesakes map[string][]*rack  // by canonical name; made with holders
+	shapes    []*agent            // one of each; nil until it is needed
+	fleets    map[fleetKey]*fleet
+	classes   map[classKey]*class
+	feasible  []*class // the classes that some agent is eligible for
+	spreads   map[state.StageKey][]*spread
 
 	runnable     []*class // the next pass visits these
 	waiting      int      // counts the queues that are not idle
 	quotaWaiters waitlist
 	lastRefusal  refusal
+	unannounced  room // covers the offers that the classes have yet to hear of
+	interrupted  bool // the last pass ran out of effort
 }
 
 // spareEntries is how many classes and spreads may outlive their queues, so that moving one instance
 // after another does not build them again each time.
 const spareEntries = 1024
+
+const (
+	// callEffort bounds the effort of one update and of one pass, to a few milliseconds. Later calls go on from there.
+	callEffort = 200_000
+	// queueEffort is what the least work on a queue counts for.
+	queueEffort = 40
+	// Tasks keep their order by waiting until every queue is up to date, but no longer than this.
+	orderWait = time.Second
+)
 
 // New returns a placer that reads s, which its owner changes in place between calls. It finds the placed tasks
 // there, and must be told of the pending ones by Observe. The suffix may be left out of preferred hosts.
@@ -119,7 +142,7 @@ func (p *Placer) Observe(old, now *state.Task, stage *job.Stage) {
 // Demand says what the placer wants at this time.
 func (p *Placer) Demand(now state.Time) Demand {
 	p.update(now)
-	d := Demand{Waiting: p.waiting > 0, Changes: p.changes, More: p.hasWork(), Wake: p.timers.Next(state.Never)}
+	d := Demand{Waiting: p.waiting > 0 || len(p.changed) > 0, Changes: p.changes, More: p.hasWork() || len(p.changed) > 0, Wake: p.timers.Next(state.Never)}
 	if d.Waiting {
 		d.Wake = min(d.Wake, p.hold.reviewAt)
 	}
@@ -137,14 +160,30 @@ func (p *Placer) update(now state.Time) {
 		p.recheck(q)
 		p.changes++
 	}
-	for _, q := range p.changed {
-		p.reschedule(q, now)
+	done := 0
+	p.guard(func() {
+		for limit := p.effortLimit(); done < len(p.changed) && p.effort < limit && !p.HasFailures(); {
+			p.serving, p.effort, done = p.changed[done], p.effort+queueEffort, done+1
+			p.reschedule(p.serving, now)
+		}
+	})
+	if p.changed = slices.Delete(p.changed, 0, done); len(p.changed) > 0 {
+		p.behindSince = cmp.Or(p.behindSince, now)
+	} else if p.behindSince != 0 {
+		p.behindSince, p.changes = 0, p.changes+1 // offers may have been handed back meanwhile
 	}
-	p.changed = slices.Delete(p.changed, 0, len(p.changed))
-	if now >= p.hold.reviewAt {
+	if now >= p.hold.reviewAt && p.behindSince == 0 {
 		p.reviewHold(now)
 		p.update(now)
 	}
+}
+
+// effortLimit returns the effort at which work that begins now stops. A preview runs beside the loop, and has no limit.
+func (p *Placer) effortLimit() int {
+	if p.source == estimated {
+		return math.MaxInt
+	}
+	return p.effort + callEffort
 }
 
 // sync brings the agents, and the offers of one source, up to date.
@@ -162,13 +201,15 @@ func (p *Placer) invalidate() {
 	p.changes++
 	p.derived = derived{
 		agentByID: make(map[string]*agent, len(p.agents)), hosts: make(map[string]*host, len(p.agents)), rackByName: map[string]*rack{},
-		verdicts: map[string][]cause{}, classes: map[classKey]*class{}, spreads: map[state.StageKey][]*spread{},
+		fleets: map[fleetKey]*fleet{}, classes: map[classKey]*class{}, spreads: map[state.StageKey][]*spread{},
 	}
 	p.indexAgents()
+	before := len(p.changed)
 	for _, q := range p.queues {
 		q.queueCache = queueCache{}
 		p.recheck(q)
 	}
+	slices.SortFunc(p.changed[before:], func(a, b *queue) int { return cmp.Compare(a.serial, b.serial) })
 }
 
 // touch notes that the room on an agent, or the load of its host, has changed.
@@ -202,8 +243,11 @@ func (p *Placer) Check() error {
 		}
 	}
 	for t := range p.state.TasksFrom(state.TaskID{}) {
+		if j := p.state.JobByKey(t.ID.Job); t.State != state.Pending || j != nil && j.SetAside != "" {
+			continue
+		}
 		for _, isKept := range [...]bool{!t.Gated, t.Nominated != ""} {
-			if isKept && t.State == state.Pending && p.state.Stage(t) != nil {
+			if isKept && p.state.Stage(t) != nil {
 				wanted = append(wanted, t)
 			}
 		}
@@ -229,6 +273,7 @@ func (p *Placer) Check() error {
 	}
 	for _, a := range p.agents {
 		if a.closed == eligible && !a.touched[estimated] {
+			a.usage = nil
 			fresh := p.estimate(a, nil)
 			if p.keepRoom(fresh, nil); !reflect.DeepEqual(a.offers[estimated][0].pool, fresh.pool) {
 				return fmt.Errorf("the estimate of agent %s is out of date", a.ID)

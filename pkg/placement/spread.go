@@ -74,12 +74,13 @@ func (p *Placer) newSpread(key state.StageKey, c *class, byRack bool, agents job
 	s := &spread{class: c, byRack: byRack, agents: agents, racks: make([]rackLoad, len(p.racks)), hosts: map[*host]hostLoad{}}
 	s.rackLevels.counts = []int32{int32(len(c.racks))}
 	var levels *histogram
-	for _, r := range c.racks {
+	p.effort += len(p.racks)
+	for i, r := range c.racks {
 		if agents == job.Optimistic {
 			if byRack || levels == nil {
 				levels = &histogram{counts: []int32{0}}
 			}
-			levels.counts[0] += c.countHosts(r)
+			levels.counts[0] += p.countHosts(c)[i]
 		}
 		s.racks[r.index] = rackLoad{eligible: true, hostLevels: levels}
 	}
@@ -91,7 +92,7 @@ func (p *Placer) newSpread(key state.StageKey, c *class, byRack bool, agents job
 				more, stage.Run = t.ID.Job == key.Job, max(t.ID.Run, stage.Run+1)
 				break
 			}
-			if t.State.Placed() || p.isNominee(t) {
+			if p.effort += 5; t.State.Placed() || p.isNominee(t) {
 				p.count(s, t, 1)
 			}
 		}
@@ -141,7 +142,10 @@ func (p *Placer) count(s *spread, t *state.Task, n int32) {
 
 // recount follows a task that comes to an agent, or with -1 goes from it.
 func (p *Placer) recount(t *state.Task, agentID string, n int32) {
-	p.touch(agentID)
+	if a := p.agentByID[agentID]; a != nil {
+		a.usage = nil
+		p.touchHost(a.host)
+	}
 	for _, s := range p.spreads[spreadKey(t.ID.StageKey)] {
 		p.count(s, t, n)
 		if p.wake(s.waiters); n < 0 {

@@ -78,6 +78,9 @@ const (
 	Starting             Reason = "STARTING"
 	DeployPaused         Reason = "DEPLOY_PAUSED"
 	Damaged              Reason = "DAMAGED_RECORD"
+	Backlog              Reason = "BACKLOG"
+	StoreFull            Reason = "STORE_FULL"
+	SetAside             Reason = "SET_ASIDE"
 )
 
 // Waiting explains why some tasks of a job wait.

@@ -111,7 +111,7 @@ func (w *world) store(t *state.Task, stage *job.Stage) {
 	if w.s.Stage(t) == stage {
 		return
 	}
-	v := &state.Version{Job: t.ID.Job, Number: t.Version}
+	v := &state.Version{Content: new(state.Content), Job: t.ID.Job, Number: t.Version}
 	if old := w.s.Version(v.Job, v.Number); old != nil {
 		v.Stages = old.Stages
 	}

@@ -7,9 +7,6 @@ import (
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
-// eventsPerStep keeps a step short enough for the heartbeats between steps.
-const eventsPerStep = 2048
-
 // Inbox carries events to a Loop, and replies back. Any goroutine may add to it, and adding never blocks. It stays
 // short because the loop goes on stepping while a commit is in flight.
 type Inbox struct {
@@ -54,15 +51,12 @@ func (in *Inbox) submit(command *scheduler.Command) <-chan response {
 	return replied
 }
 
-// take returns the oldest events, for one step.
+// take returns the events so far, oldest first.
 func (in *Inbox) take() []protocol.Event {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	events := in.events
-	if in.events = nil; len(events) > eventsPerStep {
-		events, in.events = events[:eventsPerStep], events[eventsPerStep:]
-		in.ready()
-	}
+	in.events = nil
 	return events
 }
 

@@ -185,7 +185,7 @@ func (l *leader) refuseJobsNearQuota() {
 	if space := l.space.Load(); space.NearQuota() {
 		cause = "etcd is near its quota: " + space.Use() + " is used"
 	}
-	l.core.RefuseJobs(cause)
+	l.core.SetStoreFull(cause)
 }
 
 // Store implements Outputs. The commit is encoded off the loop too.

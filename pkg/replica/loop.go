@@ -66,7 +66,7 @@ func NewLoop(config LoopConfig, now time.Time) *Loop {
 	return &Loop{config: config, gate: NewGate(config.Core, config.Restored), published: config.At.Sequence, since: now}
 }
 
-// Step gives the core the oldest events, and commits what it decides unless a commit is in flight.
+// Step gives the core the new events, and commits what it decides unless a commit is in flight.
 func (l *Loop) Step(now time.Time) {
 	if l.stopping {
 		return

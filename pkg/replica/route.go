@@ -131,23 +131,14 @@ func (r *Replica) serveIfLeading(ctx context.Context, req request) (response, er
 func (l *leader) serve(ctx context.Context, req request) (response, error) {
 	switch {
 	case req.Command != nil:
-		return l.awaitReply(ctx, l.inbox.submit(sealed(req.Command)))
+		req.Command.Prepare()
+		return l.awaitReply(ctx, l.inbox.submit(req.Command))
 	case req.Query != nil:
 		return l.ask(ctx, *req.Query)
 	case req.Order != nil:
 		return l.stepAside(ctx, req.Order)
 	}
 	return response{Refusal: &scheduler.Refusal{Kind: scheduler.BadInput, Message: "the leader does not know this request; is it an older version?"}}, nil
-}
-
-// sealed does on the caller's goroutine the work that grows with a spec, which the loop would otherwise do.
-func sealed(command *scheduler.Command) *scheduler.Command {
-	if command.Put == nil || command.Put.Spec == nil {
-		return command
-	}
-	copied, put := *command, *command.Put
-	copied.Put, put.Spec = &put, put.Spec.Sealed()
-	return &copied
 }
 
 func (l *leader) awaitReply(ctx context.Context, reply <-chan response) (response, error) {

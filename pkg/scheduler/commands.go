@@ -31,6 +31,15 @@ type PutJob struct {
 	Spec *job.Spec `json:"spec"` // normalized
 	// IfMatch, if set, must be the job's Tag; or "*", which any existing job matches.
 	IfMatch string `json:"if_match,omitempty"`
+
+	prepared *state.Content
+}
+
+// Prepare does the work that grows with a command's size. Called before the command is queued, it spares the loop that work.
+func (c *Command) Prepare() {
+	if c.Put != nil && c.Put.Spec != nil && c.Put.prepared == nil {
+		c.Put.prepared = state.NewContent(c.Put.Spec)
+	}
 }
 
 // Tag names one revision of a job, for conditional updates.

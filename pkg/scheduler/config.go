@@ -3,6 +3,9 @@ package scheduler
 import (
 	"math/rand/v2"
 	"time"
+
+	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // Config holds the operator's settings. The zero value of each field means its default.
@@ -19,6 +22,23 @@ type Config struct {
 	MaintenanceLead time.Duration
 	// UnheardLimit is how long a new master may not have heard from an agent before it counts as lost. Default 90 seconds.
 	UnheardLimit time.Duration
+	// Poison is for drills: planning fails for each job that has the label PoisonLabel, with the value "panic" or "spin".
+	Poison bool
+}
+
+// PoisonLabel marks the jobs that Config.Poison concerns.
+const PoisonLabel = "berth-drill-poison"
+
+// poison stands for the faults that nobody has found yet.
+func poison(v *plan.View) {
+	switch v.Current.Spec.Labels[PoisonLabel] {
+	case "panic":
+		panic("the job is poisoned")
+	case "spin":
+		for {
+			v.Holder(state.Slot{StageKey: state.StageKey{Job: v.Job.Key}})
+		}
+	}
 }
 
 // Term describes how a leader came to lead.

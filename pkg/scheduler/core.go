@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/placement"
@@ -19,20 +18,23 @@ import (
 
 // Core is one leader's scheduler. Everything in it but the state can be rebuilt from the state.
 type Core struct {
-	session    *session.Session
-	config     Config
-	state      *state.Reader
-	placer     *placement.Placer
-	applier    *apply.Applier
-	machines   *machines.Machines
-	refuseJobs string
-	replies    []Reply
+	session  *session.Session
+	config   Config
+	state    *state.Reader
+	placer   *placement.Placer
+	applier  *apply.Applier
+	machines *machines.Machines
+	events   []protocol.Event // those that earlier steps left
+	replies  []Reply
 }
 
 // assemble wires up a core. The applier tells observer of its changes or, if that is nil, the other parts.
 func assemble(config Config, s *state.State, placer *placement.Placer, observer apply.Observer, random *rand.ChaCha8, now state.Time, cold bool) *Core {
 	c, parts := &Core{config: config, state: &s.Reader, placer: placer}, &observers{}
 	c.applier = apply.New(s, placer, cmp.Or[apply.Observer](observer, parts), random, now)
+	if config.Poison {
+		c.applier.Sabotage(poison)
+	}
 	c.session = session.New(c.applier, placer, cold)
 	c.machines = machines.New(machines.Config{
 		LossShare: cmp.Or(config.LossShare, 0.2), MaintenanceLead: cmp.Or(config.MaintenanceLead, 30*time.Minute),
@@ -88,11 +90,30 @@ func New(config Config, stored *state.State, term Term, now time.Time) (*Core, e
 	return c, nil
 }
 
-// Step takes in events, and does a bounded amount of the work that they and the time call for.
+// A step takes in events of stepWeight together. The weights are in proportion to the time that each kind takes.
+const stepWeight, offerWeight, updateWeight, commandWeight = 3000, 1, 2, 10
+
+// Step does a bounded amount of the work that the events and the time call for. The rest is left to the next steps.
 func (c *Core) Step(now time.Time, events []protocol.Event) {
 	c.applier.Begin(state.At(now))
-	for _, event := range events {
-		c.deliver(event)
+	c.events = append(c.events, events...)
+	for room := stepWeight; room > 0 && len(c.events) > 0; {
+		event := c.events[0]
+		c.events[0] = nil
+		switch e := event.(type) {
+		case protocol.Offered:
+			if most := room / offerWeight; len(e.Offers) > most {
+				event, c.events[0] = protocol.Offered{Offers: e.Offers[:most]}, protocol.Offered{Offers: e.Offers[most:]}
+			}
+			room -= offerWeight * len(e.Offers)
+		case *Command:
+			room -= commandWeight
+		default:
+			room -= updateWeight
+		}
+		if c.deliver(event); c.events[0] == nil {
+			c.events = c.events[1:]
+		}
 	}
 	c.machines.Run()
 	c.session.Run()
@@ -122,7 +143,7 @@ func (c *Core) deliver(event protocol.Event) {
 	case protocol.AgentLost:
 		c.machines.Lost(e.Agent)
 	case protocol.Surveyed:
-		c.surveyed(&e)
+		c.machines.Surveyed(&e, c.session)
 	case protocol.Subscribed:
 		c.session.Subscribed(e.Stream)
 		c.machines.Subscribed()
@@ -131,19 +152,11 @@ func (c *Core) deliver(event protocol.Event) {
 	}
 }
 
-func (c *Core) surveyed(e *protocol.Surveyed) {
-	for _, agent := range c.machines.Surveyed(e) {
-		// This is the answer that the master will give once it has given the agent up too.
-		for _, task := range slices.Collect(c.state.AgentTasks(agent)) {
-			c.session.Update(&protocol.Update{Task: task.ID.String(), Agent: agent, Phase: protocol.Unreachable})
-		}
-	}
-	c.session.NoteRecovered(len(e.Recovered))
-	c.session.CompleteAdopted(e)
-}
-
 // Wake returns how long after the last Step the next is due without an event. Zero is at once.
 func (c *Core) Wake() time.Duration {
+	if len(c.events) > 0 {
+		return 0
+	}
 	now := c.applier.Now()
 	return max(min(now.Add(time.Hour), c.machines.Next(), c.session.Next()).Since(now), 0)
 }
@@ -159,8 +172,12 @@ func (c *Core) Take() *Batch {
 	return batch
 }
 
-// RefuseJobs makes the core refuse new jobs with this cause, or, if it is empty, take them again.
-func (c *Core) RefuseJobs(cause string) { c.refuseJobs = cause }
+// SetStoreFull says why the store must not grow, or with "" that it may. New specs are then refused, and large jobs do not grow.
+func (c *Core) SetStoreFull(cause string) {
+	conditions := c.applier.Conditions()
+	conditions.StoreFull = cause
+	c.applier.SetConditions(conditions)
+}
 
 // DisputeClock says whether another replica tells another time, with no third to decide.
 // Stored times that lie in the future are then left as they are.

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/base/fault"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -37,7 +38,7 @@ func (r request) reply() Reply {
 	s, now := r.core.state, r.core.applier.Now()
 	receipt := s.Receipt(r.ID)
 	if receipt == nil {
-		result := r.decide()
+		result := r.decideSafely()
 		receipt = &state.Receipt{ID: r.ID, At: now, Outcome: result.Outcome}
 		if result.refusal != nil {
 			receipt.Refused, receipt.Message = string(result.refusal.Kind), result.refusal.Message
@@ -55,6 +56,14 @@ func (r request) reply() Reply {
 		reply.Refusal = &Refusal{RefusalKind(receipt.Refused), receipt.Message}
 	}
 	return reply
+}
+
+// decideSafely refuses a command that makes Berth panic. Deciding changes nothing, so nothing is left half done.
+func (r request) decideSafely() (res result) {
+	if failure := fault.Catch(func() { res = r.decide() }); failure != "" {
+		return refused(Conflict, "nothing has changed, because of a fault in Berth: %s", failure)
+	}
+	return res
 }
 
 func (r request) decide() result {

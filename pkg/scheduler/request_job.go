@@ -33,7 +33,7 @@ func (r request) actOnJob() result {
 	case Scale:
 		return r.scale(v, action.Instances)
 	case Restart:
-		return r.changeSpec(v, v.Current.Spec, v.Job.Instances, 0, "restart")
+		return r.changeSpec(v, v.Current.Content, v.Job.Instances, 0, "restart")
 	case Rebalance:
 		return r.rebalance(v)
 	case Rollback:
@@ -66,6 +66,8 @@ func checkVerb(j *state.Job, verb JobVerb) *Refusal {
 		return refuse(Conflict, "%s is for batch jobs and workflows, and %s is a service: `berth job restart %[2]s` replaces its tasks", verb, name)
 	case (moves || runs) && j.Stopped:
 		return refuse(Conflict, "%s is stopped: `berth job start %[1]s` starts it", name)
+	case (runs || verb == Rebalance) && j.Idle():
+		return refuse(Conflict, "%s", j.DescribeSetAside())
 	case verb == Scale && j.Kind == job.Workflow:
 		return refuse(Conflict, "%s is a workflow: change the instances of its steps in its file", name)
 	}
@@ -87,11 +89,10 @@ func (r request) rebalance(v *plan.View) result {
 		}
 	}
 	var step plan.Step
-	for _, task := range r.core.placer.Rebalance(stage, holders) {
+	for _, task := range r.core.placer.Rebalance(stage, holders, maxRebalanced) {
 		marked := *task
-		if marked.Cause = state.ByRebalance; len(step.Changes) < maxRebalanced {
-			step.Put(&marked)
-		}
+		marked.Cause = state.ByRebalance
+		step.Put(&marked)
 	}
 	for !apply.Fits(step) {
 		step.Changes = step.Changes[:len(step.Changes)/2]

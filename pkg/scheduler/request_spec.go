@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ import (
 
 // MaxJobs is the most jobs that a cluster holds.
 const MaxJobs = 200_000
+
+// A large spec is compressed in etcd, so etcd's quota does not bound what it needs in each replica. These do.
+const maxActorSpecMemory, maxSpecMemory = 192 << 20, 512 << 20
 
 // findJob returns the view of a job that a command may change: nil if there is no such job, or with a refusal.
 func (r request) findJob(name, ifMatch string) (*plan.View, *Refusal) {
@@ -56,7 +60,8 @@ func unchanged(v *plan.View) result {
 }
 
 func (r request) putJob() result {
-	spec, roles := r.Put.Spec, r.core.config.Roles
+	r.Prepare()
+	spec, roles := r.Put.prepared.Spec(), r.core.config.Roles
 	v, refusal := r.findJob(spec.Name, r.Put.IfMatch)
 	if refusal != nil {
 		return result{refusal: refusal}
@@ -64,18 +69,19 @@ func (r request) putJob() result {
 	if v != nil && v.Job.Kind != spec.Kind {
 		return refused(Conflict, "%s is a %s job and cannot become a %s job: delete it first, or use another name", spec.Name, v.Job.Kind, spec.Kind)
 	}
-	for _, step := range append([]job.Step{{Template: spec.Template}}, spec.Steps...) {
+	for _, step := range spec.Stages() {
 		if step.Role != "" && len(roles) > 0 && !slices.Contains(roles, step.Role) {
 			return refused(BadInput, "role: Berth does not subscribe as %q; its roles are %s", step.Role, strings.Join(roles, ", "))
 		}
 	}
-	switch {
-	case v != nil && spec.Equal(v.Current.Spec):
+	if v != nil && spec.Equal(v.Current.Spec) {
 		return r.scale(v, v.CountFor(spec))
-	case r.core.refuseJobs != "":
-		return refused(Full, "%s", r.core.refuseJobs)
+	}
+	switch lacks := cmp.Or(r.core.applier.Conditions().StoreFull, r.lacksMemory(v)); {
+	case lacks != "":
+		return refused(Full, "%s", lacks)
 	case v != nil:
-		return r.changeSpec(v, spec, v.CountFor(spec), v.GenerationOf(spec), "update")
+		return r.changeSpec(v, r.Put.prepared, v.CountFor(spec), v.GenerationOf(spec), "update")
 	case r.core.state.JobCount() >= MaxJobs:
 		return refused(Full, "the cluster holds %d jobs, which is the limit: delete some that have ended", MaxJobs)
 	}
@@ -84,34 +90,60 @@ func (r request) putJob() result {
 		j.Key = state.JobKey{Name: spec.Name, UID: r.core.applier.NewUUID().ID()}
 	}
 	e := (&plan.View{State: r.core.state, Job: j, Now: j.CreatedAt}).Edit(r.Actor)
-	e.SetSpec(spec, e.CountFor(spec), 0, "create")
+	e.SetSpec(r.Put.prepared, e.CountFor(spec), 0, "create")
 	result := r.edited(e, "create", "created as a "+string(spec.Kind)+" job")
 	result.Created, result.Run = true, e.Next.LastRun
 	return result
 }
 
+// lacksMemory says why the replicas cannot hold another large spec, if they cannot.
+// The job's own versions do not count, because pruning bounds them, and it must stay possible to change it.
+func (r request) lacksMemory(v *plan.View) string {
+	own, all := r.core.state.SpecMemory(r.Actor)
+	if v != nil {
+		for kept := range v.State.Versions(v.Job.Key) {
+			if all -= kept.Content.Memory(); kept.Actor == r.Actor {
+				own -= kept.Content.Memory()
+			}
+		}
+	}
+	switch size := r.Put.prepared.Memory(); {
+	case size < state.LargeSpec:
+	case own+size > maxActorSpecMemory && own > 0:
+		return fmt.Sprintf("the large specs of this token need %d MiB of memory and this one %d, and the limit is %d: delete jobs that have ended", own>>20, size>>20, maxActorSpecMemory>>20)
+	case all > maxSpecMemory:
+		return fmt.Sprintf("the cluster's large specs need %d MiB of memory, and the limit is %d: delete jobs that have ended", all>>20, maxSpecMemory>>20)
+	}
+	return ""
+}
+
 // changeSpec gives a job a new version, and starts the deploy or run that this calls for.
-func (r request) changeSpec(v *plan.View, spec *job.Spec, count, generation int32, origin string) result {
+func (r request) changeSpec(v *plan.View, content *state.Content, count, generation int32, origin string) result {
 	e := v.Edit(r.Actor)
-	e.SetSpec(spec, count, generation, origin)
+	e.SetSpec(content, count, generation, origin)
 	verb, _, _ := strings.Cut(origin, " ")
 	result := r.edited(e, verb, fmt.Sprintf("version %d: %s", e.Next.Version, origin))
-	if spec.Schedule == "" {
+	if content.Spec().Schedule == "" {
 		result.Run = e.Next.LastRun
 	}
 	return result
 }
 
 func (r request) scale(v *plan.View, count int32) result {
-	switch inputs := len(v.Current.Spec.Inputs); {
+	e := v.Edit(r.Actor)
+	switch inputs, full := len(v.Current.Spec.Inputs), r.core.applier.Conditions().StoreFull; {
+	case count == v.Job.Instances && v.Job.Idle():
+		e.TryAgain()
+		return r.edited(e, "resume", "it is no longer set aside")
 	case count == v.Job.Instances:
 		return unchanged(v)
 	case count < 0 || count > job.MaxInstances:
 		return refused(BadInput, "instances: %d is not between 0 and %d", count, job.MaxInstances)
 	case inputs > 0:
 		return refused(Conflict, "%s has one instance for each input, and %s: change the inputs in its file", v.Job.Key.Name, plural.Of(inputs, "input", "inputs"))
+	case count > v.Job.Instances && full != "":
+		return refused(Full, "%s", full)
 	}
-	e := v.Edit(r.Actor)
 	e.Scale(count)
 	return r.edited(e, "scale", fmt.Sprintf("from %d to %s", v.Job.Instances, plural.Of(count, "instance", "instances")))
 }
@@ -158,7 +190,7 @@ func (r request) rollBack(v *plan.View) result {
 		count = v.CountFor(target.Spec)
 	}
 	before := v.Job.Instances
-	result := r.changeSpec(v, target.Spec, count, generation, fmt.Sprintf("rollback to %d", target.Number))
+	result := r.changeSpec(v, target.Content, count, generation, fmt.Sprintf("rollback to %d", target.Number))
 	if count != before {
 		result.Note = fmt.Sprintf("the count goes back from %d to %s too", before, plural.Of(count, "instance", "instances"))
 	}

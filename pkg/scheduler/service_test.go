@@ -58,8 +58,9 @@ func TestScalingDownKeepsRacksEven(t *testing.T) {
 	w.put("name: web, instances: 3, placement: {rack_sensitive: true}")
 	w.do(machines(scheduler.Activate, rack("r2"), rack("r3")))
 	w.put("name: web, instances: 9, placement: {rack_sensitive: true}")
-	w.pass(time.Minute)
 	w.put("name: web, instances: 3, placement: {rack_sensitive: true}")
+	w.wantWaiting("web", placement.Budget, "scales down once its new instances")
+	w.pass(time.Minute)
 	w.want("racks", w.byRack("web"), "map[r1:1 r2:1 r3:1]")
 }
 

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/berth-scheduler/berth/internal/base/fault"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -18,7 +19,6 @@ type Snapshot struct {
 	placer     *placement.Snapshot
 	now        state.Time
 	conditions plan.Conditions
-	refuseJobs string
 	overview   Overview
 	doomed     []protocol.TaskRef
 	waiting    [plan.Queued]map[state.JobKey]bool // the jobs that wait for each obstacle
@@ -28,7 +28,7 @@ type Snapshot struct {
 func (c *Core) Snapshot() *Snapshot {
 	s := &Snapshot{
 		config: c.config, state: c.applier.Snapshot(), placer: c.placer.Snapshot(), now: c.applier.Now(), conditions: c.applier.Conditions(),
-		refuseJobs: c.refuseJobs, waiting: c.applier.Waiting(),
+		waiting: c.applier.Waiting(),
 	}
 	s.overview = Overview{Subscribed: c.session.Stream() != 0, Cause: s.conditions.Disconnected, Suppressed: c.session.Suppressed(), Unanswered: c.session.Unreconciled()}
 	s.overview.Offers, _ = c.placer.Held()
@@ -36,8 +36,15 @@ func (c *Core) Snapshot() *Snapshot {
 	return s
 }
 
-// Answer answers a query.
+// Answer answers a query. A panic costs only this answer, since it works on copies.
 func (s *Snapshot) Answer(q Query) (a Answer) {
+	if failure := fault.Catch(func() { a = s.answer(q) }); failure != "" {
+		return Answer{Refusal: refuse(Conflict, "there is no answer, because of a fault in Berth: %s", failure)}
+	}
+	return a
+}
+
+func (s *Snapshot) answer(q Query) (a Answer) {
 	var present *copied
 	if len(q.Waiting)+len(q.Blocked) > 0 {
 		present = s.copy(s.conditions, s.waiting[plan.Mesos])
@@ -100,7 +107,6 @@ func (s *Snapshot) atRest(j *state.Job) bool {
 func (s *Snapshot) copy(conditions plan.Conditions, unreconciled map[state.JobKey]bool) *copied {
 	records := s.state.Snapshot()
 	c := assemble(s.config, records, s.placer.Placer(records), &detached{s, unreconciled}, rand.NewChaCha8([32]byte{}), s.now, false)
-	c.refuseJobs = s.refuseJobs
 	c.applier.SetConditions(conditions)
 	c.applier.StopDeadlines()
 	return &copied{c, map[state.JobKey][]plan.Wait{}}
@@ -112,8 +118,15 @@ func (c *copied) explain(key state.JobKey, only map[state.TaskID]bool) []placeme
 	if v == nil {
 		return []placement.Waiting{{Reason: placement.Damaged, Tasks: int(c.state.JobByKey(key).Instances), Detail: c.applier.Damage(key)}}
 	}
+	if v.Job.Idle() {
+		return []placement.Waiting{{Reason: placement.SetAside, Tasks: int(c.state.JobCounts(v.Job).Pending), Detail: v.WayOn()}}
+	}
 	if _, known := c.waits[key]; !known {
-		c.waits[key] = plan.Waits(v)
+		waits, failure := c.applier.Waits(v)
+		if failure != "" {
+			return []placement.Waiting{{Reason: placement.SetAside, Detail: "the job cannot be planned: " + failure}}
+		}
+		c.waits[key] = waits
 	}
 	waits, pending := c.waits[key], only == nil
 	if only != nil {

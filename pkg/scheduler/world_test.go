@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -33,6 +34,8 @@ type world struct {
 	replies   map[string]scheduler.Reply
 	// always is checked after every commit.
 	always func()
+	// longestStep is in CPU time, and true only while the goroutine is locked to its thread.
+	longestStep time.Duration
 }
 
 // newWorld has one agent of 4 cpus for each rack named, as hosts h1, h2, ...
@@ -85,7 +88,7 @@ func (w *world) lead(term scheduler.Term) {
 	w.stream++
 	term.Leader, term.Random = fmt.Sprint("replica-", w.stream), rand.NewChaCha8([32]byte{byte(w.stream)})
 	var err error
-	if w.core, err = scheduler.New(scheduler.Config{}, w.load(), term, w.now.Add(w.skew)); err != nil {
+	if w.core, err = scheduler.New(scheduler.Config{Poison: true}, w.load(), term, w.now.Add(w.skew)); err != nil {
 		w.Fatal(err)
 	}
 	w.core.DisputeClock(w.disputed)
@@ -101,7 +104,9 @@ func (w *world) pass(d time.Duration) {
 		if spins > 10_000 {
 			w.Fatal("the core never comes to rest")
 		}
-		w.core.Step(w.now.Add(w.skew), w.drain())
+		events, began := w.drain(), threadTime()
+		w.core.Step(w.now.Add(w.skew), events)
+		w.longestStep = max(w.longestStep, threadTime()-began)
 		if !w.unchecked && (w.state == nil || w.state.TotalCounts().Records() < 500) {
 			if err := w.core.Check(); err != nil {
 				w.Fatal(err)
@@ -159,7 +164,8 @@ func (w *world) try(cmd scheduler.Command) scheduler.Reply {
 	if w.commands++; cmd.ID == "" {
 		cmd.ID = fmt.Sprint("command-", w.commands)
 	}
-	cmd.Actor = "operator"
+	cmd.Actor = cmp.Or(cmd.Actor, "operator")
+	cmd.Prepare()
 	w.emit(&cmd)
 	w.pass(0)
 	return w.replies[cmd.ID]

@@ -40,15 +40,15 @@ func Encode(groups [][]Entry, changes []Change) [][]Entry {
 		entry := Entry{Key: c.Record.storeKey()}
 		switch record := c.Record.(type) {
 		case *Version:
-			for i := range record.parts {
+			for i, part := range record.Content.parts {
 				if c.Delete {
 					group = append(group, Entry{Key: record.partKey(i)})
 				} else {
-					groups = append(groups, []Entry{{record.partKey(i), record.pieces[i+1]}})
+					groups = append(groups, []Entry{{record.partKey(i), part}})
 				}
 			}
 			if !c.Delete {
-				entry.Value = record.pieces[0]
+				entry.Value = record.head()
 			}
 		case *Task:
 			if !c.Delete {

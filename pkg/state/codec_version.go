@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -9,10 +10,12 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/berth-scheduler/berth/pkg/job"
 )
 
-// A version is stored as a head: the number of its parts, then its JSON if there are none.
-// A large one is compressed and cut into parts, which sort before the head.
+// A version is stored as a head: the number of its parts, then its JSON. A large spec is left out of that, compressed
+// and cut into parts, which sort before the head. In format 1 the parts hold the whole version, and the head no JSON.
 const (
 	maxPlainBytes = 16 << 10
 	partBytes     = 512 << 10
@@ -23,52 +26,89 @@ var compressor = sync.OnceValue(func() *zstd.Encoder {
 	return e
 })
 
-// NewVersion completes a version with its stages and stored form.
-func NewVersion(v Version) *Version {
-	v.Spec = v.Spec.Sealed()
-	v.Stages = v.Spec.Stages()
-	data := mustJSON(&v)
+// Content is a spec with all that is slow to derive from it, so that the leader's loop need not. It never changes,
+// and a restart or a rollback shares it with the earlier version.
+type Content struct {
+	spec   *job.Spec
+	parts  [][]byte // nil for a small spec
+	memory int64
+}
+
+// specOnly is what the parts of a version are read as.
+type specOnly struct {
+	Spec *job.Spec `json:"spec"`
+}
+
+// NewContent prepares a normalized spec.
+func NewContent(spec *job.Spec) *Content {
+	data := mustJSON(specOnly{spec})
 	if len(data) <= maxPlainBytes {
-		v.parts, v.pieces = 0, [][]byte{append([]byte{0}, data...)}
-		return &v
+		return contentOf(spec, 0, nil)
 	}
-	parts := slices.Collect(slices.Chunk(compressor().EncodeAll(data, nil), partBytes))
-	v.parts = len(parts)
-	v.pieces = append([][]byte{binary.AppendUvarint(nil, uint64(v.parts))}, parts...)
+	return contentOf(spec, len(data), slices.Collect(slices.Chunk(compressor().EncodeAll(data, nil), partBytes)))
+}
+
+// Spec returns the spec.
+func (c *Content) Spec() *job.Spec { return c.spec }
+
+// Memory estimates the bytes that a replica needs to hold the content.
+func (c *Content) Memory() int64 { return c.memory }
+
+func contentOf(spec *job.Spec, unpackedBytes int, parts [][]byte) *Content {
+	const perStep, perInput = 1200, 100
+	return &Content{spec.Sealed(), parts, int64(2*unpackedBytes + perStep*max(len(spec.Steps), 1) + perInput*len(spec.Inputs))}
+}
+
+// NewVersion completes a version that has its Content, or else its Spec.
+func NewVersion(v Version) *Version {
+	if v.Content == nil {
+		v.Content = NewContent(v.Spec)
+	}
+	v.Spec, v.Stages = v.Content.spec, v.Content.spec.Stages()
 	return &v
+}
+
+func (v *Version) head() []byte {
+	stored := *v
+	if v.Content.parts != nil {
+		stored.Spec = nil
+	}
+	return append(binary.AppendUvarint(nil, uint64(len(v.Content.parts))), mustJSON(&stored)...)
 }
 
 func (v *Version) partKey(i int) string {
 	return fmt.Sprintf("version/%s/%d/part-%d", v.Job, v.Number, i)
 }
 
-func (v *Version) decode(head []byte, s *State) error {
-	parts, size := binary.Uvarint(head)
+func (v *Version) decode(head []byte, s *State) (err error) {
+	count, size := binary.Uvarint(head)
 	if size <= 0 {
 		return errors.New("its head is cut short")
 	}
-	data := head[size:]
-	if parts > 0 {
-		var packed []byte
-		for i := range parts {
-			part, ok := s.parts.Delete(v.partKey(int(i)))
-			if !ok {
-				return fmt.Errorf("part %d of %d is missing", i+1, parts)
-			}
-			packed = append(packed, part...)
+	var parts [][]byte
+	for i := range count {
+		part, ok := s.parts.Delete(v.partKey(int(i)))
+		if !ok {
+			return fmt.Errorf("part %d of %d is missing", i+1, count)
 		}
-		var err error
-		if data, err = decompress(packed); err != nil {
+		parts = append(parts, part)
+	}
+	var unpacked []byte
+	if parts != nil {
+		if unpacked, err = decompress(slices.Concat(parts...)); err != nil {
 			return err
 		}
 	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return err
+	var large specOnly
+	if head = head[size:]; len(head) == 0 {
+		err = json.Unmarshal(unpacked, v)
+	} else if err = json.Unmarshal(head, v); err == nil && parts != nil {
+		err = json.Unmarshal(unpacked, &large)
 	}
-	if v.Spec == nil {
-		return errors.New("it holds no spec")
+	if v.Spec = cmp.Or(large.Spec, v.Spec); err != nil || v.Spec == nil {
+		return cmp.Or(err, errors.New("it holds no spec"))
 	}
-	v.Spec = v.Spec.Sealed()
-	v.parts, v.Stages = int(parts), v.Spec.Stages()
+	v.Content = contentOf(v.Spec, len(unpacked), parts)
+	*v = *NewVersion(*v)
 	return nil
 }

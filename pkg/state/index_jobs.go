@@ -60,12 +60,35 @@ func (s *Reader) Versions(key JobKey) iter.Seq[*Version] {
 }
 
 func (v *Version) putInto(s *State) {
-	kept := *v
-	kept.pieces = nil
-	s.versions.Set(&kept)
+	old, _ := s.versions.Set(v)
+	s.weigh(old, -1)
+	s.weigh(v, 1)
 }
 
-func (v *Version) deleteFrom(s *State) { s.versions.Delete(v) }
+func (v *Version) deleteFrom(s *State) {
+	old, _ := s.versions.Delete(v)
+	s.weigh(old, -1)
+}
+
+// LargeSpec is the Content.Memory from which a spec counts toward SpecMemory.
+const LargeSpec = 16 << 10
+
+// SpecMemory sums the memory of the large versions: of those that an actor made, and of all.
+func (s *Reader) SpecMemory(actor string) (own, all int64) {
+	own, _ = s.specMemory.Get(actor)
+	return own, s.allSpecMemory
+}
+
+func (s *State) weigh(v *Version, sign int64) {
+	if v == nil || v.Content.Memory() < LargeSpec {
+		return
+	}
+	own, _ := s.specMemory.Delete(v.Actor)
+	if own += sign * v.Content.Memory(); own > 0 {
+		s.specMemory.Set(v.Actor, own)
+	}
+	s.allSpecMemory += sign * v.Content.Memory()
+}
 
 // Spec returns a job's current spec with its current count, or nil if its version is damaged.
 func (s *Reader) Spec(j *Job) *job.Spec {

@@ -46,17 +46,17 @@ func (s *Reader) Task(id TaskID) *Task {
 // TasksFrom yields the tasks of all jobs in the order of their IDs, from first on.
 // Like every iterator here, it must not be used across a write to s.
 func (s *Reader) TasksFrom(first TaskID) iter.Seq[*Task] {
-	return s.tasks.span(&Task{ID: first}, func(*Task) bool { return true })
+	return s.taskSpan(s.tasks, &Task{ID: first}, func(*Task) bool { return true })
 }
 
 // JobTasks yields a job's tasks.
 func (s *Reader) JobTasks(key JobKey) iter.Seq[*Task] {
-	return s.tasks.span(firstIn(Slot{StageKey: StageKey{Job: key}}), func(t *Task) bool { return t.ID.Job == key })
+	return s.taskSpan(s.tasks, firstIn(Slot{StageKey: StageKey{Job: key}}), func(t *Task) bool { return t.ID.Job == key })
 }
 
 // RunTasks yields a run's tasks.
 func (s *Reader) RunTasks(key JobKey, run int32) iter.Seq[*Task] {
-	return s.tasks.span(firstIn(Slot{StageKey: StageKey{Job: key, Run: run}}), func(t *Task) bool { return t.ID.Job == key && t.ID.Run == run })
+	return s.taskSpan(s.tasks, firstIn(Slot{StageKey: StageKey{Job: key, Run: run}}), func(t *Task) bool { return t.ID.Job == key && t.ID.Run == run })
 }
 
 // SlotTasks yields the tasks of one instance, oldest attempt first.
@@ -65,6 +65,7 @@ func (s *Reader) SlotTasks(slot Slot) iter.Seq[*Task] {
 		probe := probes.Get().(*Task)
 		defer probes.Put(probe)
 		probe.ID = TaskID{Slot: slot}
+		s.meter.count()
 		s.tasks.Ascend(probe, func(t *Task) bool { return t.ID.Slot == slot && yield(t) })
 	}
 }
@@ -73,7 +74,7 @@ func firstIn(slot Slot) *Task { return &Task{ID: TaskID{Slot: slot}} }
 
 // AgentTasks yields the placed tasks on an agent.
 func (s *Reader) AgentTasks(agent string) iter.Seq[*Task] {
-	return s.onAgent.span(&Task{Agent: agent}, func(t *Task) bool { return t.Agent == agent })
+	return s.taskSpan(s.onAgent, &Task{Agent: agent}, func(t *Task) bool { return t.Agent == agent })
 }
 
 // Usage returns what the placed tasks on an agent hold.
@@ -90,6 +91,7 @@ func (s *Reader) TotalCounts() Counts { return s.total }
 
 // StageCounts tallies the tasks of one stage.
 func (s *Reader) StageCounts(key StageKey) Counts {
+	s.meter.count()
 	if hot := &s.hotCounts[hotIndex(key)]; key == hot.key {
 		return hot.counts
 	}

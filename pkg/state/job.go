@@ -1,6 +1,10 @@
 package state
 
-import "github.com/berth-scheduler/berth/pkg/job"
+import (
+	"fmt"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+)
 
 // Job is what is wanted of a job now. Its specs are in its versions.
 type Job struct {
@@ -24,8 +28,18 @@ type Job struct {
 	RanEarly []Window `json:"ran_early,omitempty"`
 	// Failed lists the kept versions whose deploy failed. Berth starts none of them again unless somebody names it.
 	Failed []int32 `json:"failed,omitempty"`
+	// SetAside says how planning the job failed. While it is set, no leader plans more than the job's end.
+	SetAside string `json:"set_aside,omitempty"`
 	// HealthKills holds the times of the latest kills of unhealthy tasks, which are paced.
 	HealthKills []Time `json:"health_kills,omitempty"`
+}
+
+// Idle reports whether the job is set aside and its tasks are still wanted, so that they are left as they are.
+func (j *Job) Idle() bool { return j.SetAside != "" && !j.Stopped && !j.Deleted }
+
+// DescribeSetAside gives the cause, and the way on.
+func (j *Job) DescribeSetAside() string {
+	return fmt.Sprintf("%s is set aside, and its tasks are left as they are, because %s: submit it again to try once more, or stop or delete it", j.Key.Name, j.SetAside)
 }
 
 // DeployState is how far a deploy has come.
@@ -71,7 +85,7 @@ type Version struct {
 	Number int32  `json:"number"`
 	// Generation is equal for versions whose tasks are interchangeable.
 	Generation int32     `json:"generation"`
-	Spec       *job.Spec `json:"spec"` // normalized; Job.Instances overrides its count
+	Spec       *job.Spec `json:"spec,omitempty"` // normalized; Job.Instances overrides its count
 	Origin     string    `json:"origin"`
 	Actor      string    `json:"actor,omitempty"`
 	CreatedAt  Time      `json:"created_at"`
@@ -79,9 +93,8 @@ type Version struct {
 	Instances         int32 `json:"instances,omitempty"`
 	PreviousInstances int32 `json:"previous_instances,omitempty"`
 
-	Stages []*job.Stage `json:"-"`
-	pieces [][]byte     // the stored form, only until it is written
-	parts  int
+	Stages  []*job.Stage `json:"-"`
+	Content *Content     `json:"-"`
 }
 
 // RunState is how far a run has come.

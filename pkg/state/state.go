@@ -36,6 +36,9 @@ type Reader struct {
 	versions tree[*Version]
 	runs     tree[*Run]
 
+	specMemory    btree.Map[string, int64] // by actor
+	allSpecMemory int64
+
 	tasks   tree[*Task]
 	onAgent tree[*Task]
 	counts  tree[stageCounts]
@@ -57,6 +60,7 @@ type Reader struct {
 	damaged  btree.Map[string, string]
 	parts    btree.Map[string, []byte] // of versions whose head has not arrived
 	endpoint uint64
+	meter    meter
 }
 
 // New returns an empty state.
@@ -93,6 +97,7 @@ func (s *State) Snapshot() *State {
 	return &State{Reader{
 		control: s.control, format1: s.format1, total: s.total, hotCounts: s.hotCounts, hotUsage: s.hotUsage, endpoint: s.endpoint,
 		jobs: s.jobs.copy(), named: *s.named.Copy(), versions: s.versions.copy(), runs: s.runs.copy(),
+		specMemory: *s.specMemory.Copy(), allSpecMemory: s.allSpecMemory,
 		tasks: s.tasks.copy(), onAgent: s.onAgent.copy(), counts: s.counts.copy(), usage: *s.usage.Copy(),
 		agents: *s.agents.Copy(), onHost: s.onHost.copy(), inRack: s.inRack.copy(),
 		intents: [...]btree.Map[string, *Intent]{*s.intents[0].Copy(), *s.intents[1].Copy(), *s.intents[2].Copy()},

@@ -57,6 +57,8 @@ type Applier struct {
 	unloaded agenda.Agenda[state.JobKey, state.Time]
 	work     work
 	history  runHistory
+	failures []failure
+	sabotage func(*plan.View)
 }
 
 // New returns an applier that then owns the state, which the placer reads.
@@ -92,8 +94,11 @@ func (a *Applier) Conditions() plan.Conditions { return a.conditions }
 
 // SetConditions changes that.
 func (a *Applier) SetConditions(c plan.Conditions) {
-	if c != a.conditions {
-		a.conditions = c
+	before := a.conditions
+	if a.conditions = c; before.StoreFull != c.StoreFull {
+		a.Lift(plan.StoreRoom)
+	}
+	if before.StoreFull = c.StoreFull; before != c {
 		a.holdsChanged()
 	}
 }

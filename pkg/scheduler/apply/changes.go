@@ -30,6 +30,8 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 	j.index.TaskChanged(a.State(), old, now, fills)
 	switch {
 	case old != nil && old.State.Ended():
+	case j.view.Job.SetAside != "":
+		a.placer.Observe(old, now, nil)
 	case old != nil && now != nil && old.Version != now.Version:
 		a.placer.Observe(old, nil, j.view.Stage(old))
 		a.placer.Observe(nil, now, j.view.Stage(now))
@@ -133,6 +135,12 @@ func (a *Applier) changeJob(now *state.Job, c state.Change) (old *state.Job) {
 	case j == nil:
 		a.load(now.Key)
 		return old
+	case (old.SetAside == "") != (now.SetAside == ""):
+		// Its pending tasks are known to the placer only while it is not set aside, and its index may be what failed.
+		a.observePending(now.Key, func(task *state.Task) { a.placer.Observe(task, nil, nil) })
+		a.unload(j)
+		a.load(now.Key)
+		return old
 	case old.Revision != now.Revision:
 		j.index.JobChanged()
 	}
@@ -150,7 +158,7 @@ func (a *Applier) changeRun(now *state.Run, c state.Change) (old *state.Run) {
 	old = a.state.Run(now.Job, now.Number)
 	a.write(c)
 	if j := a.jobs[now.Job]; j != nil {
-		j.index.RunChanged(a.State(), now)
+		a.guard(now.Job, func() { j.index.RunChanged(a.State(), now) })
 		a.history.observe(a.State(), now)
 		if old != nil && now.State.Active() && (old.State != now.State || old.Version != now.Version) {
 			a.beginSweep(j)

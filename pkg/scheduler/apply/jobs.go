@@ -98,16 +98,12 @@ func (a *Applier) load(key state.JobKey) *loadedJob {
 	if record == nil || a.Damage(key) != "" {
 		return nil
 	}
-	j := &loadedJob{index: plan.NewIndex(a.State(), key, a.now)}
+	j := &loadedJob{index: new(plan.Index)}
+	a.guard(key, func() { j.index = plan.NewIndex(a.State(), key, a.now) })
 	j.view = plan.View{State: a.State(), Job: record, Current: a.state.Version(key, record.Version), Index: j.index, Placer: a.placer, Limit: 1}
 	a.jobs[key] = j
-	if a.state.JobCounts(record).Pending > 0 {
-		for task := range a.state.JobTasks(key) {
-			if task.State == state.Pending {
-				a.placer.Observe(nil, task, j.view.Stage(task))
-				a.work.done++
-			}
-		}
+	if record.SetAside == "" {
+		a.observePending(key, func(task *state.Task) { a.placer.Observe(nil, task, j.view.Stage(task)) })
 	}
 	for run := range a.state.Runs(key) {
 		a.history.observe(a.State(), run)
@@ -117,6 +113,18 @@ func (a *Applier) load(key state.JobKey) *loadedJob {
 	}
 	a.replanJob(j)
 	return j
+}
+
+func (a *Applier) observePending(key state.JobKey, observe func(*state.Task)) {
+	left := a.state.JobCounts(a.state.JobByKey(key)).Pending
+	for task := range a.state.JobTasks(key) {
+		if left == 0 {
+			return
+		} else if task.State == state.Pending {
+			observe(task)
+			left, a.work.done = left-1, a.work.done+1
+		}
+	}
 }
 
 func (a *Applier) unload(j *loadedJob) {

@@ -13,7 +13,7 @@ import (
 const (
 	// A step makes about this many changes and plans of its own, so that the loop stays responsive.
 	stepChanges = 2000
-	stepPlans   = 10_000
+	stepPlans   = 4000
 	// Planning pauses while this many changes wait to be taken, so that a slow store slows the core down.
 	maxUntaken = 4000
 	// A sweep reads this many tasks at a time.
@@ -100,6 +100,9 @@ func (a *Applier) RoomChanged() {
 	}
 }
 
+// Untaken counts the changes that wait for the store.
+func (a *Applier) Untaken() int { return a.journal.size }
+
 // BackedUp reports whether so much waits for the store that no more should be decided.
 func (a *Applier) BackedUp() bool { return a.journal.size >= maxUntaken }
 
@@ -111,7 +114,7 @@ func (a *Applier) Next() state.Time {
 	switch w := &a.work; {
 	case a.BackedUp():
 		return state.Never
-	case len(w.ready)+len(w.nextStep)+w.sweeps.Len() > 0 || a.history.full():
+	case len(w.ready)+len(w.nextStep)+w.sweeps.Len()+len(a.failures) > 0 || a.history.full() || a.placer.HasFailures():
 		return a.now
 	default:
 		return a.unloaded.Next(w.timers.Next(w.roomAt))
@@ -133,7 +136,8 @@ func (a *Applier) Run(outpaced bool) bool {
 		w.roomAt = state.Never
 		a.Lift(plan.Room)
 	}
-	for a.hasAllowance() && a.runOne() {
+	for a.setAside(); a.hasAllowance() && a.runOne(); {
+		a.setAside()
 	}
 	return true
 }
@@ -196,7 +200,9 @@ func (a *Applier) sweep(j *loadedJob, rank int) {
 	}
 	a.work.done += read - len(slots)
 	for _, slot := range slices.Compact(slots) {
-		a.planInstance(j, slot)
+		if len(a.failures) == 0 || j.view.Job.SetAside != "" { // or else it is about to be set aside, and swept again
+			a.planInstance(j, slot)
+		}
 	}
 	if !a.work.sweeps.Has(key) {
 		a.replanJob(j)
@@ -222,7 +228,9 @@ func (a *Applier) planSlot(slot state.Slot) {
 
 func (a *Applier) planInstance(j *loadedJob, slot state.Slot) {
 	a.work.done++
-	a.take(j, slot, plan.Instance(a.view(j), slot))
+	p := plan.Plan{Wake: state.Never}
+	a.planSafely(a.view(j), func(v *plan.View) { p = plan.Instance(v, slot) })
+	a.take(j, slot, p)
 }
 
 // jobView adds what only the plan of a whole job reads.
@@ -239,8 +247,8 @@ func (a *Applier) jobView(j *loadedJob) *plan.View {
 
 func (a *Applier) planJob(j *loadedJob) {
 	j.listed, j.plannedIn = false, a.work.step
-	v := a.jobView(j)
-	p := plan.Job(v)
+	v, p := a.jobView(j), plan.Plan{Wake: state.Never}
+	a.planSafely(v, func(v *plan.View) { p = plan.Job(v) })
 	if slices.Contains(p.Waits, plan.Wait{For: plan.Offers}) {
 		j.fillAt = v.FillAt
 	} else if len(p.Steps) < v.Limit {

@@ -18,6 +18,9 @@ type Config struct {
 	UnheardLimit    time.Duration
 }
 
+// A step does this many chores at most, and stops sooner once they have made this many changes.
+const stepChores, stepChanges = 2000, 1000
+
 // Machines lasts for one term.
 type Machines struct {
 	config  Config
@@ -29,6 +32,7 @@ type Machines struct {
 	drainsAt, windowsAt, lossesAt state.Time
 	rewound                       bool
 	survey                        surveyor
+	chores                        []func() // what is left to do of the surveys that have come, in order
 }
 
 // New returns machines whose every pass is due.
@@ -82,6 +86,10 @@ func (m *Machines) Changed(old, now state.Record) {
 
 // Run makes the passes that are due.
 func (m *Machines) Run() {
+	for n, limit := 0, m.applier.Untaken()+stepChanges; len(m.chores) > 0 && n < stepChores && m.applier.Untaken() < limit; n++ {
+		m.chores[0]()
+		m.chores[0], m.chores = nil, m.chores[1:]
+	}
 	if !m.rewound && !m.applier.Conditions().ClockDisputed {
 		m.rewound = true
 		m.rewind()
@@ -108,6 +116,9 @@ func (m *Machines) Run() {
 
 // Next returns when Run next has something to do.
 func (m *Machines) Next() state.Time {
+	if len(m.chores) > 0 {
+		return m.now()
+	}
 	next := min(m.drainsAt, m.windowsAt, m.lossesAt)
 	if m.subscribed() {
 		next = min(next, m.survey.at)

@@ -80,9 +80,19 @@ func (m *Machines) hasForeign(target state.Target, count func(state.Foreign) int
 	return slices.ContainsFunc(slices.Collect(m.state.AgentsOf(target)), func(a *state.Agent) bool { return count(a.Foreign) > 0 })
 }
 
-// Surveyed takes in a survey. It returns the agents that Berth gives up although the master has not yet.
-// The master will answer no question about their tasks.
-func (m *Machines) Surveyed(e *protocol.Surveyed) (silent []string) {
+// Tasks is the part of the core that learns of tasks from a survey.
+type Tasks interface {
+	// GiveUp says that Berth counts an agent as lost although the master does not yet, and will answer no question about its tasks.
+	GiveUp(agent string)
+	NoteRecovered(count int)
+	CompleteAdopted(agent *protocol.SurveyedAgent)
+	KeepFinished(own protocol.OwnTask)
+}
+
+// Surveyed takes in a survey. Its agents are dealt with over the next steps, a bounded number at a time.
+func (m *Machines) Surveyed(e *protocol.Surveyed, tasks Tasks) {
+	later := func(chore func()) { m.chores = append(m.chores, chore) }
+	restored := e.WithOwn && m.state.Control().Brake.Is(state.Restored)
 	registered := make(map[string]bool, len(e.Agents)+len(e.Recovered))
 	for _, id := range e.Recovered {
 		registered[id] = false
@@ -90,17 +100,35 @@ func (m *Machines) Surveyed(e *protocol.Surveyed) (silent []string) {
 	}
 	for i := range e.Agents {
 		registered[e.Agents[i].ID] = true
-		m.noteRegistered(e, &e.Agents[i])
+		later(func() {
+			if m.noteRegistered(e, &e.Agents[i]); restored {
+				tasks.CompleteAdopted(&e.Agents[i])
+			}
+		})
 	}
-	for _, agent := range slices.Collect(m.state.Agents("")) {
-		switch present, listed := registered[agent.ID]; {
-		case present || m.survey.outdated(e.Round, agent.ID):
-		case !listed:
-			m.noteAbsent(agent)
-		case m.noteUnheard(agent):
-			silent = append(silent, agent.ID)
+	for known := range m.state.Agents("") {
+		if present, listed := registered[known.ID]; !present {
+			later(func() {
+				switch agent := m.state.Agent(known.ID); {
+				case agent == nil || m.survey.outdated(e.Round, agent.ID):
+				case !listed:
+					m.noteAbsent(agent)
+				case m.noteUnheard(agent):
+					tasks.GiveUp(agent.ID)
+				}
+			})
 		}
 	}
+	for i := 0; restored && i < len(e.Finished); i++ {
+		later(func() { tasks.KeepFinished(e.Finished[i]) })
+	}
+	later(func() {
+		m.endSurvey(e)
+		tasks.NoteRecovered(len(e.Recovered))
+	})
+}
+
+func (m *Machines) endSurvey(e *protocol.Surveyed) {
 	maps.DeleteFunc(m.survey.news, func(_ string, round uint64) bool { return round < e.Round })
 	if m.placer.SetQuotas(e.Quotas); e.WithOwn {
 		m.survey.listed = max(m.survey.listed, e.Round)
@@ -113,7 +141,6 @@ func (m *Machines) Surveyed(e *protocol.Surveyed) (silent []string) {
 			m.applier.Put(&next)
 		}
 	}
-	return silent
 }
 
 func (m *Machines) noteRegistered(e *protocol.Surveyed, found *protocol.SurveyedAgent) {

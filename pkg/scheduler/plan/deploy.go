@@ -56,7 +56,11 @@ func (p *planner) judgeDeploy(b budget) {
 	updated := p.State.GenerationCounts(p.Current)
 	outdated := b.Live() - b.Killing - (updated.Live() - updated.Killing)
 	// Instances that lack room are not the version's fault, if it serves as many as were served before.
-	lackRoom := updated.Proven >= max(min(d.Serving, j.Instances), 1) && updated.Proven+updated.Untried >= j.Instances
+	untried := updated.Untried
+	if p.awaits(Backlog) || p.awaits(StoreRoom) {
+		untried += b.wanted - b.Holders
+	}
+	lackRoom := updated.Proven >= max(min(d.Serving, j.Instances), 1) && updated.Proven+untried >= j.Instances
 	limit := time.Duration(p.Current.Spec.Deploy.Deadline)
 	tick := min(max(limit/20, minTick), maxTick)
 	switch {
@@ -110,7 +114,7 @@ func (p *planner) failDeploy(why string) {
 		d.State = state.DeployHeld
 		e.Put(p.event("deploy.paused", why))
 	} else {
-		e.addVersion(from.Spec, p.CountAt(from), from.Generation, fmt.Sprintf("automatic rollback to %d", from.Number))
+		e.addVersion(from.Content, p.CountAt(from), from.Generation, fmt.Sprintf("automatic rollback to %d", from.Number))
 		d.State, d.Proven, d.Keep = state.RollingBack, 0, 0
 		d.StartedAt, d.CountedAt, d.Deadline = p.Now, p.Now, p.Now.After(from.Spec.Deploy.Deadline)
 		e.Put(p.event("deploy.rolling_back", fmt.Sprintf("version %d failed, and version %d returns: %s", d.To, from.Number, why)))
@@ -132,9 +136,11 @@ func (v *View) CountAt(target *state.Version) int32 {
 	return count
 }
 
-// WayOn tells an operator what to do about a paused deploy. It is empty if there is none.
+// WayOn tells an operator what to do about a job that is set aside, or a paused deploy. It is empty otherwise.
 func (v *View) WayOn() string {
-	if !v.deployPaused() {
+	if v.Job.Idle() {
+		return v.Job.DescribeSetAside()
+	} else if !v.deployPaused() {
 		return ""
 	} else if !v.failed(v.Job.Version) {
 		return fmt.Sprintf("the return to version %d has stalled and is paused: `berth job rollback %s` tries it again", v.Job.Deploy.From, v.Job.Key.Name)

@@ -10,6 +10,8 @@ import (
 
 const (
 	keptVersions = 20
+	// Fewer are kept once they need this much memory together.
+	keptMemory = 32 << 20
 	// Versions are pruned in the step that adds one, which must fit a commit. The next takes more.
 	prunedAtOnce = 4
 )
@@ -66,15 +68,21 @@ func (v *View) keepsSpec(run *state.Run) string {
 
 func (e *Edit) revise() { e.Next.Revision, e.Next.UpdatedAt = e.Job.Revision+1, e.Now }
 
+// TryAgain has a job that was set aside planned again. So do a new version, a new count and a start.
+func (e *Edit) TryAgain() {
+	e.revise()
+	e.Next.SetAside = ""
+}
+
 // SetSpec gives the job a new version and count. A generation of zero makes every existing task outdated.
-func (e *Edit) SetSpec(spec *job.Spec, count, generation int32, origin string) {
-	e.addVersion(spec, count, generation, origin)
+func (e *Edit) SetSpec(content *state.Content, count, generation int32, origin string) {
+	e.addVersion(content, count, generation, origin)
 	policyOf(e.Job.Kind).revised(e, e.Current)
 }
 
 // Scale changes only the count.
 func (e *Edit) Scale(count int32) {
-	e.revise()
+	e.TryAgain()
 	e.Next.Instances = count
 	policyOf(e.Job.Kind).revised(e, e.Current)
 }
@@ -88,7 +96,7 @@ func (e *Edit) Stop() {
 
 // Start picks up where a stop left off.
 func (e *Edit) Start() {
-	e.revise()
+	e.TryAgain()
 	e.Next.Stopped = false
 	policyOf(e.Job.Kind).started(e)
 }
@@ -99,28 +107,31 @@ func (e *Edit) Remove() {
 	e.Next.Deleted = true
 }
 
-func (e *Edit) addVersion(spec *job.Spec, count, generation int32, origin string) {
+func (e *Edit) addVersion(content *state.Content, count, generation int32, origin string) {
 	number := e.Job.Version + 1
 	if generation == 0 {
 		generation = number
 	}
-	if number > keptVersions {
+	if number > 1 {
 		e.pruneVersions()
 	}
 	e.version = state.NewVersion(state.Version{
-		Job: e.Job.Key, Number: number, Generation: generation, Spec: spec, Origin: origin, Actor: e.actor, CreatedAt: e.Now,
+		Job: e.Job.Key, Number: number, Generation: generation, Content: content, Origin: origin, Actor: e.actor, CreatedAt: e.Now,
 		Instances: count, PreviousInstances: e.Job.Instances,
 	})
 	e.Put(e.version)
-	e.revise()
+	e.TryAgain()
 	e.Next.Version, e.Next.Instances = number, count
 }
 
 // pruneVersions deletes old versions that no deploy, run or live task needs.
 func (e *Edit) pruneVersions() {
 	versions := slices.Collect(e.State.Versions(e.Job.Key))
-	old := versions[:max(len(versions)-keptVersions, 0)]
-	old = slices.DeleteFunc(old, func(v *state.Version) bool {
+	kept := 0
+	for memory := int64(0); kept < min(len(versions), keptVersions) && memory < keptMemory; kept++ {
+		memory += versions[len(versions)-1-kept].Content.Memory()
+	}
+	old := slices.DeleteFunc(versions[:len(versions)-kept], func(v *state.Version) bool {
 		return e.Job.Deploy != nil && e.Job.Deploy.From == v.Number || e.State.VersionCounts(v.Job, v.Number).Live() > 0 ||
 			slices.ContainsFunc(e.runs(), func(r *state.Run) bool { return r.Version == v.Number })
 	})

@@ -81,6 +81,14 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 		return placement.Budget, fmt.Sprintf("%s for an earlier process to end, because the budget has no surge left (max_surge %d)", subject("waits", "wait"), v.budget().ceiling-v.budget().count)
 	case Unreachable:
 		return placement.Unreachable, v.describeUnreachable(tasks)
+	case Proof:
+		return placement.Budget, fmt.Sprintf("the job scales down once its new instances have been ready for %s (min_healthy), so that those it keeps are evenly spread",
+			time.Duration(*v.Current.Spec.Deploy.MinHealthy))
+	case Backlog:
+		return placement.Backlog, fmt.Sprintf("the job has %s, and its other instances get theirs as these are placed",
+			plural.Of(v.State.JobCounts(v.Job).Pending, "pending task", "pending tasks"))
+	case StoreRoom:
+		return placement.StoreFull, "the job gets no further tasks, because " + v.StoreFull + ", and the rest is kept for running work"
 	case Finishing:
 		return placement.Finishing, fmt.Sprintf("%s has run for %s",
 			plural.Of(len(tasks), "batch task is left to finish, and", "batch tasks are left to finish; one"), v.since(tasks[0].LaunchedAt))

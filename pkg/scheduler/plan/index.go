@@ -43,7 +43,7 @@ func (x *Index) JobChanged() { x.cursors = nil }
 // RunChanged takes note of a run's record, after it was stored.
 func (x *Index) RunChanged(s *state.Reader, run *state.Run) {
 	x.cursors = nil
-	if delete(x.runs, run.Number); run.State == state.RunRunning && s.Version(run.Job, run.Version) != nil {
+	if delete(x.runs, run.Number); run.State == state.RunRunning && s.Version(run.Job, run.Version) != nil && s.JobByKey(run.Job).SetAside == "" {
 		set(&x.runs, run.Number, newStageGraph(s, run))
 	}
 }

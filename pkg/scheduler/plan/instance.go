@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -17,8 +18,6 @@ const (
 	returnWindow = time.Hour
 	// A launch that takes longer than this is given as a reason for waiting.
 	slowStart = 2 * time.Second
-	// Up to this many tasks are made without waiting for offers.
-	eagerFill = 32
 )
 
 // instance is the tasks in one slot. It outlives each of them.
@@ -37,14 +36,37 @@ type instance struct {
 func (v *View) instance(slot state.Slot) *instance {
 	in := &instance{slot: slot}
 	for task := range v.State.SlotTasks(slot) {
-		in.rewound = cmp.Or(in.rewound, task.Rewound(v.Now))
-		if in.attempts = task.ID.Attempt; !task.Released {
-			in.holder = task
-		} else if !task.State.Ended() || task.MayLive {
-			in.released = append(in.released, task)
-		}
+		in.add(task, v.Now)
 	}
 	return in
+}
+
+// instances yields every instance of the job that has a record, in one pass over its tasks.
+func (v *View) instances() iter.Seq[*instance] {
+	return func(yield func(*instance) bool) {
+		var in *instance
+		for task := range v.State.JobTasks(v.Job.Key) {
+			if in == nil || in.slot != task.ID.Slot {
+				if in != nil && !yield(in) {
+					return
+				}
+				in = &instance{slot: task.ID.Slot}
+			}
+			in.add(task, v.Now)
+		}
+		if in != nil {
+			yield(in)
+		}
+	}
+}
+
+func (in *instance) add(task *state.Task, now state.Time) {
+	in.rewound = cmp.Or(in.rewound, task.Rewound(now))
+	if in.attempts = task.ID.Attempt; !task.Released {
+		in.holder = task
+	} else if !task.State.Ended() || task.MayLive {
+		in.released = append(in.released, task)
+	}
 }
 
 // former returns the released tasks that nothing has begun to end.
@@ -80,7 +102,7 @@ func Instance(v *View, slot state.Slot) Plan {
 	if in.holder != nil {
 		p.tend(in, in.holder)
 	}
-	if len(p.Steps) == 0 {
+	if len(p.Steps) == 0 && !v.Job.Idle() {
 		p.policy.planInstance(p, in)
 	}
 	return p.Plan
@@ -88,7 +110,7 @@ func Instance(v *View, slot state.Slot) Plan {
 
 // tend plans what is the same for a task of any kind: kills, deadlines and lost agents.
 func (p *planner) tend(in *instance, task *state.Task) {
-	if len(p.Steps) > 0 {
+	if len(p.Steps) > 0 || p.Job.Idle() && task.State != state.Killing {
 		return
 	}
 	if task.MayLive {
@@ -192,19 +214,4 @@ func Kill(v *View, task *state.Task) Step {
 		return Step{}
 	}
 	return p.policy.evict(p, v.instance(task.ID.Slot), task, state.ByOperator)
-}
-
-// fill makes tasks for up to missing vacant slots of a stage, the lowest first. Slots are below size.
-func (p *planner) fill(stage state.StageKey, size, missing int32, task func(*instance) *state.Task) {
-	if made := min(p.State.StageCounts(stage).Pending, 1); made+missing > eagerFill && !p.may(p.due(p.FillAt), Offers, nil) {
-		// A task that is made and placed in one commit is written once. One task is enough to have offers asked for.
-		missing = 1 - made
-	}
-	// The cursor only saves a search. It wraps, because a slot behind it may have been vacated.
-	for n := p.Index.cursors[stage]; missing > 0 && !p.full(); n++ {
-		if in := p.instance(state.Slot{StageKey: stage, Instance: n % size}); in.holder == nil {
-			p.do(Step{Changes: []state.Change{{Record: task(in)}}, Fills: true})
-			missing--
-		}
-	}
 }

@@ -77,11 +77,14 @@ const (
 	Pace                        // enough unhealthy tasks have been killed for now
 	AgentReturn                 // a task that was given up may still run
 	Offers                      // a large job makes its tasks when offers come
+	Backlog                     // so many tasks are pending that no more are made for now
+	StoreRoom                   // the store is too full for a large job to grow
 
 	// Those above are lifted by something outside the instance, so the applier keeps a queue for each.
 	// The rest end with a change of the instance itself, or at its Wake, and only serve explanations.
 	Replacement
 	EarlierProcess
+	Proof // a scale-down waits for new instances to prove themselves
 	Unreachable
 	Finishing
 	NextStep // it could move now, and the applier has yet to come to it
@@ -143,6 +146,9 @@ func newPlanner(v *View) *planner {
 // Job plans what concerns a job as a whole.
 func Job(v *View) Plan {
 	p := newPlanner(v)
+	if v.Job.Idle() {
+		return p.Plan
+	}
 	if next := v.Job.Rewound(v.Now); next == nil || !p.rewind(next, nil) {
 		p.policy.planJob(p)
 		p.pruneTasks()
@@ -160,7 +166,9 @@ func (p *planner) do(step Step) { p.Steps = append(p.Steps, step) }
 func (p *planner) full() bool { return len(p.Steps) >= p.Limit }
 
 func (p *planner) wait(obstacle Obstacle, task *state.Task) {
-	p.Waits = append(p.Waits, Wait{obstacle, task})
+	if task != nil || !p.awaits(obstacle) {
+		p.Waits = append(p.Waits, Wait{obstacle, task})
+	}
 }
 
 // due reports whether a time has come, and otherwise asks to be woken then.

@@ -127,7 +127,7 @@ func (p *planner) advanceRun(run *state.Run) {
 		})
 	}
 	switch {
-	case len(p.Steps) > before || counts.Live() > 0:
+	case len(p.Steps) > before || counts.Live() > 0 || len(stages.open) > 0:
 	case stages.unfinished == 0:
 		p.do(Put(p.ended(run, state.RunFinished, plural.Of(counts.Finished, "task", "tasks")+" finished")...))
 	case p.Swept: // or else the tasks of a retry may be yet to come

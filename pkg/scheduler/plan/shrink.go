@@ -1,9 +1,9 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
+	"github.com/berth-scheduler/berth/internal/base/ranks"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -12,32 +12,30 @@ import (
 func (p *planner) shrink(count int32) {
 	type ranked struct {
 		*instance
-		unfit, crowding int
+		unfit int
 	}
 	var all []ranked
 	wanted := p.Wanted(0)
-	for task := range p.State.JobTasks(p.Job.Key) {
-		if !task.Released {
-			in := p.instance(task.ID.Slot)
-			all = append(all, ranked{instance: in, unfit: p.unfitness(in, wanted)})
-		}
-	}
-	// Each pass ranks an instance by how many better ones share its place.
-	spread := func(placeOf func(*state.Task) string) {
-		ahead := map[string]int{}
-		for i := range all {
-			ahead[placeOf(all[i].holder)]++
-			all[i].crowding = ahead[placeOf(all[i].holder)]
-		}
-		slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Or(a.unfit-b.unfit, a.crowding-b.crowding) })
-	}
-	slices.SortStableFunc(all, func(a, b ranked) int { return a.unfit - b.unfit })
 	rules := wanted.Stages[0].Placement
+	for in := range p.instances() {
+		if in.holder == nil {
+			continue
+		}
+		// To drop an instance that was just added could undo the spread, and to keep it for a proven one could break the budget.
+		added := in.holder.Ready() && in.holder.Unproven && in.holder.Failures == 0 && len(in.released) == 0 && !p.Job.Deploy.Unfinished()
+		if !p.may(!added || count == 0 || !rules.RackSensitive && rules.Agents != job.Optimistic, Proof, nil) {
+			return
+		}
+		all = append(all, ranked{in, p.unfitness(in, wanted)})
+	}
+	unfit := func(r ranked) int { return r.unfit }
+	all = ranks.Sort(all, unfit)
+	// Among instances that are as fit, those come first that have fewer better ones in their place.
 	if rules.Agents == job.Optimistic {
-		spread(func(t *state.Task) string { return t.Host })
+		all = ranks.Sort(ranks.Deal(all, func(r ranked) string { return r.holder.Host }), unfit)
 	}
 	if rules.RackSensitive {
-		spread(func(t *state.Task) string { return t.Rack })
+		all = ranks.Sort(ranks.Deal(all, func(r ranked) string { return r.holder.Rack }), unfit)
 	}
 	for _, surplus := range slices.Backward(all[count:]) {
 		if !p.full() {

@@ -16,6 +16,8 @@ type Conditions struct {
 	Cold bool
 	// ClockDisputed is set while another replica tells another time, and no third decides.
 	ClockDisputed bool
+	// StoreFull says why the store's remaining room is kept for running work. It is empty while there is enough.
+	StoreFull string
 }
 
 // Permits reports whether Berth may launch, and kill for a cause. A pause lets an operator's own kill through.

@@ -69,22 +69,12 @@ func (s *Session) adopt(v *plan.View, id state.TaskID, u *protocol.Update) *stat
 	return task
 }
 
-// CompleteAdopted takes from the master's list what no update tells: what the adopted tasks are, and which batch tasks
-// have finished since the backup.
-func (s *Session) CompleteAdopted(e *protocol.Surveyed) {
-	if !e.WithOwn || !s.state.Control().Brake.Is(state.Restored) {
-		return
-	}
-	for i := range e.Agents {
-		agent := &e.Agents[i]
-		for _, task := range slices.Collect(s.state.AgentTasks(agent.ID)) {
-			if task.Host == "" || task.Version == state.UnknownVersion && task.Fingerprint == "" {
-				s.complete(task, agent)
-			}
+// CompleteAdopted takes from the master's list what no update tells of the adopted tasks on an agent.
+func (s *Session) CompleteAdopted(agent *protocol.SurveyedAgent) {
+	for _, task := range slices.Collect(s.state.AgentTasks(agent.ID)) {
+		if task.Host == "" || task.Version == state.UnknownVersion && task.Fingerprint == "" {
+			s.complete(task, agent)
 		}
-	}
-	for _, own := range e.Finished {
-		s.keepFinished(own)
 	}
 }
 
@@ -109,9 +99,9 @@ func (s *Session) complete(task *state.Task, agent *protocol.SurveyedAgent) {
 	}
 }
 
-// keepFinished stores a result that the master remembers, also in place of a loss: Mesos answers a question about
+// KeepFinished stores a result that the master remembers, also in place of a loss: Mesos answers a question about
 // a task that has finished and was acknowledged as it does for one that never was.
-func (s *Session) keepFinished(own protocol.OwnTask) {
+func (s *Session) KeepFinished(own protocol.OwnTask) {
 	v, task := s.applier.View(own.ID.Job), s.state.Task(own.ID)
 	if v == nil || own.ID.Run == 0 {
 		return

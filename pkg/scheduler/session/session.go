@@ -4,6 +4,7 @@
 package session
 
 import (
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/agenda"
@@ -155,7 +156,9 @@ func (s *Session) Update(u *protocol.Update) (placed *state.Task) {
 		placed = task
 	}
 	if placed != nil {
-		s.applier.Apply(plan.Update(view, placed, u))
+		if !s.applier.Update(placed, u) {
+			return nil // as for a damaged job
+		}
 		s.answered(id)
 	}
 	if task != nil && u.Phase.Ended() {
@@ -165,6 +168,13 @@ func (s *Session) Update(u *protocol.Update) (placed *state.Task) {
 		s.applier.Call(protocol.Acknowledge{TaskRef: protocol.TaskRef{Task: u.Task, Agent: u.Agent}, UUID: u.UUID})
 	}
 	return placed
+}
+
+// GiveUp gives the answer for an agent's tasks that the master will give once it has given the agent up too.
+func (s *Session) GiveUp(agent string) {
+	for _, task := range slices.Collect(s.state.AgentTasks(agent)) {
+		s.Update(&protocol.Update{Task: task.ID.String(), Agent: agent, Phase: protocol.Unreachable})
+	}
 }
 
 // Run lets the applier plan, places what waits, and makes the calls that are due.
