@@ -22,10 +22,8 @@ type Job struct {
 	Deploy    *Deploy `json:"deploy,omitempty"` // the latest; nil while a service has its first version
 	LastRun   int32   `json:"last_run,omitempty"`
 	LastTick  Time    `json:"last_tick,omitempty"` // scheduled times up to this one are dealt with
-	// Ran spans the latest scheduled times that ran with none missed in between. RanEarly holds such spans
-	// that a wrong clock left in the future, so that those times do not run again once their runs are pruned.
-	Ran      Window   `json:"ran,omitzero"`
-	RanEarly []Window `json:"ran_early,omitempty"`
+	// Ran holds spans that cover every scheduled time that had a run or was skipped, in order. Whatever a leader's clock does, those do not run again.
+	Ran []Window `json:"ran,omitempty"`
 	// Failed lists the kept versions whose deploy failed. Berth starts none of them again unless somebody names it.
 	Failed []int32 `json:"failed,omitempty"`
 	// SetAside says how planning the job failed. While it is set, no leader plans more than the job's end.

@@ -47,12 +47,6 @@ func (j *Job) Rewound(now Time) *Job {
 	}
 	next := *j
 	next.LastTick, next.HealthKills = min(j.LastTick, now), nil
-	next.Ran, next.RanEarly = Window{}, nil
-	for _, span := range append(slices.Clip(j.RanEarly), j.Ran) {
-		if span.End > now {
-			next.RanEarly = append(next.RanEarly, span)
-		}
-	}
 	rewind(now, latest, &next.CreatedAt, &next.UpdatedAt)
 	if j.Deploy != nil {
 		next.Deploy = new(*j.Deploy)

@@ -16,6 +16,8 @@ const (
 	tickGrace = time.Minute
 	// One plan looks at this many scheduled times.
 	maxTicks = 1000
+	// The spans of times that ran are kept apart for this long, and up to this many.
+	spanKept, maxSpans = 7 * 24 * time.Hour, 500
 )
 
 // NextTick returns the first scheduled time after another, or Never.
@@ -51,13 +53,13 @@ func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
 	var skipped *state.Run
 	for n := 0; tick <= p.Now && n < maxTicks; n++ {
 		following := NextTick(spec, tick)
-		e.Next.LastTick = tick
-		if !p.stillRuns(tick, following, runs) {
-			missed, e.Next.Ran = missed+1, state.Window{}
+		previous := e.Next.LastTick
+		if e.Next.LastTick = tick; !p.stillRuns(tick, following, runs) {
+			missed++
 		} else if why := p.whySkipped(tick, runs); why != "" {
-			skipped = e.skip(skipped, tick, why)
+			skipped, e.Next.Ran = e.skip(skipped, tick, why), covering(e.Next.Ran, previous, tick)
 		} else {
-			e.Next.Ran = state.Window{Start: cmp.Or(e.Next.Ran.Start, tick), End: tick}
+			e.Next.Ran = covering(e.Next.Ran, previous, tick)
 			e.runAt(tick, runs)
 			break
 		}
@@ -71,12 +73,28 @@ func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
 	return true
 }
 
+// covering returns the spans with one more time, which follows previous in the schedule. Spans that are old, or too many,
+// become one: a time that was missed between them then counts as run, which only a slow clock could come back to.
+func covering(spans []state.Window, previous, tick state.Time) []state.Window {
+	spans = slices.Clone(spans)
+	i, _ := slices.BinarySearchFunc(spans, tick, func(w state.Window, t state.Time) int { return cmp.Compare(w.Start, t) })
+	if i > 0 && spans[i-1].End == previous {
+		spans[i-1].End = tick
+		return spans
+	}
+	spans = slices.Insert(spans, i, state.Window{Start: tick, End: tick})
+	for len(spans) > maxSpans || len(spans) > 1 && spans[1].End < tick.Add(-spanKept) {
+		spans = slices.Replace(spans, 0, 2, state.Window{Start: spans[0].Start, End: spans[1].End})
+	}
+	return spans
+}
+
 func heldUp(run *state.Run) bool { return run.ScheduledAt != 0 && run.StartedAt == 0 }
 
 func (v *View) stillRuns(tick, following state.Time, runs []*state.Run) bool {
 	control, catchUp := v.State.Control(), v.Current.Spec.CatchUp
-	// It may have run after a backup was made, or early, under a leader whose clock was fast.
-	if tick <= control.RestoredAt || slices.ContainsFunc(v.Job.RanEarly, func(w state.Window) bool { return w.Start <= tick && tick <= w.End }) ||
+	// It may have run after a backup was made, or under a leader whose clock was ahead of this one.
+	if tick <= control.RestoredAt || slices.ContainsFunc(v.Job.Ran, func(w state.Window) bool { return w.Start <= tick && tick <= w.End }) ||
 		slices.ContainsFunc(runs, func(r *state.Run) bool { return r.ScheduledAt == tick && r.State != state.RunSkipped }) {
 		return false
 	}
