@@ -228,3 +228,16 @@ func TestADrainEndsAlthoughEachSurveyIsOvertakenByTheNext(t *testing.T) {
 	w.pass(10 * time.Second)
 	w.want("counted", w.state.Intent(rack("r1")).Surveyed, true)
 }
+
+func TestATimeThatRanDoesNotRunAgainUnderASlowClockOnceItsRunIsPruned(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: tick, kind: batch, schedule: '* * * * *', command: crash, retries: 0")
+	w.pass(30 * time.Minute)
+	w.outage(time.Hour)
+	w.pass(30 * time.Minute)
+	launches := w.launches
+	w.skew = -115 * time.Minute
+	w.failover()
+	w.pass(20 * time.Minute)
+	w.want("launches while the clock repeats the first half hour", w.launches, launches)
+}

@@ -62,7 +62,6 @@ func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
 		"a move takes the place of a missing instance":               {Outages, 51},
 		"a task that is not ready waits behind an unproven one":      {Faults, 2371},
 		"a skipped time joins a record from the future":              {Faults, 327},
-		"a time that ran early runs again once its run is pruned":    {Faults, 2563},
 		"a task that is launched again inherits a future time":       {Faults, 3451},
 		"one plan deletes a task twice":                              {Faults, 1188},
 		"an unproven task waits behind one that is proven":           {Faults, 1645},
