@@ -123,7 +123,7 @@ func TestABodyOfUnknownLengthIsReadUpToItsLimit(t *testing.T) {
 }
 
 func TestATokenWithoutMemoryGetsNoLargeAnswerAndItsWriteIsNotMade(t *testing.T) {
-	f := start(t)
+	f := start(t, limits(func(c *limit.Config) { c.ReservedMemory = 0 }))
 	f.put("large", labelled(1, 100))
 	slowReader := must(f.server.service.Admit("deploy" + secretSuffix))(t)
 	f.check(slowReader.Answer(1 << 30))

@@ -6,7 +6,10 @@
 // a failure.TooMany, which says when to try again.
 package limit
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Small is the size in bytes up to which a body or an answer needs neither memory from a share nor the Large lane.
 // The number of open requests bounds what those hold.
@@ -66,9 +69,10 @@ type Config struct {
 	// Open counts requests. Every token may have Reserved more, however full the replica is.
 	Open     Lane
 	Reserved int64
-	// Memory counts the bytes of bodies and answers above Small.
-	Memory Lane
-	Lanes  [kinds]Lane
+	// Memory counts the bytes of bodies and answers above Small. Every token may have ReservedMemory more, however full the replica is.
+	Memory         Lane
+	ReservedMemory int64
+	Lanes          [kinds]Lane
 }
 
 // Defaults returns the limits for a replica with so many cores. No one token can keep more than half of them busy
@@ -80,14 +84,15 @@ func Defaults(cores int) Config {
 	)
 	half := int64(max(cores/2, 1))
 	return Config{
-		Requests: Rate{2500 * cores, 20_000},
-		SignOuts: Rate{1, 100},
-		Upload:   Rate{1 << 20, 64 << 20},
-		Download: Rate{128 << 20 * cores, 256 << 20},
-		Work:     Rate{cores * microsecond / 8, 20 * microsecond},
-		Open:     Lane{Token: 3900, Replica: 10_000},
-		Reserved: 100,
-		Memory:   Lane{128 << 20, 256 << 20, patience},
+		Requests:       Rate{2500 * cores, 20_000},
+		SignOuts:       Rate{1, 100},
+		Upload:         Rate{1 << 20, 64 << 20},
+		Download:       Rate{128 << 20 * cores, 256 << 20},
+		Work:           Rate{cores * microsecond / 8, 20 * microsecond},
+		Open:           Lane{Token: 3900, Replica: 10_000},
+		Reserved:       100,
+		Memory:         Lane{128 << 20, 256 << 20, patience},
+		ReservedMemory: 8 << 20,
 		Lanes: [kinds]Lane{
 			Parse: {half, 2 * half, patience},
 			// Parsing takes many times a body's size, so memory allows one at a time however many cores there are.
@@ -100,7 +105,8 @@ func Defaults(cores int) Config {
 			Log:     {16, 64, patience},
 			Scrape:  {2, 8, patience},
 			Backup:  {Token: 2, Replica: 4},
-			Stream:  {Token: 2000, Replica: 8000},
+			// Open bounds the streams of all tokens, and keeps room for each.
+			Stream: {Token: 2000, Replica: math.MaxInt64},
 		},
 	}
 }

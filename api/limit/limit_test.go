@@ -149,10 +149,11 @@ func TestLargeBodiesAndAnswersAreBoundAndSmallOnesAreNot(t *testing.T) {
 
 		whole := admit(t, l, "a")
 		allowed(t, whole.Hold(1<<30))
-		refused(t, admit(t, l, "a").Hold(Small+1))
+		refused(t, admit(t, l, "a").Hold(9<<20))
 		allowed(t, admit(t, l, "b").Hold(128<<20))
+		allowed(t, admit(t, l, "c").Hold(8<<20))
 		refused(t, admit(t, l, "c").Hold(Small+1))
-		allowed(t, admit(t, l, "a").Hold(Small))
+		allowed(t, admit(t, l, "c").Hold(Small))
 		time.AfterFunc(time.Second, whole.End)
 		allowed(t, admit(t, l, "c").HoldShared(t.Context(), 1<<20))
 	})

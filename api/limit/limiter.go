@@ -27,7 +27,7 @@ type Limiter struct {
 type account struct {
 	name                                       string
 	requests, signOuts, upload, download, work *rate.Limiter
-	reserved                                   *semaphore.Weighted
+	reserved, reservedMemory                   *semaphore.Weighted
 	open, memory                               share
 	lanes                                      [kinds]share
 }
@@ -57,9 +57,9 @@ func (l *Limiter) account(name string) *account {
 	a := &account{
 		name: name, requests: c.Requests.limiter(), signOuts: c.SignOuts.limiter(),
 		upload: c.Upload.limiter(), download: c.Download.limiter(), work: c.Work.limiter(),
-		reserved: semaphore.NewWeighted(c.Reserved),
-		open:     newShare(c.Open, l.open, name, "requests open"),
-		memory:   newShare(c.Memory, l.memory, name, "bytes of bodies and answers in memory"),
+		reserved: semaphore.NewWeighted(c.Reserved), reservedMemory: semaphore.NewWeighted(c.ReservedMemory),
+		open:   newShare(c.Open, l.open, name, "requests open"),
+		memory: newShare(c.Memory, l.memory, name, "bytes of bodies and answers in memory"),
 	}
 	a.open.Token += c.Reserved // as errors state it
 	for kind, lane := range c.Lanes {

@@ -10,12 +10,13 @@ import (
 
 // Request is what one admitted request is using. It belongs to one goroutine.
 type Request struct {
-	limiter  *Limiter
-	account  *account
-	reserved bool             // it is one of the token's Config.Reserved
-	entered  [kinds]time.Time // zero for the lanes that it is not in
-	uploaded int              // the size that Upload has been told
-	held     int64            // of the token's memory
+	limiter      *Limiter
+	account      *account
+	reserved     bool             // it is one of the token's Config.Reserved
+	entered      [kinds]time.Time // zero for the lanes that it is not in
+	uploaded     int              // the size that Upload has been told
+	held         int64            // of the token's memory
+	heldReserved int64            // of the token's Config.ReservedMemory
 }
 
 // End gives back all that the request holds. It must be called once.
@@ -130,8 +131,12 @@ func (r *Request) HoldShared(ctx context.Context, size int) error {
 
 // hold counts what is larger than the token's whole share as the whole share, so that it can be had alone.
 func (r *Request) hold(size int, acquire func(int64) error) error {
-	more := min(int64(size), r.account.memory.Token) - r.held
+	more := min(int64(size), r.account.memory.Token) - r.held - r.heldReserved
 	if size <= Small || more <= 0 {
+		return nil
+	}
+	if r.account.reservedMemory.TryAcquire(more) {
+		r.heldReserved += more
 		return nil
 	}
 	if err := acquire(more); err != nil {
@@ -146,6 +151,10 @@ func (r *Request) Drop() {
 	if r.held > 0 {
 		r.account.memory.release(r.held)
 		r.held = 0
+	}
+	if r.heldReserved > 0 {
+		r.account.reservedMemory.Release(r.heldReserved)
+		r.heldReserved = 0
 	}
 }
 
