@@ -95,7 +95,7 @@ func TestAnInverseOfferIsAcceptedOnceItsHostIsEmpty(t *testing.T) {
 
 func (w *world) limitCPUs(role string, cpus float64) {
 	if !mesostest.Available() {
-		w.Local.SetQuota(role, map[string]float64{"cpus": cpus})
+		w.check(w.Local.SetQuota(role, map[string]float64{"cpus": cpus}))
 		return
 	}
 	w.askMasterIn("application/json", http.MethodPost, "/api/v1", fmt.Appendf(nil,
@@ -104,8 +104,8 @@ func (w *world) limitCPUs(role string, cpus float64) {
 
 func TestAJobThatItsRolesQuotaHoldsBackNamesTheQuota(t *testing.T) {
 	t.Parallel()
-	w := join(t, newMesos(t), 1, "--roles=team/web")
-	w.limitCPUs("team/web", 2)
+	w := join(t, newMesos(t), 1, "--roles=team")
+	w.limitCPUs("team", 2)
 	oneCPU := fields{"resources": fields{"cpus": 1, "mem": 32}}
 	w.submit(w.spec("service", "first", 2, "exec sleep 3600", oneCPU))
 	w.settled("first", 2)

@@ -2,6 +2,7 @@ package local
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"net/http"
@@ -13,8 +14,11 @@ import (
 )
 
 // SetQuota limits what a role may hold, in tasks and offers together: {"cpus": 2, "mem": 1024}.
-// Unlike Mesos, it does not charge the role for reservations that are idle.
-func (c *Cluster) SetQuota(role string, limits map[string]float64) {
+// Unlike Mesos, it does not charge the role for reservations that are idle. Like Mesos, it refuses a nested role.
+func (c *Cluster) SetQuota(role string, limits map[string]float64) error {
+	if strings.Contains(role, "/") {
+		return fmt.Errorf("updating quota on nested role '%s' is not supported yet", role)
+	}
 	c.locked(func() {
 		c.limits[role] = maps.Clone(limits)
 		for _, o := range c.offers {
@@ -22,6 +26,7 @@ func (c *Cluster) SetQuota(role string, limits map[string]float64) {
 		}
 		c.allocateAll()
 	})
+	return nil
 }
 
 func within(role, ancestor string) bool { return strings.HasPrefix(role+"/", ancestor+"/") }

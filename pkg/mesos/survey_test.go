@@ -88,7 +88,9 @@ func TestASurveyGivesTheQuotasThatMesosAppliesToTheRoles(t *testing.T) {
 	for role, limited := range map[string]string{"team": "team", "team/web": "team", "*": "*"} {
 		t.Run("local "+role, func(t *testing.T) {
 			cluster, config := drivertest.Local(t, local.Config{Agents: 1, Simulate: true})
-			cluster.SetQuota(limited, map[string]float64{"cpus": 1})
+			if err := cluster.SetQuota(limited, map[string]float64{"cpus": 1}); err != nil {
+				t.Fatal(err)
+			}
 			expectQuota(t, config, role, role == limited)
 		})
 		t.Run("mesos "+role, func(t *testing.T) {

@@ -68,7 +68,9 @@ func (c *Cluster) startMasters() {
 	for _, master := range c.Masters {
 		master.launch()
 	}
-	c.Leader()
+	if c.Leader(); len(c.Masters) == 1 {
+		return
+	}
 	// Two of three can elect a leader while the third is still joining the log. Were one of them lost now, the third
 	// could never join, and no master would lead again.
 	for _, master := range c.Masters {
