@@ -90,6 +90,7 @@ func (g gauges) work(c view.Census) {
 	g.one("tasks_unheard", "Running tasks whose agents a new master has not heard from.", float64(t.Unheard))
 	g.one("jobs_below_budget", "Services with fewer healthy instances than their budget allows.", float64(len(c.BelowBudget)))
 	g.one("jobs_waiting", "Jobs with pending tasks.", float64(len(c.Waiting)))
+	g.one("jobs_set_aside", "Jobs that are left as they are, because planning them failed.", float64(len(c.SetAside)))
 	g.one("deploys_failed", "Deploys that failed and are paused or rolling back.", float64(len(c.DeployFailed)))
 }
 

@@ -56,7 +56,7 @@ var tones = func() map[string]string {
 		"wait": "pending queued waiting",
 		"hold": "frozen brake",
 		"warn": "decommissioning killing stopping unheard unreachable unhealthy rolling_back rolled_back paused drain_blocked",
-		"bad":  "dead failed lost below_budget drain_failed deploy_failed",
+		"bad":  "dead failed lost set_aside below_budget drain_failed deploy_failed",
 	} {
 		for state := range strings.FieldsSeq(states) {
 			byState[state] = tone

@@ -41,6 +41,7 @@ type Job struct {
 	Waiting        []Waiting `json:"waiting"`
 	WaitingUnknown bool      `json:"waiting_unknown,omitempty" doc:"The leader did not say in time why tasks wait."`
 	BelowBudget    bool      `json:"below_budget,omitempty" doc:"Fewer instances are healthy than the budget allows."`
+	SetAside       string    `json:"set_aside,omitempty" doc:"Why planning the job failed, and the way on. While it is present, the job's tasks are left as they are."`
 	Moving         int       `json:"moving,omitempty" doc:"Tasks of a service that a drain or a rebalance has yet to replace."`
 	Deploy         *Deploy   `json:"deploy,omitempty" doc:"The latest; absent while a service has its first version."`
 	Run            int       `json:"run,omitempty" doc:"The number of the current run."`

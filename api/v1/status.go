@@ -78,6 +78,7 @@ type AttentionKind string
 // The kinds of attention, most urgent first.
 const (
 	BrakeHeld     AttentionKind = "brake"
+	JobSetAside   AttentionKind = "set_aside"
 	BelowBudget   AttentionKind = "below_budget"
 	DrainFailed   AttentionKind = "drain_failed"
 	DrainBlocked  AttentionKind = "drain_blocked"
@@ -88,7 +89,7 @@ const (
 
 // Attention is one thing that needs an operator's eye.
 type Attention struct {
-	Kind   AttentionKind `json:"kind" enum:"brake,below_budget,drain_failed,drain_blocked,deploy_failed,unheard,waiting"`
+	Kind   AttentionKind `json:"kind" enum:"brake,set_aside,below_budget,drain_failed,drain_blocked,deploy_failed,unheard,waiting"`
 	Job    string        `json:"job,omitempty"`
 	Host   string        `json:"host,omitempty"`
 	Rack   string        `json:"rack,omitempty"`

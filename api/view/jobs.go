@@ -96,7 +96,7 @@ func mayWait(j *v1.Job) bool {
 	moving := j.Moving > 0 || j.Kind == job.Service && c.Running > j.Instances
 	unsettled := c.Pending+c.Launching+c.Killing+c.Unreachable+c.Unhealthy+c.Unheard > 0
 	// A scheduled job's times may be being skipped, however well its run is going.
-	return j.State == v1.JobPending || unsettled || deploying || moving || !j.NextRun.IsZero()
+	return j.State == v1.JobPending || j.SetAside != "" || unsettled || deploying || moving || !j.NextRun.IsZero()
 }
 
 func (v View) job(j *state.Job, brief bool) v1.Job {
@@ -105,6 +105,9 @@ func (v View) job(j *state.Job, brief bool) v1.Job {
 		Name: j.Key.Name, Kind: j.Kind, State: v1.JobState(progress), Version: int(j.Version), Tag: scheduler.Tag(j),
 		Instances: int(j.Instances), Counts: counts(tally), Waiting: []v1.Waiting{}, Deploy: v.deploy(j),
 		CreatedAt: instant(j.CreatedAt), UpdatedAt: instant(j.UpdatedAt),
+	}
+	if j.Idle() {
+		item.SetAside = j.DescribeSetAside()
 	}
 	if run := v.State.CurrentRun(j.Key); run != nil {
 		item.Run = int(run.Number)

@@ -22,7 +22,7 @@ type Census struct {
 	Agents, Racks v1.MachineCounts
 	Total, Used   v1.Resources
 
-	BelowBudget, DeployFailed, Waiting []*state.Job
+	SetAside, BelowBudget, DeployFailed, Waiting []*state.Job
 	// Drains are the decommissions that still have tasks to move.
 	Drains []*state.Intent
 }
@@ -66,6 +66,9 @@ func (v View) countJob(c *Census, j *state.Job) {
 		c.Jobs.Failed++
 	case state.JobStopped:
 		c.Jobs.Stopped++
+	}
+	if j.Idle() {
+		c.SetAside = append(c.SetAside, j)
 	}
 	if tally.Healthy < j.Instances && int(tally.Healthy) < v.floor(j) {
 		c.BelowBudget = append(c.BelowBudget, j)
@@ -165,6 +168,9 @@ func (v View) attention(c Census, drains drainSet, answer scheduler.Answer) (lis
 	if b := v.State.Control().Brake; b != nil {
 		list = append(list, v1.Attention{Kind: v1.BrakeHeld, Detail: brakeDetails[b.Cause]})
 	}
+	for _, j := range c.SetAside {
+		list = append(list, v1.Attention{Kind: v1.JobSetAside, Job: j.Key.Name, Detail: j.DescribeSetAside()})
+	}
 	for _, j := range c.BelowBudget {
 		detail := fmt.Sprintf("%d of %d instances are healthy, and the budget asks for %d", v.State.RunCounts(j.Key, 0).Healthy, j.Instances, v.floor(j))
 		list = append(list, v1.Attention{Kind: v1.BelowBudget, Job: j.Key.Name, Detail: detail})
@@ -187,6 +193,9 @@ func (v View) attention(c Census, drains drainSet, answer scheduler.Answer) (lis
 		list = append(list, v1.Attention{Kind: v1.AgentsUnheard, Detail: detail})
 	}
 	for _, j := range c.Waiting {
+		if j.Idle() {
+			continue // it is listed above, for the same reason
+		}
 		item := v1.Attention{Kind: v1.WorkWaiting, Job: j.Key.Name, Detail: "tasks are waiting"}
 		if reasons := answer.Waiting[j.Key.Name]; len(reasons) > 0 {
 			item.Detail = reasons[0].Detail

@@ -34,6 +34,13 @@ groups:
         annotations:
           summary: "Services with fewer healthy instances than their budget allows: {{ $value }}. `berth status` names them."
 
+      - alert: BerthJobSetAside
+        expr: max by (cluster) (berth_jobs_set_aside and berth_ready == 1) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs that Berth failed to plan, and whose tasks it no longer replaces: {{ $value }}. `berth status` gives the cause."
+
       - alert: BerthDrainStuck
         expr: |
           max by (cluster) (berth_drains{state="failed"} and ignoring (state) berth_ready == 1) > 0

@@ -14,6 +14,7 @@ tests:
       - {series: 'berth_standbys{instance="b"}', values: 2x9 1x50}
       - {series: 'berth_mesos_connected{instance="b"}', values: 1x9 0 1x49}
       - {series: 'berth_jobs_below_budget{instance="b"}', values: 0x20 1x2 0x40}
+      - {series: 'berth_jobs_set_aside{instance="b"}', values: 0x20 1x2 0x40}
       - {series: 'berth_drain_remaining_tasks{instance="b"}', values: 100-1x60}
       - {series: 'berth_drains{instance="b", state="failed"}', values: 0x60}
       - {series: 'berth_schedule_overdue_seconds{instance="b"}', values: 0x60}
@@ -35,6 +36,7 @@ tests:
       - {series: 'berth_standbys{cluster="sick"}', values: 0x40}
       - {series: 'berth_mesos_connected{cluster="sick"}', values: 0x40}
       - {series: 'berth_jobs_below_budget{cluster="sick"}', values: 2x40}
+      - {series: 'berth_jobs_set_aside{cluster="sick"}', values: 2x40}
       - {series: 'berth_drain_remaining_tasks{cluster="sick"}', values: 3x40}
       - {series: 'berth_schedule_overdue_seconds{cluster="sick"}', values: 0+60x40}
       - {series: 'berth_etcd_size_bytes{cluster="sick"}', values: 90x40}
@@ -52,6 +54,7 @@ tests:
           - {labels: '{alertname="BerthNoStandby", cluster="sick"}', value: 1}
           - {labels: '{alertname="BerthMesosDisconnected", cluster="sick"}', value: 1}
           - {labels: '{alertname="BerthBelowBudget", cluster="sick"}', value: 1}
+          - {labels: '{alertname="BerthJobSetAside", cluster="sick"}', value: 1}
           - {labels: '{alertname="BerthDrainStuck", cluster="sick"}', value: 1}
           - {labels: '{alertname="BerthDrainStuck", cluster="late"}', value: 1}
           - {labels: '{alertname="BerthScheduleMissed", cluster="sick"}', value: 1}

@@ -134,6 +134,8 @@ func (l *leader) run(ctx context.Context) error {
 	l.lasting = lasting
 	var helpers sync.WaitGroup
 	helpers.Go(func() { l.superviseMesos(lasting) })
+	inherited := l.committed.Load()
+	helpers.Go(func() { l.logJobsSetAside(lasting, inherited) })
 	helpers.Go(func() { l.leaveWhenDone(lasting, ctx.Done()) })
 	l.leading.set(l)
 	err := l.drive(lasting)

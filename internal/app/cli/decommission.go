@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/placement"
 )
 
 type decommission struct {
@@ -94,6 +96,7 @@ func (d *decommission) judge(m machine, err error) (screen.Step, bool, error) {
 	drain := m.drain
 	step := screen.Step{Summary: m.name + ": " + wording.Drain(drain), Done: drain.Moved, Total: drain.Moved + drain.Remaining, Details: drainObstacles(drain)}
 	overdue := m.intent != nil && !m.intent.Deadline.IsZero() && time.Now().After(m.intent.Deadline)
+	aside := slices.IndexFunc(drain.Blocked, func(b v1.Blocker) bool { return placement.Reason(b.Reason) == placement.SetAside })
 	switch {
 	case drain.Empty:
 		step.Summary = fmt.Sprintf("%s is %s and empty: %s moved", m.name, m.state, wording.Count(drain.Moved, "task"))
@@ -105,6 +108,8 @@ func (d *decommission) judge(m machine, err error) (screen.Step, bool, error) {
 	case drain.Failed || overdue && drain.Remaining == 0 && drain.Foreign.Count+drain.Strays.Count > 0:
 		return step, false, fmt.Errorf("the deadline has passed, and tasks are left%s\nGive it a new --deadline, with --on-deadline kill for Berth's own tasks; or `%s`",
 			describe([]screen.Step{step}), Typed(d.kind.noun+" activate "+ShellWord(screen.Clean(m.name))))
+	case aside >= 0:
+		return step, false, fmt.Errorf("the decommission of %s stands, and cannot end while %s", screen.Clean(m.name), screen.Clean(drain.Blocked[aside].Detail))
 	default:
 		if drain.Remaining == 0 && drain.Foreign.Count > 0 {
 			step.Details = append(step.Details, "Berth cannot move those; --ignore-other-frameworks does not wait for them")

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -46,6 +47,9 @@ func (s *session) watchJob(result *v1.JobResult, goal jobGoal) watcher {
 		}
 		result.Job = latest
 		result.Spec = w.first.Spec
+		if latest.SetAside != "" {
+			return screen.Step{}, false, errors.New(latest.SetAside)
+		}
 		return goal(ctx, w)
 	}
 }
