@@ -1,4 +1,4 @@
-// Package drill breaks a Berth cluster on purpose, and judges whether it kept its promises, P1 to P8 and P10.
+// Package drill breaks a Berth cluster on purpose, and judges whether it kept its promises, P1 to P10.
 //
 // The verdicts rest on what Berth cannot make up: marks that the task processes leave, the messages on the
 // wire to Mesos, the master's task list, and etcd's own history.
@@ -46,6 +46,7 @@ func All() []Drill {
 		{Name: "rack-loss", Description: "A rack is cut off, and returns after its tasks were replaced.", run: rackLoss, losesRack: true},
 		{Name: "rack-power-cut", Description: "The leading Mesos master and a rack lose power together.", run: rackPowerCut, losesRack: true},
 		{Name: "decommission-failover", Description: "The leader is killed while a rack drains and a service restarts.", run: decommissionDuringFailover},
+		{Name: "poison-job", Description: "Planning three running jobs panics or never ends, and then the leader is killed.", run: poisonJob},
 		{Name: "rolling-restart", Description: "Each replica in turn gets SIGTERM and is started again, the leader last.", run: rollingRestart, measured: termination},
 	}
 }

@@ -18,7 +18,7 @@ const alwaysTested = "P1 P2 P3 P7 P8 "
 // alsoTested lists what each drill is there to test, beyond what all do.
 var alsoTested = map[string]string{
 	"handover": "P4", "leader-freeze": "P4", "etcd-partition": "P4", "mesos-partition": "P4",
-	"etcd-rollback": "P10", "master-freeze": "P10", "rack-power-cut": "P10", "agent-loss": "P5", "decommission-failover": "P5 P6",
+	"etcd-rollback": "P10", "master-freeze": "P10", "rack-power-cut": "P10", "agent-loss": "P5", "poison-job": "P9", "decommission-failover": "P5 P6",
 }
 
 func expectAllHeld(t *testing.T, config Config, drills []Drill) {

@@ -11,13 +11,14 @@ import (
 // durations, so a slow machine cannot change a verdict.
 type evidence struct {
 	// What the drill did.
-	writes   []write
-	ticks    []time.Time     // the scheduled times that passed
-	lost     map[string]bool // IDs of the agents that it took away
-	moved    bool            // it ordered the service to move
-	survived bool            // a leader was deposed and lived on
-	closures []closure
-	rollback *rollback // nil unless it restored etcd
+	writes    []write
+	ticks     []time.Time     // the scheduled times that passed
+	lost      map[string]bool // IDs of the agents that it took away
+	moved     bool            // it ordered the service to move
+	survived  bool            // a leader was deposed and lived on
+	closures  []closure
+	rollback  *rollback  // nil unless it restored etcd
+	poisoning *poisoning // nil unless it poisoned jobs
 
 	// What the task processes, the wire to Mesos, the master and etcd showed.
 	starts        []start

@@ -24,6 +24,7 @@ var promises = []struct {
 	{"P6", "kills keep the budget", checkBudget},
 	{"P7", "launches fit their offers", checkOffers},
 	{"P8", "what waits says why", checkReasons},
+	{"P9", "no job holds up the rest", checkPoisoning},
 	{"P10", "what Berth reports is so", checkReports},
 }
 

@@ -70,12 +70,12 @@ func TestSoundEvidenceHoldsAndUntestedPromisesAreMarked(t *testing.T) {
 		return all
 	}
 	e := soundEvidence()
-	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, Held, Held, NotTested, Held, Held, NotTested}) {
+	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, Held, Held, NotTested, Held, Held, NotTested, NotTested}) {
 		t.Errorf("the outcomes are %q", got)
 	}
 	e.survived, e.closures, e.moved = false, nil, true
 	e.send(kill, web(0, 1))
-	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, NotTested, NotTested, Held, Held, Held, NotTested}) {
+	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, NotTested, NotTested, Held, Held, Held, NotTested, NotTested}) {
 		t.Errorf("the outcomes are %q", got)
 	}
 }

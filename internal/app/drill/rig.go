@@ -104,7 +104,7 @@ func standardAgents() local.Config {
 
 // wire gives one replica its settings.
 func (r *rig) wire(c *devcluster.Cluster, replica int, args []string) ([]string, error) {
-	args = append(args, "--roles="+role, "--unheard-limit="+unheardLimit)
+	args = append(args, "--roles="+role, "--unheard-limit="+unheardLimit, "--drill-poison=true")
 	for _, setting := range r.config.Settings {
 		args = append(args, "--"+strings.TrimLeft(setting, "-"))
 	}

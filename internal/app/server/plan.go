@@ -167,7 +167,7 @@ func checkSecretsDir(dir string) error {
 
 func (s *Settings) planScheduling(p *plan) error {
 	p.replica.Scheduler = scheduler.Config{
-		FrameworkID: s.Mesos.FrameworkID, Roles: s.Mesos.Roles,
+		FrameworkID: s.Mesos.FrameworkID, Roles: s.Mesos.Roles, Poison: s.DrillPoison,
 		HostSuffix: s.HostSuffix, LossShare: s.LossShare, MaintenanceLead: s.MaintenanceLead, UnheardLimit: s.UnheardLimit,
 	}
 	switch {

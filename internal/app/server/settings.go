@@ -35,6 +35,9 @@ type Settings struct {
 
 	LogLevel, Pprof string
 	LogJSON         bool
+
+	// DrillPoison is scheduler.Config.Poison. Only `berth drill` sets it, for its throwaway cluster.
+	DrillPoison bool
 }
 
 // EtcdSettings says how to reach the store.
@@ -66,6 +69,8 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	f.StringVar(&s.LogLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
 	f.BoolVar(&s.LogJSON, "log-json", false, "log one JSON object a line")
 	f.StringVar(&s.Pprof, "pprof", "", "serve Go's profiles, without a token, on this loopback `ADDR`")
+	f.BoolVar(&s.DrillPoison, "drill-poison", false, "fail to plan the jobs that a drill has labelled")
+	f.Lookup("drill-poison").Hidden = true
 	return f
 }
 

@@ -190,7 +190,7 @@ func TestTheManualHasEverySetting(t *testing.T) {
 		t.Fatal(err)
 	}
 	new(Settings).Flags().VisitAll(func(flag *pflag.Flag) {
-		if !bytes.Contains(manual, []byte("`--"+flag.Name+"`")) {
+		if !flag.Hidden && !bytes.Contains(manual, []byte("`--"+flag.Name+"`")) {
 			t.Errorf("docs/configuration.md lacks --%s", flag.Name)
 		}
 	})
