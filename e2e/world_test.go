@@ -40,6 +40,12 @@ func start(t *testing.T, replicas int) *world {
 // join starts a Berth with an empty store: on m, or if that is nil, on a new local cluster.
 func join(t testing.TB, m *mesos, replicas int, serverFlags ...string) *world {
 	t.Helper()
+	return joinWith(t, m, replicas, func(*devcluster.Config) {}, serverFlags...)
+}
+
+// joinWith is join, with a change to the cluster's configuration.
+func joinWith(t testing.TB, m *mesos, replicas int, adjust func(*devcluster.Config), serverFlags ...string) *world {
+	t.Helper()
 	w := &world{t: t, mesos: m}
 	w.check(build())
 	var err error
@@ -55,6 +61,7 @@ func join(t testing.TB, m *mesos, replicas int, serverFlags ...string) *world {
 	if m != nil {
 		config.Mesos = m.access
 	}
+	adjust(&config)
 	w.Cluster, err = devcluster.Start(w.ctx(), config)
 	w.check(err)
 	t.Cleanup(w.close)
@@ -64,7 +71,7 @@ func join(t testing.TB, m *mesos, replicas int, serverFlags ...string) *world {
 	w.api, err = client.New(client.Config{Addrs: w.URLs(), Token: w.Token, Patience: patience})
 	w.check(err)
 	t.Cleanup(w.api.Close)
-	w.await("every agent is known", func() error { return equal(w.status().Agents.Total, agents) })
+	w.await("every agent is known", func() error { return equal(w.status().Agents.Total, len(config.Local.Hosts)) })
 	return w
 }
 
