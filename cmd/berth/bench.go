@@ -63,8 +63,8 @@ func benchCommand(app *cli.App) *cobra.Command {
 	flags := command.Flags()
 	flags.StringSliceVar(&loads, "loads", []string{"1x10000", "100x100", "100x100+spread", "10000x1"}, "throughput's workloads, each `JOBSxTASKS` or JOBSxTASKS+spread")
 	flags.DurationVar(&options.EtcdDelay, "etcd-delay", 0, "add this to each round trip to etcd")
-	flags.DurationVar(&options.Duration, "duration", 10*time.Minute, "how long churn lasts")
-	flags.StringVar(&options.ProfileDir, "profile", "", "write a CPU profile of each process into `DIR`")
+	flags.DurationVar(&options.Duration, "duration", 10*time.Minute, "how long churn and crowd last")
+	flags.StringVar(&options.ProfileDir, "profile", "", "write profiles of each process into `DIR`")
 	return command
 }
 

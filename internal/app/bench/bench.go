@@ -20,7 +20,7 @@ type Options struct {
 	Submitters int
 	// EtcdDelay is added to each round trip between a replica and etcd.
 	EtcdDelay time.Duration
-	// Duration is how long churn lasts.
+	// Duration is how long churn and crowd last.
 	Duration time.Duration
 	// ProfileDir, if set, gets a CPU profile of each process for the last run of each load.
 	ProfileDir string
@@ -53,6 +53,7 @@ var Benchmarks = []Benchmark{
 	{"drain", "previewing and emptying a rack", false, drain},
 	{"scale", "10 times the agents with 100 tasks on each: placing, memory, takeover, cold start", false, scale},
 	{"churn", "memory and etcd's size under steady batch work", false, churn},
+	{"crowd", "takeovers, steps, a second token's writes and memory, under odd requests and many watchers", false, crowd},
 }
 
 // session is one benchmark under way.

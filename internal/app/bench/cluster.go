@@ -30,17 +30,18 @@ const (
 type cluster struct {
 	*session
 	*devcluster.Cluster
-	api       *client.Client
-	links     []*link.Link
-	profilers []string
+	api         *client.Client
+	links       []*link.Link
+	profilers   []string
+	serverFlags []string
 }
 
-func (s *session) withCluster(agents int, use func(*cluster) error) (err error) {
+func (s *session) withCluster(agents int, use func(*cluster) error, serverFlags ...string) (err error) {
 	hosts := make([]local.Agent, agents)
 	for i := range hosts {
 		hosts[i] = local.Agent{Host: fmt.Sprint("agent-", i+1), Rack: fmt.Sprint("r", i%s.Racks+1), Resources: agentResources}
 	}
-	c := &cluster{session: s}
+	c := &cluster{session: s, serverFlags: serverFlags}
 	defer func() {
 		for _, l := range c.links {
 			err = errors.Join(err, l.Close())
@@ -61,6 +62,7 @@ func (s *session) withCluster(agents int, use func(*cluster) error) (err error) 
 }
 
 func (c *cluster) args(dev *devcluster.Cluster, _ int, args []string) ([]string, error) {
+	args = append(args, c.serverFlags...)
 	if c.ProfileDir != "" {
 		flag, err := c.profilerFlag()
 		if err != nil {

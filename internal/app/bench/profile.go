@@ -23,6 +23,7 @@ func (c *cluster) profilerFlag() (string, error) {
 }
 
 // profiled takes CPU profiles of the first seconds of work: of each replica, and of this process, which holds etcd and the master.
+// Each replica's heap is profiled when those seconds are over.
 func (c *cluster) profiled(name string, seconds int, work func() error) error {
 	if c.ProfileDir == "" {
 		return work()
@@ -37,7 +38,11 @@ func (c *cluster) profiled(name string, seconds int, work func() error) error {
 		if replica == leader {
 			role = "leader"
 		}
-		group.Go(func() error { return c.fetchProfile(c.profilers[i], name+"-"+role, seconds) })
+		group.Go(func() error {
+			return errors.Join(
+				c.fetchProfile(c.profilers[i], fmt.Sprint("profile?seconds=", seconds), name+"-"+role),
+				c.fetchProfile(c.profilers[i], "heap", name+"-"+role+"-heap"))
+		})
 	}
 	own, err := os.Create(filepath.Join(c.ProfileDir, name+"-bench.prof"))
 	if err != nil {
@@ -50,8 +55,8 @@ func (c *cluster) profiled(name string, seconds int, work func() error) error {
 	return errors.Join(err, own.Close(), group.Wait())
 }
 
-func (c *cluster) fetchProfile(addr, name string, seconds int) error {
-	response, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", addr, seconds))
+func (c *cluster) fetchProfile(addr, kind, name string) error {
+	response, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/%s", addr, kind))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ type shape struct {
 
 func (s shape) spec(name string, n int) *job.Spec {
 	spec := &job.Spec{Name: name, Kind: s.kind, Template: job.Template{
-		Command: fmt.Sprint(": ", s.name, " ", n), Resources: job.Resources{CPUs: 10, Mem: job.Size(resource.Unit)},
+		Command: fmt.Sprint(": ", s.name, " ", n), Resources: job.Resources{CPUs: leastCPUs, Mem: job.Size(resource.Unit)},
 	}}
 	s.grow(spec, n)
 	return spec

@@ -117,3 +117,27 @@ func BenchmarkAtTheLimit(b *testing.B) {
 		run("compare-sealed", func() { _, _, _ = sealed.Stages(), sealed.Equal(other), sealed.SameTasks(other) })
 	}
 }
+
+func TestSmallFilesAreSmallAndUnplaceableOnesFitNowhere(t *testing.T) {
+	g, checked := New(1), 0
+	g.MaxCount = 100
+	for range 20 {
+		if spec, err := job.ParseOne(g.SmallFile("odd", 5), "odd"); err == nil {
+			tasks := 0
+			for _, stage := range spec.Stages() {
+				tasks += stage.Instances
+			}
+			if checked++; tasks > 5 {
+				t.Errorf("%q has %d tasks", spec.Command, tasks)
+			}
+		}
+		if spec, err := job.ParseOne(g.UnplaceableFile("odd"), "odd"); err == nil {
+			if checked++; spec.Resources.CPUs < tooManyCPUs {
+				t.Errorf("%q asks for %v cpus", spec.Command, spec.Resources.CPUs)
+			}
+		}
+	}
+	if checked < 20 {
+		t.Errorf("only %d of 40 files were valid", checked)
+	}
+}

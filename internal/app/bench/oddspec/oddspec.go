@@ -10,10 +10,13 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/resource"
 )
 
 // maxBlockStyle keeps the generator cheap: the YAML library needs a hundred times a file's size to write it.
 const maxBlockStyle = 256 << 10
+
+const leastCPUs, tooManyCPUs = job.Count(resource.Unit / 100), job.Count(1000 * resource.Unit)
 
 // Generator makes the same files for the same seed. It is not safe for concurrent use.
 type Generator struct {
@@ -28,10 +31,31 @@ func New(seed uint64) *Generator { return &Generator{random: rand.New(rand.NewPC
 
 // File returns a YAML or JSON file with one job of this name. Some files are invalid, and many jobs fit nowhere.
 // The job's command names its shape.
-func (g *Generator) File(name string) []byte {
-	if g.random.IntN(10) == 0 {
-		return g.aliased(name)
+func (g *Generator) File(name string) []byte { return g.file(name, leastCPUs) }
+
+// UnplaceableFile is File for a job that fits nowhere, whatever its count.
+func (g *Generator) UnplaceableFile(name string) []byte { return g.file(name, tooManyCPUs) }
+
+// SmallFile is File for a job that has at most so many tasks at once. That must be at least one.
+func (g *Generator) SmallFile(name string, tasks int) []byte {
+	for {
+		if spec := g.spec(name); mostTasks(spec) <= tasks {
+			return g.encode(spec)
+		}
 	}
+}
+
+// file returns a job whose tasks ask for at least so many cpus.
+func (g *Generator) file(name string, cpus job.Count) []byte {
+	if g.random.IntN(10) == 0 {
+		return g.aliased(name, float64(cpus)/float64(resource.Unit))
+	}
+	spec := g.spec(name)
+	spec.Resources.CPUs = max(spec.Resources.CPUs, cpus)
+	return g.encode(spec)
+}
+
+func (g *Generator) spec(name string) *job.Spec {
 	shape := pick(g, shapes...)
 	n := g.upTo(shape.limit)
 	if shape.bulky {
@@ -39,6 +63,10 @@ func (g *Generator) File(name string) []byte {
 	}
 	spec := shape.spec(name, n)
 	g.vary(spec)
+	return spec
+}
+
+func (g *Generator) encode(spec *job.Spec) []byte {
 	file := asJSON(spec)
 	switch {
 	case g.random.IntN(3) > 0:
@@ -49,6 +77,24 @@ func (g *Generator) File(name string) []byte {
 		}
 	}
 	return append([]byte("# The comment makes this YAML.\n"), file...)
+}
+
+// mostTasks bounds the tasks that a job has at once. Runs that may overlap have no bound.
+func mostTasks(spec *job.Spec) int {
+	if spec.Overlap == job.Allow {
+		return math.MaxInt
+	}
+	count := func(instances *int) int {
+		if instances == nil {
+			return 1
+		}
+		return *instances
+	}
+	steps := 0
+	for _, step := range spec.Steps {
+		steps += count(step.Instances)
+	}
+	return max(count(spec.Instances), len(spec.Inputs), steps)
 }
 
 // upTo returns the limit or one more a tenth of the time each, and otherwise a number of any magnitude below it.
@@ -87,8 +133,8 @@ func (g *Generator) vary(spec *job.Spec) {
 }
 
 // aliased returns a workflow whose steps repeat the first through an alias, or whose aliases double at each level.
-func (g *Generator) aliased(name string) []byte {
-	file := fmt.Appendf(nil, "name: %s\nkind: workflow\ncommand: ': aliases'\nresources: {cpus: 0.01, mem: 1}\nsteps:\n", name)
+func (g *Generator) aliased(name string, cpus float64) []byte {
+	file := fmt.Appendf(nil, "name: %s\nkind: workflow\ncommand: ': aliases'\nresources: {cpus: %v, mem: 1}\nsteps:\n", name, cpus)
 	if g.random.IntN(4) == 0 {
 		file = append(file, "- {name: s0, args: &a0 [x, x]}\n"...)
 		for i := range g.upTo(60) {
