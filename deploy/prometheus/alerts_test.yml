@@ -14,7 +14,7 @@ tests:
       - {series: 'berth_standbys{instance="b"}', values: 2x9 1x50}
       - {series: 'berth_mesos_connected{instance="b"}', values: 1x9 0 1x49}
       - {series: 'berth_jobs_below_budget{instance="b"}', values: 0x20 1x2 0x40}
-      - {series: 'berth_jobs_set_aside{instance="b"}', values: 0x20 1x2 0x40}
+      - {series: 'berth_jobs_set_aside{instance="b"}', values: 0x20 1 0x42}
       - {series: 'berth_drain_remaining_tasks{instance="b"}', values: 100-1x60}
       - {series: 'berth_drains{instance="b", state="failed"}', values: 0x60}
       - {series: 'berth_schedule_overdue_seconds{instance="b"}', values: 0x60}
