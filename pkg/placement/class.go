@@ -67,7 +67,7 @@ func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 		key.rank++
 	}
 	if ports != nil {
-		key.ports = fmt.Sprint(len(stage.Ports), ports)
+		key.ports, p.effort = fmt.Sprint(len(stage.Ports), ports), p.effort+5*len(ports)
 	}
 	if c := p.classes[key]; c != nil {
 		return c

@@ -36,6 +36,7 @@ func (q *queue) preferred(t *state.Task) []string {
 }
 
 func (p *Placer) prefers(q *queue, t *state.Task, a *agent) bool {
+	p.effort += 2 * len(q.preferred(t))
 	return slices.ContainsFunc(q.preferred(t), func(name string) bool { return p.host(name) == a.host })
 }
 

@@ -186,7 +186,7 @@ func (ps *pass) assign(q *queue, c choice) {
 		ps.countLaunch(counted{s, c.task, o.agent}, 1)
 	}
 	ps.remove(q, c.task)
-	ps.placed++
+	ps.placed, ps.effort = ps.placed+1, ps.effort+5*len(a.Ports)
 	q.progress.placed++
 	if q.servedAt, ps.hold.placedAt = ps.now, ps.now; ps.hold.queue == q {
 		ps.releaseHold(ps.now)

@@ -54,10 +54,10 @@ func (w *world) beginCalm() {
 // repair does what only an operator can. Drains and freezes stay in one rack.
 func (o *operator) repair(closed string) {
 	stored := o.checker.state
-	if brake := stored.Control().Brake; brake == nil {
-		o.confirmDeaths()
-	} else if !brake.Is(state.MassLoss) {
+	if brake := stored.Control().Brake; brake.Pauses() {
 		o.resume()
+	} else {
+		o.confirmDeaths() // the brake for a mass loss must then release itself
 	}
 	for intent := range stored.Intents() {
 		for _, a := range o.master.agents {
