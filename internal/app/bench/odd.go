@@ -53,7 +53,7 @@ func newOddRequests(seed int, size Options) *oddRequests {
 }
 
 func (o *oddRequests) next() call {
-	return oneOf(o, o.put, o.put, o.put, o.act, o.act, o.scale, o.remove, o.previewStanding, o.machines, o.read, o.read)()
+	return oneOf(o, o.put, o.put, o.put, o.act, o.act, o.act, o.scale, o.previewStanding, o.machines, o.read, o.read)()
 }
 
 func oneOf[T any](o *oddRequests, choices ...T) T { return choices[o.random.IntN(len(choices))] }
@@ -105,7 +105,9 @@ func (o *oddRequests) put() call {
 func (o *oddRequests) act() call {
 	name, _ := o.job()
 	path := "/v1/jobs/" + name + "/"
-	switch verb := oneOf(o, "restart", "rebalance", "rollback", "stop", "start", "trigger", "retry"); verb {
+	switch verb := oneOf(o, "restart", "rebalance", "rollback", "stop", "start", "trigger", "retry", "delete"); verb {
+	case "delete":
+		return call{method: http.MethodDelete, path: "/v1/jobs/" + name}
 	case "rollback":
 		return post(path+verb+o.maybeDry(), v1.RollbackRequest{Note: o.note(), Version: o.random.IntN(4)})
 	case "restart", "rebalance":
@@ -122,11 +124,6 @@ func (o *oddRequests) scale() call {
 		count %= smallTasks
 	}
 	return post("/v1/jobs/"+name+"/scale"+o.maybeDry(), v1.ScaleRequest{Note: o.note(), Instances: count})
-}
-
-func (o *oddRequests) remove() call {
-	name, _ := o.job()
-	return call{method: http.MethodDelete, path: "/v1/jobs/" + name}
 }
 
 // previewStanding asks about changes that would be far too large to make.
