@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,7 +32,16 @@ func expectAllHeld(t *testing.T, config Config, drills []Drill) {
 
 func TestEveryDrillHoldsThePromisesThatItTests(t *testing.T) {
 	t.Parallel()
-	expectAllHeld(t, Config{}, All())
+	expectAllHeld(t, Config{}, slices.DeleteFunc(All(), func(d Drill) bool { return d.Name == "poison-job" }))
+}
+
+// The race detector makes a plan that never ends take ten times as long to reach its limit, which is about as long as a
+// leader may stall. The election's timings are stretched to match.
+func TestPoisonedJobsAreSetAsideWithoutATakeover(t *testing.T) {
+	t.Parallel()
+	drills, err := Select(All(), []string{"poison-job"})
+	must(t, err)
+	expectAllHeld(t, Config{Settings: []string{"time-scale=10"}}, drills)
 }
 
 func TestTheLeaderDrillsAndAMasterRestartPassOnRealMesos(t *testing.T) {
