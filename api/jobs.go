@@ -62,12 +62,8 @@ func (s *server) jobRoutes() {
 	describePut(s.huma.OpenAPI(), handle(s, put, putJob))
 	handle(s, route{id: "delete-job", pattern: "DELETE /v1/jobs/{name}", needs: service.Deploy, summary: "Delete a job and kill its tasks"}, deleteJob)
 
-	handleRead(s, "list-versions", "/v1/jobs/{name}/versions", "List a job's versions, newest first", func(_ context.Context, v view.View, in *historyInput) (v1.List[v1.Version], error) {
-		return v.Versions(in.Name, in.Page)
-	})
-	handleRead(s, "get-version", "/v1/jobs/{name}/versions/{number}", "Show a version with its spec", func(_ context.Context, v view.View, in *numberedInput) (v1.Version, error) {
-		return v.Version(in.Name, in.Number)
-	})
+	handle(s, route{id: "list-versions", pattern: "GET /v1/jobs/{name}/versions", needs: service.Read, summary: "List a job's versions, newest first"}, listVersions)
+	handle(s, route{id: "get-version", pattern: "GET /v1/jobs/{name}/versions/{number}", needs: service.Read, summary: "Show a version with its spec"}, getVersion)
 	handleRead(s, "list-runs", "/v1/jobs/{name}/runs", "List a job's runs, newest first", func(_ context.Context, v view.View, in *historyInput) (v1.List[v1.Run], error) {
 		return v.Runs(in.Name, in.Page)
 	})
@@ -118,6 +114,30 @@ func getJob(ctx context.Context, c caller, in *jobInput) (*tagged[v1.Job], error
 	}
 	item, err := v.Job(ctx, in.Name, in.Brief)
 	return &tagged[v1.Job]{http.StatusOK, quoteTag(item.Tag), item}, err
+}
+
+func (c caller) readHistory(ctx context.Context, name string) (view.View, error) {
+	v, err := c.Read(ctx)
+	if err != nil {
+		return v, err
+	}
+	return v, c.BeginHistory(ctx, v, name)
+}
+
+func listVersions(ctx context.Context, c caller, in *historyInput) (*reply[v1.List[v1.Version]], error) {
+	v, err := c.readHistory(ctx, in.Name)
+	if err != nil {
+		return nil, err
+	}
+	return answer(v.Versions(in.Name, in.Page))
+}
+
+func getVersion(ctx context.Context, c caller, in *numberedInput) (*reply[v1.Version], error) {
+	v, err := c.readHistory(ctx, in.Name)
+	if err != nil {
+		return nil, err
+	}
+	return answer(v.Version(in.Name, in.Number))
 }
 
 func putJob(ctx context.Context, c caller, in *putInput) (*tagged[v1.JobResult], error) {

@@ -144,6 +144,16 @@ func TestAPageOfLargeSpecsEndsEarly(t *testing.T) {
 	same(t, []any{len(page.Items), page.Next}, []any{5, "job-4"})
 }
 
+func TestTheHistoryOfAHugeJobTakesTheTurnOfALargeBody(t *testing.T) {
+	f := start(t, limits(func(c *limit.Config) { c.Lanes[limit.Large].Patience = 0 }))
+	f.put("small", once)
+	f.put("huge", `{kind: batch, schedule: "0 0 1 1 *", command: x, resources: {cpus: 1, mem: 64}, inputs: [`+strings.Repeat(strings.Repeat("x", 1000)+",", 1100)+`]}`)
+	f.send("read", "GET /v1/jobs/huge/versions", "").is(200)
+	f.check(f.caller("deploy").BeginParsing(f.ctx, 1<<20))
+	f.send("read", "GET /v1/jobs/huge/versions", "").saysWhenToReturn("large jobs")
+	f.send("read", "GET /v1/jobs/small/versions", "").is(200)
+}
+
 // slowLeader holds every question until it is let go.
 type slowLeader struct {
 	*memory

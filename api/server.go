@@ -15,6 +15,9 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
+// refusalPause holds a 429 back, so that a client which ignores Retry-After cannot keep a core busy with refusals.
+const refusalPause = 50 * time.Millisecond
+
 type shutdownKey struct{}
 
 // NewServer returns a server that drops slow clients, and whose Shutdown ends open streams.
@@ -25,6 +28,9 @@ func NewServer(handler http.Handler, log hclog.Logger) *http.Server {
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			paced := &pacedWriter{w, http.NewResponseController(w), writeTimeout}
 			handler.ServeHTTP(paced, r)
+			if w.Header().Get("Retry-After") != "" {
+				time.Sleep(refusalPause) // the answer is still buffered, and the request holds nothing
+			}
 			paced.arm() // for what is still buffered
 		}),
 		ReadHeaderTimeout: 10 * time.Second,

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -147,6 +148,13 @@ func TestTheHealthOfTasksOnAnUnheardAgentIsUnknown(t *testing.T) {
 	f.send("read", "GET /v1/endpoints", "").is(200, task.ID)
 	f.send("read", "GET /metrics", "").is(200, "berth_tasks_unheard 1", `berth_agents{state="unheard"} 1`)
 	f.send("team", "GET /v1/status", "").is(200, `"healthy":0,"unhealthy":0,"unheard":0`)
+
+	// Among many agents, the job's tasks are walked in place of the agents.
+	many := []state.Record{&agent}
+	for i := range 100 {
+		many = append(many, &state.Agent{ID: fmt.Sprint("idle-", i), Host: fmt.Sprint("idle-", i), Liveness: state.Alive})
+	}
+	f.withRecords(many...).send("read", "GET /v1/jobs/web", "").is(200, `"running":2,"healthy":1,"unhealthy":0,"unheard":1`)
 }
 
 func TestHistoryShowsCountsAndFailuresAndRunsTheirSkippedTimes(t *testing.T) {

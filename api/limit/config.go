@@ -88,7 +88,7 @@ func Defaults(cores int) Config {
 		SignOuts:       Rate{1, 100},
 		Upload:         Rate{1 << 20, 64 << 20},
 		Download:       Rate{128 << 20 * cores, 256 << 20},
-		Work:           Rate{cores * microsecond / 8, 20 * microsecond},
+		Work:           Rate{cores * microsecond / 8, 10 * microsecond},
 		Open:           Lane{Token: 3900, Replica: 10_000},
 		Reserved:       100,
 		Memory:         Lane{128 << 20, 256 << 20, patience},

@@ -126,7 +126,7 @@ func TestATokenThatNeverStopsItsDryRunsGetsAQuarterOfTheTime(t *testing.T) {
 			}
 			r.End()
 		}
-		if want := 20*time.Second + 10*time.Minute/4; (worked - want).Abs() > 2*time.Second {
+		if want := 10*time.Second + 10*time.Minute/4; (worked - want).Abs() > 2*time.Second {
 			t.Errorf("it worked for %v, not %v", worked, want)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/internal/base/heap"
 )
 
 // Request is what one admitted request is using. It belongs to one goroutine.
@@ -73,6 +74,9 @@ func (r *Request) Leave(lanes ...Kind) {
 	for _, kind := range lanes {
 		if !r.In(kind) {
 			continue
+		}
+		if kind == Large {
+			heap.CollectAfter(int(r.held + r.heldReserved)) // within the turn, and so at the token's cost
 		}
 		if now, work := time.Now(), r.account.work; kind.timed() {
 			work.ReserveN(now, min(int(now.Sub(r.entered[kind]).Microseconds()), work.Burst()))

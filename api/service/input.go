@@ -10,6 +10,7 @@ import (
 	"github.com/berth-scheduler/berth/api/failure"
 	"github.com/berth-scheduler/berth/api/limit"
 	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/internal/base/heap"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 
@@ -109,17 +110,14 @@ func (c Caller) ParseJob(ctx context.Context, name string, body []byte) (*job.Sp
 	if err != nil {
 		return nil, failure.BadInput.Errorf("%v", err)
 	}
+	heap.CollectAfter(len(body))
 	// Aliases let a small body stand for a large spec.
 	return spec, c.request.Upload(view.SpecSize(spec))
 }
 
-// carry makes room for a write that sends or answers with the largest of these specs, any of which may be nil.
-// It comes before the write, because the answer to a write that has taken effect cannot be refused.
-func (c Caller) carry(ctx context.Context, specs ...*job.Spec) error {
-	size := 0
-	for _, spec := range specs {
-		size = max(size, view.SpecSize(spec))
-	}
+// carry makes room for a write that sends or answers with a spec of this size. It comes before the write,
+// because the answer to a write that has taken effect cannot be refused.
+func (c Caller) carry(ctx context.Context, size int) error {
 	if size <= limit.Small {
 		return nil
 	}
@@ -128,4 +126,20 @@ func (c Caller) carry(ctx context.Context, specs ...*job.Spec) error {
 	}
 	c.pause()
 	return c.request.Enter(ctx, limit.Large)
+}
+
+// BeginHistory comes between Read and describing a job's versions. Comparing huge specs costs as much as parsing them,
+// so it takes the same turn.
+func (c Caller) BeginHistory(ctx context.Context, v view.View, name string) error {
+	const hugeSpec = 1 << 20
+	j, err := v.FindJob(name)
+	if err != nil {
+		return err
+	}
+	for version := range v.State.Versions(j.Key) {
+		if size := view.VersionSize(version); size > hugeSpec {
+			return c.carry(ctx, size)
+		}
+	}
+	return nil
 }

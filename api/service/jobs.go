@@ -51,11 +51,11 @@ func (c Caller) PutJob(ctx context.Context, spec *job.Spec, w JobWrite) (v1.JobR
 	if err := c.admitJob(spec.Name, w); err != nil {
 		return v1.JobResult{}, err
 	}
-	var replaced *job.Spec // which a dry run answers with
+	size := view.SpecSize(spec)
 	if w.DryRun {
-		replaced = c.storedSpec(spec.Name)
+		size = max(size, c.storedSize(spec.Name)) // it answers with the stored spec
 	}
-	if err := c.carry(ctx, spec, replaced); err != nil {
+	if err := c.carry(ctx, size); err != nil {
 		return v1.JobResult{}, err
 	}
 	if err := c.permit(spec); err != nil {
@@ -87,7 +87,7 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	if err := cmp.Or(c.admitJob(name, w), a.check(w.DryRun)); err != nil {
 		return v1.JobResult{}, err
 	}
-	if err := c.carry(ctx, c.storedSpec(name)); err != nil {
+	if err := c.carry(ctx, c.storedSize(name)); err != nil {
 		return v1.JobResult{}, err
 	}
 	action := &scheduler.JobAction{
@@ -110,13 +110,13 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	return jobResult(ctx, v, name, outcome), nil
 }
 
-// storedSpec returns a job's spec as this replica last saw it, or nil.
-func (c Caller) storedSpec(name string) *job.Spec {
+// storedSize returns that of a job's spec as this replica last saw it.
+func (c Caller) storedSize(name string) int {
 	stored := c.service.Mirror()
 	if j := stored.Job(name); j != nil {
-		return stored.Spec(j)
+		return view.VersionSize(stored.Version(j.Key, j.Version))
 	}
-	return nil
+	return 0
 }
 
 func (a JobAction) check(dryRun bool) error {
@@ -188,7 +188,7 @@ func (c Caller) pinRollback(ctx context.Context, v view.View, action *scheduler.
 	if action.IfMatch == "" || action.IfMatch == "*" {
 		action.IfMatch = scheduler.Tag(j)
 	}
-	if err := c.carry(ctx, target.Spec); err != nil {
+	if err := c.carry(ctx, view.VersionSize(target)); err != nil {
 		return nil, err
 	}
 	return target, c.permit(target.Spec)

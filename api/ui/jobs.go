@@ -145,6 +145,9 @@ type revision struct {
 
 func jobHistory(r *request) (page, error) {
 	return r.jobPage("history", func(j v1.Job) (any, error) {
+		if err := r.BeginHistory(r.Context(), r.view, j.Name); err != nil {
+			return nil, err
+		}
 		list, err := r.view.Versions(j.Name, v1.Page{Limit: maxVersions, After: r.param("after")})
 		history := listing[any, revision]{Pager: r.pager(list.Next)}
 		for _, version := range list.Items {

@@ -16,7 +16,7 @@ func (v View) Versions(name string, p v1.Page) (v1.List[v1.Version], error) {
 	if err != nil {
 		return v1.List[v1.Version]{}, err
 	}
-	page, next, err := newestFirst(slices.Collect(v.State.Versions(j.Key)), p, func(r *state.Version) int32 { return r.Number }, versionSize)
+	page, next, err := newestFirst(slices.Collect(v.State.Versions(j.Key)), p, func(r *state.Version) int32 { return r.Number }, VersionSize)
 	return v1.List[v1.Version]{Items: convert(page, func(r *state.Version) v1.Version { return v.version(j, r) }), Next: next}, err
 }
 

@@ -28,7 +28,7 @@ func (v View) Jobs(ctx context.Context, q v1.JobQuery) v1.List[v1.Job] {
 		if q.Brief {
 			return 0
 		}
-		return versionSize(v.State.Version(j.Key, j.Version))
+		return VersionSize(v.State.Version(j.Key, j.Version))
 	})
 	return v1.List[v1.Job]{Items: v.explained(ctx, page, q.Brief), Next: next}
 }

@@ -40,10 +40,14 @@ func sizeOf(v reflect.Value) (size int) {
 	return size
 }
 
-// versionSize is SpecSize for a version, which may be nil.
-func versionSize(version *state.Version) int {
+// VersionSize is SpecSize for a version, which may be nil. Its cost does not grow with a large spec.
+func VersionSize(version *state.Version) int {
+	const worthWalking = 1 << 20
 	if version == nil {
 		return 0
+	}
+	if memory := version.Content.Memory(); memory > worthWalking {
+		return int(memory / 2)
 	}
 	return SpecSize(version.Spec)
 }

@@ -44,6 +44,18 @@ func countUnheard(c *v1.Counts, t *state.Task) {
 
 // markUnheard corrects the counts of the items that describe these jobs.
 func (v View) markUnheard(jobs []*state.Job, items []v1.Job) {
+	running := 0
+	for i := range items {
+		running += items[i].Counts.Running
+	}
+	// The answer to each write comes through here, and must not cost a walk over a large cluster's agents.
+	const agentsPerLookUp = 10
+	if running*agentsPerLookUp < v.State.AgentCount() {
+		for i, j := range jobs {
+			v.markUnheardByTask(j, &items[i])
+		}
+		return
+	}
 	byKey := make(map[state.JobKey]*v1.Job, len(jobs))
 	for i, j := range jobs {
 		byKey[j.Key] = &items[i]
@@ -52,5 +64,14 @@ func (v View) markUnheard(jobs []*state.Job, items []v1.Job) {
 		if item := byKey[t.ID.Job]; item != nil && item.Run == int(t.ID.Run) {
 			countUnheard(&item.Counts, t)
 		}
+	}
+}
+
+func (v View) markUnheardByTask(j *state.Job, item *v1.Job) {
+	if item.Counts.Running == 0 {
+		return
+	}
+	for t := range where(v.State.RunTasks(j.Key, int32(item.Run)), v.unheard) {
+		countUnheard(&item.Counts, t)
 	}
 }

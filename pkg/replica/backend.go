@@ -96,7 +96,11 @@ func (r *Replica) Submit(ctx context.Context, command *scheduler.Command) (outco
 
 // Ask has the leader answer a query.
 func (r *Replica) Ask(ctx context.Context, query scheduler.Query) (answer scheduler.Answer, err error) {
-	err = r.hold(ctx, readPatience, func(ctx context.Context) error {
+	patience := readPatience
+	if isPreview(query) {
+		patience = writePatience // it may wait behind other tokens' previews
+	}
+	err = r.hold(ctx, patience, func(ctx context.Context) error {
 		resp, err := r.toLeader(ctx, request{Query: &query})
 		answer = resp.Answer
 		return err

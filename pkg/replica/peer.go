@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/berth-scheduler/berth/election"
+	"github.com/berth-scheduler/berth/internal/base/heap"
 )
 
 const (
@@ -20,9 +21,10 @@ const (
 	clockPath    = PeerPath + "clock"
 
 	// maxPeerRequest is above any job that the API accepts.
-	maxPeerRequest  = 256 << 20
-	maxClockRequest = 1 << 10
-	maxPeerError    = 1 << 10
+	maxPeerRequest   = 256 << 20
+	largePeerRequest = 256 << 10
+	maxSmallRequest  = 1 << 10
+	maxPeerError     = 1 << 10
 )
 
 // PeerHandler serves the other replicas, under PeerPath. It does its own authentication,
@@ -30,9 +32,9 @@ const (
 func (r *Replica) PeerHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+election.HeartbeatPath, r.election.ServeHeartbeats)
-	mux.Handle("POST "+leaderPath, r.replicasOnly(peerRoute(r.serveIfLeading, maxPeerRequest)))
-	mux.Handle("POST "+standingPath, r.replicasOnly(peerRoute(r.standing, maxPeerRequest)))
-	mux.Handle("POST "+clockPath, peerRoute(r.tellClock, maxClockRequest))
+	mux.Handle("POST "+leaderPath, r.replicasOnly(r.oneLargeAtATime(peerRoute(r.serveIfLeading, maxPeerRequest))))
+	mux.Handle("POST "+standingPath, r.replicasOnly(peerRoute(r.standing, maxSmallRequest)))
+	mux.Handle("POST "+clockPath, peerRoute(r.tellClock, maxSmallRequest))
 	return mux
 }
 
@@ -41,6 +43,24 @@ func (r *Replica) replicasOnly(next http.Handler) http.HandlerFunc {
 		if !r.election.Authentic(req) {
 			http.Error(w, "only registered replicas may call this, at the URL that it advertises", http.StatusUnauthorized)
 			return
+		}
+		next.ServeHTTP(w, req)
+	}
+}
+
+// oneLargeAtATime keeps the leader's memory from growing with the number of standbys, each of which forwards one large spec at a time.
+func (r *Replica) oneLargeAtATime(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		if req.ContentLength > largePeerRequest {
+			// A request whose body is unread does not end when its sender goes.
+			ctx, cancel := r.etcd.WithTimeout(req.Context(), writePatience)
+			defer cancel()
+			if err := r.forwardedLarge.Acquire(ctx, 1); err != nil {
+				http.Error(w, "the leader is busy with other large jobs", http.StatusServiceUnavailable)
+				return
+			}
+			defer r.forwardedLarge.Release(1)
+			defer heap.CollectAfter(int(req.ContentLength))
 		}
 		next.ServeHTTP(w, req)
 	}

@@ -2,17 +2,12 @@ package replica
 
 import (
 	"context"
-	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
-
-// internalFault is the kind of refusal for a query that Berth failed to answer. Unlike an error it is not tried again.
-const internalFault scheduler.RefusalKind = "internal"
 
 // queryLanes bounds the queries that are being answered, each of which holds a core and a copy of what it touches.
 // They belong to the process, because an answer can outlast its term. Previews have a lane of their own, since one
@@ -24,8 +19,12 @@ func newQueryLanes() queryLanes {
 	return queryLanes{semaphore.NewWeighted(room), semaphore.NewWeighted(room)}
 }
 
+func isPreview(query scheduler.Query) bool {
+	return query.Put != nil || query.Job != nil || len(query.Drain) > 0
+}
+
 func (l queryLanes) of(query scheduler.Query) *semaphore.Weighted {
-	if query.Put != nil || query.Job != nil || len(query.Drain) > 0 {
+	if isPreview(query) {
 		return l.previews
 	}
 	return l.explanations
@@ -38,7 +37,8 @@ func (l *leader) ask(ctx context.Context, query scheduler.Query) (response, erro
 		go func(snapshot *scheduler.Snapshot) {
 			defer lane.Release(1)
 			if ctx.Err() == nil {
-				reply <- l.answer(snapshot, query)
+				answer := snapshot.Answer(query)
+				reply <- response{Answer: answer, Refusal: answer.Refusal}
 			}
 		}(l.core.Snapshot())
 	}
@@ -52,16 +52,4 @@ func (l *leader) ask(ctx context.Context, query scheduler.Query) (response, erro
 		}
 	}
 	return l.awaitReply(ctx, reply)
-}
-
-// answer survives a panic, which can have spoiled only the snapshot.
-func (r *Replica) answer(snapshot *scheduler.Snapshot, query scheduler.Query) (resp response) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			r.log.Error("answering a query failed", "cause", cause, "stack", string(debug.Stack()))
-			resp = response{Refusal: &scheduler.Refusal{Kind: internalFault, Message: fmt.Sprintf("the leader failed to work this out; the log of %s says why", r.config.ID)}}
-		}
-	}()
-	answer := snapshot.Answer(query)
-	return response{Answer: answer, Refusal: answer.Refusal}
 }

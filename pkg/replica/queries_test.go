@@ -31,12 +31,3 @@ func TestWaitingPreviewsHoldUpNeitherWritesNorExplanationsAndGoWithTheirCallers(
 		t.Error("a preview ran for a caller who had gone")
 	}
 }
-
-func TestAQueryThatPanicsIsRefusedAndTheProcessGoesOn(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t).start(1)
-	got := c.nodes[0].answer(new(scheduler.Snapshot), scheduler.Query{Waiting: []string{"web"}})
-	if got.Refusal == nil || got.Refusal.Kind != internalFault {
-		t.Errorf("got %+v", got)
-	}
-}

@@ -74,16 +74,17 @@ type Replica struct {
 	clocks         Clocks
 	clocksCompared chan struct{} // closed once the others' clocks have been asked for
 
-	committed committed
-	leading   leadership
-	problems  problems
-	space     atomic.Pointer[store.Space]
-	roster    atomic.Pointer[[]election.Replica] // as last read
-	calls     *semaphore.Weighted
-	queries   queryLanes
-	signOuts  signOuts
-	stopped   context.Context
-	stop      context.CancelFunc
+	committed      committed
+	leading        leadership
+	problems       problems
+	space          atomic.Pointer[store.Space]
+	roster         atomic.Pointer[[]election.Replica] // as last read
+	calls          *semaphore.Weighted
+	queries        queryLanes
+	forwardedLarge *semaphore.Weighted
+	signOuts       signOuts
+	stopped        context.Context
+	stop           context.CancelFunc
 }
 
 // New checks the configuration. It connects to nothing; Run does.
@@ -103,6 +104,7 @@ func New(config Config) (*Replica, error) {
 	}
 	r = &Replica{config: config, log: config.Log, etcd: client, store: store.New(client), mesos: masters}
 	r.calls, r.queries, r.metrics = semaphore.NewWeighted(maxCalls), newQueryLanes(), newMetrics()
+	r.forwardedLarge = semaphore.NewWeighted(1)
 	r.started, r.clocksCompared = time.Now(), make(chan struct{})
 	r.peers = &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: config.PeerTLS, MaxIdleConnsPerHost: idlePeerConnections, IdleConnTimeout: time.Minute},
