@@ -69,7 +69,13 @@ func (r *Replica) oneLargeAtATime(next http.Handler) http.HandlerFunc {
 func peerRoute[In, Out any](serve func(context.Context, In) (Out, error), maxBytes int64) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, req.Body, maxBytes)).Decode(&in); err != nil {
+		// A decoder would double its buffer again and again.
+		body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), maxBytes)+bytes.MinRead))
+		_, err := body.ReadFrom(http.MaxBytesReader(w, req.Body, maxBytes))
+		if err == nil {
+			err = json.Unmarshal(body.Bytes(), &in)
+		}
+		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
