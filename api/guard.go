@@ -74,14 +74,14 @@ func (s *server) admit(r *http.Request) (service.Caller, error) {
 	return s.service.Admit(secret)
 }
 
-// receive reads a body, and leaves a copy for huma to parse unless it is a job. The handler ends the turn to parse it.
+// receive reads a body, and leaves it for huma to parse unless it is a job. The handler ends the turn to parse it.
 func (c caller) receive(r *http.Request, to route) ([]byte, error) {
 	body, err := c.Receive(cmp.Or[io.Reader](r.Body, http.NoBody), r.ContentLength, to.maxBody())
 	if err != nil || to.takesJob {
 		return body, err
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	if len(body) <= trivialBodyBytes {
+	if len(body) <= service.TrivialBytes {
 		return nil, nil
 	}
 	return nil, c.BeginParsing(r.Context(), len(body))

@@ -14,9 +14,7 @@ import (
 
 const (
 	maxBodyBytes = 1 << 20
-	// A body of up to trivialBodyBytes that is no job needs no turn, so a token that has used up its time can still stop its work.
-	trivialBodyBytes = 8 << 10
-	bodyPatience     = time.Minute
+	bodyPatience = time.Minute
 )
 
 // anyone marks a route that needs no token.

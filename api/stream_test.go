@@ -169,6 +169,12 @@ func TestATokenHasOnlySoManyStreams(t *testing.T) {
 	f.send("read", "GET /v1/endpoints?tag=x", "").is(429)
 	f.send("read", "GET /v1/endpoints", "").is(200)
 	f.send("deploy", "GET /v1/events", "").is(200)
+	many := "GET /v1/endpoints?tag=x&jobs=web"
+	f.send("operate", many, "").is(200)
+	for i := range 49 {
+		many += fmt.Sprint(",job-", i)
+	}
+	f.send("operate", many, "").is(429, "streams open")
 	open.Body.Close()
 	for f.send("read", "GET /v1/events", "").status != 200 {
 		time.Sleep(10 * time.Millisecond)

@@ -15,9 +15,10 @@ type Request struct {
 	account      *account
 	reserved     bool             // it is one of the token's Config.Reserved
 	entered      [kinds]time.Time // zero for the lanes that it is not in
-	uploaded     int              // the size that Upload has been told
-	held         int64            // of the token's memory
-	heldReserved int64            // of the token's Config.ReservedMemory
+	weights      [kinds]int64
+	uploaded     int   // the size that Upload has been told
+	held         int64 // of the token's memory
+	heldReserved int64 // of the token's Config.ReservedMemory
 }
 
 // End gives back all that the request holds. It must be called once.
@@ -37,7 +38,10 @@ func (r *Request) End() {
 func (r *Request) In(kind Kind) bool { return !r.entered[kind].IsZero() }
 
 // Enter waits for a turn in a lane, unless the request has one.
-func (r *Request) Enter(ctx context.Context, kind Kind) error {
+func (r *Request) Enter(ctx context.Context, kind Kind) error { return r.EnterAs(ctx, kind, 1) }
+
+// EnterAs is Enter for a request that costs as much as so many others.
+func (r *Request) EnterAs(ctx context.Context, kind Kind, weight int64) error {
 	if r.In(kind) {
 		return nil
 	}
@@ -45,27 +49,27 @@ func (r *Request) Enter(ctx context.Context, kind Kind) error {
 		return err
 	}
 	lane := &r.account.lanes[kind]
-	if err := lane.acquire(ctx, 1); err != nil {
+	if err := lane.acquire(ctx, weight); err != nil {
 		return err
 	}
 	// The requests ahead of this one have been charged meanwhile.
 	if err := r.checkWork(kind); err != nil {
-		lane.release(1)
+		lane.release(weight)
 		return err
 	}
-	r.begin(kind)
+	r.begin(kind, weight)
 	return nil
 }
 
 // Return is Enter for work that has begun and cannot be refused. It waits until ctx ends, and may then have no turn.
 func (r *Request) Return(ctx context.Context, kind Kind) {
 	if !r.In(kind) && r.account.lanes[kind].await(ctx, 1) == nil {
-		r.begin(kind)
+		r.begin(kind, 1)
 	}
 }
 
-func (r *Request) begin(kind Kind) {
-	r.entered[kind] = time.Now()
+func (r *Request) begin(kind Kind, weight int64) {
+	r.entered[kind], r.weights[kind] = time.Now(), weight
 	r.limiter.inLane[kind].Add(1)
 }
 
@@ -83,7 +87,7 @@ func (r *Request) Leave(lanes ...Kind) {
 		}
 		r.entered[kind] = time.Time{}
 		r.limiter.inLane[kind].Add(-1)
-		r.account.lanes[kind].release(1)
+		r.account.lanes[kind].release(r.weights[kind])
 	}
 }
 

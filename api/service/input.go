@@ -28,6 +28,9 @@ const (
 	maxJobListLength = 48 << 10
 )
 
+// TrivialBytes of text that is no job need no turn to be parsed, so a token that has used up its time can still stop its work.
+const TrivialBytes = 1 << 10
+
 // checkNames refuses what cannot be the name of anything.
 func checkNames(what string, names ...string) error {
 	for _, name := range names {

@@ -68,7 +68,7 @@ func (c Caller) PutJob(ctx context.Context, spec *job.Spec, w JobWrite) (v1.JobR
 	if err != nil {
 		return v1.JobResult{}, err
 	}
-	return jobResult(ctx, v, spec.Name, outcome), nil
+	return c.jobResult(ctx, v, spec.Name, outcome), nil
 }
 
 // DeleteJob removes a job and kills its tasks.
@@ -107,7 +107,7 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	if err != nil {
 		return v1.JobResult{}, err
 	}
-	return jobResult(ctx, v, name, outcome), nil
+	return c.jobResult(ctx, v, name, outcome), nil
 }
 
 // storedSize returns that of a job's spec as this replica last saw it.
@@ -136,7 +136,12 @@ func (a JobAction) check(dryRun bool) error {
 	return nil
 }
 
-func jobResult(ctx context.Context, v view.View, name string, outcome state.Outcome) v1.JobResult {
+// jobResult takes a turn only for a job whose tasks take long to go through, so that other writes never wait behind a list.
+func (c Caller) jobResult(ctx context.Context, v view.View, name string, outcome state.Outcome) v1.JobResult {
+	const manyTasks = 1000
+	if j := v.State.Job(name); j != nil && v.State.JobCounts(j).Live() > manyTasks {
+		c.request.Return(ctx, limit.Read)
+	}
 	item, err := v.Job(ctx, name, false)
 	if err != nil {
 		// The write took effect, and someone has deleted the job since.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api/failure"
+	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -36,6 +37,7 @@ func (c Caller) ActOnMachines(ctx context.Context, verb v1.MachineVerb, request 
 	if err != nil {
 		return v1.MachineResult{}, err
 	}
+	c.request.Return(ctx, limit.Read)
 	result.Agents, result.Racks = existing(ctx, request.Agents, v.Agent), existing(ctx, request.Racks, v.Rack)
 	return result, nil
 }

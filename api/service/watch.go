@@ -11,7 +11,11 @@ import (
 	"github.com/berth-scheduler/berth/api/view"
 )
 
-const maxEndpointWait = 5 * time.Minute
+const (
+	maxEndpointWait = 5 * time.Minute
+	// Every look goes through each name that a watcher gave, so one with many counts as several streams.
+	namesPerStream = 50
+)
 
 // OpenStreams counts the long requests that are being served.
 func (s *Service) OpenStreams() int {
@@ -51,15 +55,18 @@ func (c Caller) FollowEvents(ctx context.Context, query v1.EventQuery, send func
 // If the query's wait is over first, changed is false and there is no view.
 func (c Caller) AwaitEndpoints(ctx context.Context, q v1.EndpointQuery) (v view.View, changed bool, err error) {
 	wait, err := endpointWait(q)
-	services, selectErr := c.view(nil).SelectServices(q)
-	if err = cmp.Or(err, selectErr); err != nil {
+	if err != nil {
+		return v, false, err
+	}
+	services, err := c.selectServices(ctx, q)
+	if err != nil {
 		return v, false, err
 	}
 	if q.Tag == "" {
 		v, err = c.Read(ctx)
 		return v, true, err
 	}
-	if err := c.request.Enter(ctx, limit.Stream); err != nil {
+	if err := c.request.EnterAs(ctx, limit.Stream, 1+int64(services.Names()/namesPerStream)); err != nil {
 		return v, false, err
 	}
 	seen := c.service.endpointWatchers.await(ctx, c, wait, func(l *look) bool { return l.tags.Of(l.state, services) != q.Tag })
@@ -69,6 +76,17 @@ func (c Caller) AwaitEndpoints(ctx context.Context, q v1.EndpointQuery) (v view.
 	}
 	v, err = c.Open(ctx, seen.state)
 	return v, true, err
+}
+
+// selectServices takes a turn to parse a long list of names.
+func (c Caller) selectServices(ctx context.Context, q v1.EndpointQuery) (view.Services, error) {
+	if len(q.Jobs) > TrivialBytes {
+		if err := c.request.Enter(ctx, limit.Parse); err != nil {
+			return view.Services{}, err
+		}
+		defer c.request.Leave(limit.Parse)
+	}
+	return c.view(nil).SelectServices(q)
 }
 
 func endpointWait(q v1.EndpointQuery) (time.Duration, error) {

@@ -38,6 +38,9 @@ func (v View) SelectServices(q v1.EndpointQuery) (Services, error) {
 	return Services{named: true, names: slices.Compact(names)}, nil
 }
 
+// Names counts the jobs that are named.
+func (s Services) Names() int { return len(s.names) }
+
 func (s Services) String() string { return fmt.Sprintf("%t %q %q", s.named, s.names, s.prefix) }
 
 // in yields the selected services by name, from a name on.
