@@ -153,7 +153,7 @@ func (l *leader) drive(ctx context.Context) error {
 	pulse := time.NewTicker(l.etcd.Scaled(election.PulseInterval))
 	defer pulse.Stop()
 	defer l.timer.Stop()
-	l.refuseJobsNearQuota()
+	l.reportSpace()
 	for {
 		select {
 		case <-l.arrivals:
@@ -169,7 +169,7 @@ func (l *leader) drive(ctx context.Context) error {
 				return err
 			}
 			l.term.Pulse(l.loop.Pulse(time.Now()))
-			l.refuseJobsNearQuota()
+			l.reportSpace()
 		case errand := <-l.errands:
 			errand()
 		case successor := <-l.successors:
@@ -182,12 +182,12 @@ func (l *leader) drive(ctx context.Context) error {
 	}
 }
 
-func (l *leader) refuseJobsNearQuota() {
-	cause := ""
-	if space := l.space.Load(); space.NearQuota() {
+func (l *leader) reportSpace() {
+	cause, space := "", l.space.Load()
+	if space.NearQuota() {
 		cause = "etcd is near its quota: " + space.Use() + " is used"
 	}
-	l.core.SetStoreFull(cause)
+	l.core.SetSpace(space.Quota, cause)
 }
 
 // Store implements Outputs. The commit is encoded off the loop too.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -172,10 +173,14 @@ func (c *Core) Take() *Batch {
 	return batch
 }
 
-// SetStoreFull says why the store must not grow, or with "" that it may. New specs are then refused, and large jobs do not grow.
-func (c *Core) SetStoreFull(cause string) {
+// taskBytes is what a task needs of the store's quota: its record, and the revisions of it that are kept for a while.
+const taskBytes = 1536
+
+// SetSpace gives the store's quota in bytes, or zero for none, and says why it must not grow, if it must not.
+// New specs are then refused, and large jobs do not grow.
+func (c *Core) SetSpace(quota int64, full string) {
 	conditions := c.applier.Conditions()
-	conditions.StoreFull = cause
+	conditions.StoreFull, conditions.StoreTasks = full, int32(min(quota/taskBytes, math.MaxInt32))
 	c.applier.SetConditions(conditions)
 }
 

@@ -69,7 +69,7 @@ func TestANearlyFullStoreKeepsItsRoomForRunningWorkAndForDeleting(t *testing.T) 
 	w.put("name: web, instances: 2")
 	w.put("name: large, instances: 100, resources: {cpus: 0.001, mem: 1}")
 	w.act(scheduler.Stop, "large")
-	w.core.SetStoreFull("etcd is near its quota")
+	w.core.SetSpace(0, "etcd is near its quota")
 
 	scale := func(n int32) scheduler.Command {
 		return scheduler.Command{Job: &scheduler.JobAction{Name: "web", Verb: scheduler.Scale, Instances: n}}
@@ -84,7 +84,7 @@ func TestANearlyFullStoreKeepsItsRoomForRunningWorkAndForDeleting(t *testing.T) 
 	w.act(scheduler.Delete, "web")
 	w.want("jobs", w.state.JobCount(), 1)
 
-	w.core.SetStoreFull("")
+	w.core.SetSpace(0, "")
 	w.pass(time.Second)
 	w.want("large once there is room", w.alive("large"), 100)
 }
@@ -116,4 +116,17 @@ func TestOneTokensLargeSpecsCannotUseUpTheReplicasMemory(t *testing.T) {
 	}
 	w.want("versions kept", len(slices.Collect(w.state.Versions(w.state.Job("flow-0").Key))) <= 3, true)
 	w.want("another token's refusal", put("other", "team-b", func(*job.Spec) {}), (*scheduler.Refusal)(nil))
+}
+
+func TestASmallStoreTakesOnlyAsManyTasksAsItHasRoomFor(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.core.SetSpace(1536*1000, "")
+	w.put("name: stuck, instances: 1000000, resources: {cpus: 64, mem: 1}")
+	w.put("name: first, instances: 1000000, resources: {cpus: 0.001, mem: 1}")
+	w.put("name: second, instances: 100, resources: {cpus: 0.001, mem: 1}")
+	w.put("name: small, instances: 3")
+	w.wantWaiting("second", placement.StoreFull, "room for 1000 tasks")
+	w.want("tasks are within a backlog of the limit, and small runs", []any{w.state.TotalCounts().Live() < 1100, w.alive("small")}, "[true 3]")
+	w.act(scheduler.Delete, "first")
+	w.want("second, once there is room", w.alive("second"), 100)
 }

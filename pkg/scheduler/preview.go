@@ -30,7 +30,7 @@ type rehearsal struct {
 
 // rehearse carries a command out as if Berth were free to act. Nothing has been planned yet when it returns.
 func (s *Snapshot) rehearse(cmd *Command) (*rehearsal, Reply) {
-	r := &rehearsal{s.copy(plan.Conditions{StoreFull: s.conditions.StoreFull}, nil), s, map[state.JobKey]int{}, map[state.JobKey][]state.TaskID{}}
+	r := &rehearsal{s.copy(plan.Conditions{StoreFull: s.conditions.StoreFull, StoreTasks: s.conditions.StoreTasks}, nil), s, map[state.JobKey]int{}, map[state.JobKey][]state.TaskID{}}
 	control := *r.state.Control()
 	control.Brake = nil
 	r.applier.Put(&control)

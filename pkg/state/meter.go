@@ -1,22 +1,23 @@
 package state
 
-import (
-	"fmt"
-	"iter"
-)
+import "iter"
 
 // meter counts reads of tasks and tallies, so that work without end can be stopped by a measure that a slow machine does not change.
-type meter struct{ limit, reads int }
+type meter struct{ left int }
 
-// LimitReads makes a read panic once this many more have been made. Zero lifts the limit. Snapshots have none.
-func (s *State) LimitReads(limit int) { s.meter = meter{limit: limit} }
+// LimitReads has the last of this many more reads panic, and returns how many were left before. Zero lifts the limit. Snapshots have none.
+func (s *State) LimitReads(reads int) (before int) {
+	before, s.meter.left = s.meter.left, reads
+	return before
+}
 
 func (m *meter) count() {
-	if m.limit == 0 {
-		return // and write nothing, since snapshots are shared
-	}
-	if m.reads++; m.reads > m.limit {
-		panic(fmt.Sprintf("it read more than %d records in one step", m.limit))
+	switch m.left {
+	case 0: // write nothing, since snapshots are shared
+	case 1:
+		panic("it read more than any sound plan would")
+	default:
+		m.left--
 	}
 }
 

@@ -24,7 +24,7 @@ func throughput(s *session) error {
 			err := s.withCluster(s.Agents, func(c *cluster) error {
 				var took timing
 				specs := load.specs("job")
-				err := c.profiled(load.String(), 1+load.Jobs/3000, func() (err error) {
+				err := c.profiled(load.String(), 1+load.Jobs/3000+load.Jobs*load.Tasks/10_000, func() (err error) {
 					took, err = c.place(specs)
 					return err
 				})

@@ -95,10 +95,10 @@ func (a *Applier) Conditions() plan.Conditions { return a.conditions }
 // SetConditions changes that.
 func (a *Applier) SetConditions(c plan.Conditions) {
 	before := a.conditions
-	if a.conditions = c; before.StoreFull != c.StoreFull {
+	if a.conditions = c; before != c {
 		a.Lift(plan.StoreRoom)
 	}
-	if before.StoreFull = c.StoreFull; before != c {
+	if before.StoreFull, before.StoreTasks = c.StoreFull, c.StoreTasks; before != c {
 		a.holdsChanged()
 	}
 }

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"github.com/berth-scheduler/berth/internal/base/fault"
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -9,8 +10,20 @@ import (
 
 // Every leader would repeat a fault in planning, so replicas are no protection from it. The job is set aside instead.
 
-// A plan may read this many records, and a few for each task that the cluster has. Sound plans stay far below.
-const planReads, planReadsPerTask = 2_000_000, 4
+// A plan may read this many records, and that of a whole job some more for each of its tasks. Sound plans stay far below.
+const planReads, planReadsPerTask = 100_000, 30
+
+func (a *Applier) jobReads(j *state.Job) int {
+	return planReads + planReadsPerTask*int(a.state.JobCounts(j).Records())
+}
+
+// unmetered is the placer as plans use it. What it reads grows with the cluster, which is no job's fault.
+type unmetered struct{ *Applier }
+
+func (u unmetered) FindRoom(c placement.Candidate, leaving *state.Task, now state.Time) placement.Forecast {
+	defer u.state.LimitReads(u.state.LimitReads(0))
+	return u.placer.FindRoom(c, leaving, now)
+}
 
 // failure is a job that is to be set aside once the change in hand is complete.
 type failure struct {
@@ -32,13 +45,13 @@ func (a *Applier) guard(key state.JobKey, do func()) bool {
 
 // planSafely makes a plan within the limit of work. The plan of a job that is set aside does not see its current spec,
 // so that nothing in that can keep the job from being stopped.
-func (a *Applier) planSafely(v *plan.View, decide func(*plan.View)) bool {
+func (a *Applier) planSafely(v *plan.View, reads int, decide func(*plan.View)) bool {
 	if v.Job.SetAside != "" {
 		blind := *v
 		blind.Current = nil
 		v = &blind
 	}
-	a.state.LimitReads(planReads + planReadsPerTask*int(a.state.TotalCounts().Records()))
+	a.state.LimitReads(reads)
 	defer a.state.LimitReads(0)
 	return a.guard(v.Job.Key, func() {
 		if a.sabotage != nil && v.Current != nil {
@@ -59,7 +72,7 @@ func (a *Applier) Update(task *state.Task, u *protocol.Update) bool {
 
 // Waits returns what a job and its instances wait for, or else why they cannot be planned.
 func (a *Applier) Waits(v *plan.View) (waits []plan.Wait, failure string) {
-	if !a.planSafely(v, func(v *plan.View) { waits = plan.Waits(v) }) {
+	if !a.planSafely(v, a.jobReads(v.Job), func(v *plan.View) { waits = plan.Waits(v) }) {
 		failure = a.failures[len(a.failures)-1].cause
 	}
 	return waits, failure

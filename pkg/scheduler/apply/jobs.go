@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -100,7 +101,7 @@ func (a *Applier) load(key state.JobKey) *loadedJob {
 	}
 	j := &loadedJob{index: new(plan.Index)}
 	a.guard(key, func() { j.index = plan.NewIndex(a.State(), key, a.now) })
-	j.view = plan.View{State: a.State(), Job: record, Current: a.state.Version(key, record.Version), Index: j.index, Placer: a.placer, Limit: 1}
+	j.view = plan.View{State: a.State(), Job: record, Current: a.state.Version(key, record.Version), Index: j.index, Placer: unmetered{a}, Limit: 1}
 	a.jobs[key] = j
 	if record.SetAside == "" {
 		a.observePending(key, func(task *state.Task) { a.placer.Observe(nil, task, j.view.Stage(task)) })
@@ -170,4 +171,7 @@ func (h *runHistory) observe(s *state.Reader, run *state.Run) {
 	h.order.Set(key, at)
 }
 
-func (h *runHistory) full() bool { return h.tasks > keptRunTasks && len(h.sizes) > 1 }
+// historyFull reports whether the oldest run must give up its tasks. A small store keeps fewer.
+func (a *Applier) historyFull() bool {
+	return a.history.tasks > min(cmp.Or(a.conditions.StoreTasks, keptRunTasks), keptRunTasks) && len(a.history.sizes) > 1
+}

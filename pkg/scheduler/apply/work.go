@@ -93,9 +93,9 @@ func (a *Applier) Reconciled(key state.JobKey) {
 	}
 }
 
-// RoomChanged says that some agent may have more room than before.
+// RoomChanged says that some agent, or the store, may have more room than before.
 func (a *Applier) RoomChanged() {
-	if a.work.waiting[plan.Room].Len() > 0 {
+	if a.work.waiting[plan.Room].Len()+a.work.waiting[plan.StoreRoom].Len() > 0 {
 		a.work.roomAt = min(a.work.roomAt, a.now.Add(roomDelay))
 	}
 }
@@ -114,7 +114,7 @@ func (a *Applier) Next() state.Time {
 	switch w := &a.work; {
 	case a.BackedUp():
 		return state.Never
-	case len(w.ready)+len(w.nextStep)+w.sweeps.Len()+len(a.failures) > 0 || a.history.full() || a.placer.HasFailures():
+	case len(w.ready)+len(w.nextStep)+w.sweeps.Len()+len(a.failures) > 0 || a.historyFull() || a.placer.HasFailures():
 		return a.now
 	default:
 		return a.unloaded.Next(w.timers.Next(w.roomAt))
@@ -135,6 +135,7 @@ func (a *Applier) Run(outpaced bool) bool {
 	if w.ready, w.nextStep = append(w.ready, w.nextStep...), w.nextStep[:0]; a.now >= w.roomAt {
 		w.roomAt = state.Never
 		a.Lift(plan.Room)
+		a.Lift(plan.StoreRoom)
 	}
 	for a.setAside(); a.hasAllowance() && a.runOne(); {
 		a.setAside()
@@ -163,7 +164,7 @@ func (a *Applier) runOne() bool {
 		a.sweep(a.jobs[key], 1)
 	} else if key, due := a.unloaded.Pop(a.now); due {
 		a.load(key)
-	} else if oldest, _, _ := a.history.order.First(); a.history.full() {
+	} else if oldest, _, _ := a.history.order.First(); a.historyFull() {
 		a.Apply(plan.Summarize(a.State(), a.state.Run(oldest.Job, oldest.Run)))
 	} else {
 		return false
@@ -229,7 +230,7 @@ func (a *Applier) planSlot(slot state.Slot) {
 func (a *Applier) planInstance(j *loadedJob, slot state.Slot) {
 	a.work.done++
 	p := plan.Plan{Wake: state.Never}
-	a.planSafely(a.view(j), func(v *plan.View) { p = plan.Instance(v, slot) })
+	a.planSafely(a.view(j), planReads, func(v *plan.View) { p = plan.Instance(v, slot) })
 	a.take(j, slot, p)
 }
 
@@ -248,7 +249,7 @@ func (a *Applier) jobView(j *loadedJob) *plan.View {
 func (a *Applier) planJob(j *loadedJob) {
 	j.listed, j.plannedIn = false, a.work.step
 	v, p := a.jobView(j), plan.Plan{Wake: state.Never}
-	a.planSafely(v, func(v *plan.View) { p = plan.Job(v) })
+	a.planSafely(v, a.jobReads(v.Job), func(v *plan.View) { p = plan.Job(v) })
 	if slices.Contains(p.Waits, plan.Wait{For: plan.Offers}) {
 		j.fillAt = v.FillAt
 	} else if len(p.Steps) < v.Limit {

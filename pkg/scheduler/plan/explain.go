@@ -88,7 +88,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 		return placement.Backlog, fmt.Sprintf("the job has %s, and its other instances get theirs as these are placed",
 			plural.Of(v.State.JobCounts(v.Job).Pending, "pending task", "pending tasks"))
 	case StoreRoom:
-		return placement.StoreFull, "the job gets no further tasks, because " + v.StoreFull + ", and the rest is kept for running work"
+		return placement.StoreFull, "the job gets no further tasks, because " + v.storeLacks() + ", and the rest is kept for running work"
 	case Finishing:
 		return placement.Finishing, fmt.Sprintf("%s has run for %s",
 			plural.Of(len(tasks), "batch task is left to finish, and", "batch tasks are left to finish; one"), v.since(tasks[0].LaunchedAt))

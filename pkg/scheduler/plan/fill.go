@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -11,15 +13,25 @@ import (
 const (
 	// Up to this many tasks are made without waiting for offers, and when the store is nearly full.
 	eagerFill = 32
-	// A job has up to maxBacklog pending tasks. That halves for each backlogStep of them in the cluster, down to minBacklog.
-	maxBacklog, minBacklog = 10_000, 8
-	backlogStep            = 50_000
+	// A job has up to maxBacklog pending tasks, or a share of a small store. That halves for each backlogStep such backlogs
+	// in the cluster, down to minBacklog.
+	maxBacklog, minBacklog   = 10_000, 8
+	storeShares, backlogStep = 20, 5
 )
 
 // backlogRoom returns how many more pending tasks a run may have, beyond those of this plan.
 func (p *planner) backlogRoom(run int32) int32 {
-	limit := max(int32(maxBacklog)>>(p.State.TotalCounts().Pending/backlogStep), minBacklog)
+	share := max(min(cmp.Or(p.StoreTasks/storeShares, maxBacklog), maxBacklog), 1)
+	limit := max(share>>(p.State.TotalCounts().Pending/(backlogStep*share)), minBacklog)
 	return limit - p.State.RunCounts(p.Job.Key, run).Pending - int32(len(p.Steps))
+}
+
+// storeLacks says why a large job may not grow, if it may not. The store's own figures come too late to stop a burst, so tasks are counted too.
+func (v *View) storeLacks() string {
+	if live := v.State.TotalCounts().Live(); v.StoreFull == "" && v.StoreTasks > 0 && live >= v.StoreTasks {
+		return fmt.Sprintf("etcd's quota has room for %d tasks, and the cluster has %d", v.StoreTasks, live)
+	}
+	return v.StoreFull
 }
 
 // fill makes tasks for up to missing vacant slots of a stage, the lowest first. Slots are below size.
@@ -30,7 +42,7 @@ func (p *planner) fill(stage state.StageKey, size, missing int32, task func(*ins
 	// Each stage has one pending task at least: it has offers asked for, and may fit where another stage's do not.
 	made := min(p.State.StageCounts(stage).Pending, 1)
 	switch {
-	case made+missing > eagerFill && !p.may(p.StoreFull == "", StoreRoom, nil):
+	case made+missing > eagerFill && !p.may(p.storeLacks() == "", StoreRoom, nil):
 		return
 	case made+missing > eagerFill && !p.may(p.due(p.FillAt), Offers, nil):
 		missing = 1 - made // a task that is made and placed in one commit is written once

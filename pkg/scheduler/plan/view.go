@@ -18,6 +18,8 @@ type Conditions struct {
 	ClockDisputed bool
 	// StoreFull says why the store's remaining room is kept for running work. It is empty while there is enough.
 	StoreFull string
+	// StoreTasks is how many live tasks the store has room for, with the writes that they will bring. Zero means any number.
+	StoreTasks int32
 }
 
 // Permits reports whether Berth may launch, and kill for a cause. A pause lets an operator's own kill through.
