@@ -88,7 +88,7 @@ type Task struct {
 	Recovery bool
 	// Released marks a task that no longer holds its slot: another took over, or the slot was given up.
 	Released bool
-	// Begun is set once an executor has reported on the task, after which it cannot count as never started.
+	// Begun is set once an executor has reported on a batch task, or has had a service's task running. After that it cannot count as never started.
 	Begun bool
 	// Local is set if the task was placed on one of its preferred hosts.
 	Local bool

@@ -61,7 +61,8 @@ func (p *planner) conclusive(task *state.Task, u *protocol.Update) bool {
 // advance applies news that a task is alive. Mesos can repeat earlier states; they change nothing.
 func (v *View) advance(task *state.Task, u *protocol.Update) Step {
 	next := *task
-	next.Begun = task.Begun || u.Phase != protocol.Staging
+	// A service may repeat an attempt, so the mere start of its task is not worth a write.
+	next.Begun = task.Begun || u.Phase != protocol.Staging && (u.Phase != protocol.Starting || task.Batch())
 	switch {
 	case u.Phase == protocol.Killing:
 		// Somebody else may be killing it, as Mesos's own drain does.
