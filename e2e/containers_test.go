@@ -45,9 +45,9 @@ func TestContainersDoWhatTheirJobsSay(t *testing.T) {
 			output := s.output(job, variant, fields{"user": user, "command": `ls "$MESOS_SANDBOX/stdout" && echo "I am $(id -u)"`})
 			s.expect("it runs as its user, and reads its sandbox", mentions(output, "I am 1\n"))
 		})
-		for _, network := range []string{"bridge", mesostest.NamedNetwork} {
-			s.each(network, unshared, func(s *site, job string, variant fields) { s.isReachedOn(network, job, variant) })
-		}
+		named := map[string]string{"backend-docker": mesostest.DockerNetwork, "backend-mesos": mesostest.CNINetwork}
+		s.each("bridge", unshared, func(s *site, job string, variant fields) { s.isReachedOn("bridge", job, variant) })
+		s.each("backend", unshared, func(s *site, job string, variant fields) { s.isReachedOn(named[job], job, variant) })
 		for name, check := range map[string]fields{"http": {"http": "/"}, "tcp": {"tcp": true}, "command": {"command": "wget -qO- http://127.0.0.1:$PORT/"}} {
 			s.each(name, containerizers(fields{"entrypoint": "image"}), func(s *site, job string, variant fields) { s.passes(check, job, variant) })
 		}

@@ -41,6 +41,8 @@ type Cluster struct {
 	env     map[string]string // of the daemons
 	client  *http.Client
 	daemons []*Daemon
+
+	agentHelp []byte // nil until it has been read
 }
 
 // Agent is a Mesos agent and the made-up host that it stands for.

@@ -14,8 +14,9 @@ import (
 
 // What a cluster with Options.Containers has.
 const (
-	// NamedNetwork is both a Docker network and a CNI network. The other CNI network is mesos-bridge.
-	NamedNetwork = "backend"
+	// DockerNetwork and CNINetwork are the named networks. The other CNI network is mesos-bridge. The names differ, since
+	// ClusterD also joins a Docker container to the CNI network that has the name of its own.
+	DockerNetwork, CNINetwork = "backend", "cni-backend"
 	// Registry holds the images of PushImage, and demands RegistryLogin.
 	Registry = "127.0.0.1:5000"
 )
@@ -75,9 +76,9 @@ func (c *Cluster) startContainerServers() {
 	}
 	registry.Start()
 	engine.Start()
-	c.Docker("network", "create", "--subnet=10.202.0.0/24", NamedNetwork)
+	c.Docker("network", "create", "--subnet=10.202.0.0/24", DockerNetwork)
 
-	for i, name := range []string{"mesos-bridge", NamedNetwork} {
+	for i, name := range []string{"mesos-bridge", CNINetwork} {
 		c.write("cni/"+name+".json", string(c.marshal(object{
 			"cniVersion": "0.2.0", "name": name, "type": "mesos-cni-port-mapper", "chain": fmt.Sprint("MESOS-PORTS-", i),
 			"excludeDevices": []string{fmt.Sprint("cni", i)},

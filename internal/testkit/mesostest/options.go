@@ -1,10 +1,12 @@
 package mesostest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 )
@@ -117,6 +119,9 @@ func (c *Cluster) agentFlags(a *Agent) []string {
 	} else {
 		flags = append(flags, "--launcher=posix", "--isolation=posix/cpu,posix/mem")
 	}
+	if c.agentKnows("container_exec") { // without it, ClusterD refuses the default executor's command checks
+		flags = append(flags, "--agent_subsystems=container_exec")
+	}
 	if c.options.TLS {
 		flags = append(flags, c.tlsFlags(a)...)
 	}
@@ -127,6 +132,14 @@ func (c *Cluster) agentFlags(a *Agent) []string {
 		flags = append(flags, "--http_credentials="+c.writeCredentials(a.Host), "--authenticate_http_readonly")
 	}
 	return append(flags, c.options.AgentFlags...)
+}
+
+// agentKnows reports whether the installed agent's help has a word.
+func (c *Cluster) agentKnows(word string) bool {
+	if c.agentHelp == nil {
+		c.agentHelp, _ = exec.Command(filepath.Join(c.prefix, "sbin", "mesos-agent"), "--help").CombinedOutput() // some versions exit with 1
+	}
+	return bytes.Contains(c.agentHelp, []byte(word))
 }
 
 func (c *Cluster) revocableFlags() []string {

@@ -11,16 +11,13 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"time"
 )
 
 // setUpTLS makes one self-signed certificate for all daemons. Everything else is as Mesos has it by default, its ciphers included.
 func (c *Cluster) setUpTLS() {
 	c.t.Helper()
-	if help, _ := exec.Command(filepath.Join(c.prefix, "sbin", "mesos-agent"), "--help").CombinedOutput(); !strings.Contains(string(help), "jwt_secret_key") {
+	if !c.agentKnows("jwt_secret_key") {
 		c.t.Skip("needs a Mesos that was built with SSL")
 	}
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
