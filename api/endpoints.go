@@ -16,11 +16,11 @@ import (
 func (s *server) endpoints(ctx context.Context, c caller, q *v1.EndpointQuery) (*sharedReply, error) {
 	waiting, cancel := untilShutdown(ctx)
 	defer cancel()
-	v, changed, err := c.AwaitEndpoints(waiting, *q)
+	v, tag, err := c.AwaitEndpoints(waiting, *q)
 	if err != nil {
 		return nil, err
 	}
-	if !changed {
+	if q.Tag != "" && tag == q.Tag {
 		return &sharedReply{quoteTag(q.Tag), func(ctx huma.Context) { ctx.SetStatus(http.StatusNotModified) }}, nil
 	}
 	services, err := v.SelectServices(*q)
@@ -28,15 +28,18 @@ func (s *server) endpoints(ctx context.Context, c caller, q *v1.EndpointQuery) (
 		return nil, err
 	}
 	key := fmt.Sprintf("endpoints %s %d %q %t", services, q.Limit, q.After, q.OmitLabels)
-	return s.sharedList(ctx, c, v, key, func() (*encodedList, error) { return encodeEndpoints(v, services, *q) })
+	return s.sharedList(ctx, c, v, key, func() (*encodedList, error) { return encodeEndpoints(v, services, *q, tag) })
 }
 
-func encodeEndpoints(v view.View, services view.Services, q v1.EndpointQuery) (*encodedList, error) {
+// encodeEndpoints works the tag out unless it is given.
+func encodeEndpoints(v view.View, services view.Services, q v1.EndpointQuery, tag string) (*encodedList, error) {
 	items, next, err := v.Endpoints(services, q.After, q.Limit)
 	if err != nil {
 		return nil, err
 	}
-	tag := new(view.EndpointTags).Of(v.State, services)
+	if tag == "" {
+		tag = new(view.EndpointTags).Of(v.State, services)
+	}
 	return encodeList(v1.Endpoints{Items: []v1.Endpoint{}, Next: next, Tag: tag}, tag, items, "}", func(stage *job.Stage) ([]byte, error) {
 		if q.OmitLabels || len(stage.Labels) == 0 {
 			return []byte("}"), nil

@@ -175,7 +175,7 @@ func TestLabelsAreHeldOnceAndLeftOutOfWhatABalancerAsksFor(t *testing.T) {
 	same(t, []int{len(whole), len(whole[0].Labels), len(whole[39].Labels), len(whole[40].Labels)}, []int{42, 100, 100, 1})
 	same(t, len(must(f.Targets(f.ctx, v1.TargetQuery{}))(t)[39].Labels), 104)
 	v := must(f.caller("read").Read(f.ctx))(t)
-	list := must(encodeEndpoints(v, must(v.SelectServices(v1.EndpointQuery{}))(t), v1.EndpointQuery{}))(t)
+	list := must(encodeEndpoints(v, must(v.SelectServices(v1.EndpointQuery{}))(t), v1.EndpointQuery{}, ""))(t)
 	if list.length < 4_000_000 || list.memory > 120_000 {
 		t.Errorf("%d bytes are held for an answer of %d", list.memory, list.length)
 	}

@@ -52,30 +52,34 @@ func (c Caller) FollowEvents(ctx context.Context, query v1.EventQuery, send func
 }
 
 // AwaitEndpoints returns a view whose endpoints have another tag than the query's, with the caller's turn as from Read.
-// If the query's wait is over first, changed is false and there is no view.
-func (c Caller) AwaitEndpoints(ctx context.Context, q v1.EndpointQuery) (v view.View, changed bool, err error) {
+// If the query's wait is over first, it returns the query's tag and no view. For a query without a tag, it works none out.
+func (c Caller) AwaitEndpoints(ctx context.Context, q v1.EndpointQuery) (v view.View, tag string, err error) {
 	wait, err := endpointWait(q)
 	if err != nil {
-		return v, false, err
+		return v, "", err
 	}
 	services, err := c.selectServices(ctx, q)
 	if err != nil {
-		return v, false, err
+		return v, "", err
 	}
 	if q.Tag == "" {
 		v, err = c.Read(ctx)
-		return v, true, err
+		return v, "", err
 	}
 	if err := c.request.EnterAs(ctx, limit.Stream, 1+int64(services.Names()/namesPerStream)); err != nil {
-		return v, false, err
+		return v, "", err
 	}
-	seen := c.service.endpointWatchers.await(ctx, c, wait, func(l *look) bool { return l.tags.Of(l.state, services) != q.Tag })
+	var latest string // the looking goroutine's, until it has answered
+	seen := c.service.endpointWatchers.await(ctx, c, wait, func(l *look) bool {
+		latest = l.tags.Of(l.state, services)
+		return latest != q.Tag
+	})
 	c.request.Leave(limit.Stream)
 	if seen.err != nil || !seen.news {
-		return v, false, seen.err
+		return v, q.Tag, seen.err
 	}
 	v, err = c.Open(ctx, seen.state)
-	return v, true, err
+	return v, latest, err
 }
 
 // selectServices takes a turn to parse a long list of names.

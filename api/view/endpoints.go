@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"maps"
-	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -23,11 +22,16 @@ func (v View) Endpoints(selected Services, cursor string, limit int) (endpoints 
 		return nil, "", err
 	}
 	// A load balancer that knows nothing of pages must not lose backends, so the default is the whole list.
-	page, next := paged(selected.ready(v.State, after), cmp.Or(limit, math.MaxInt), taskCursor)
+	tasks := selected.ready(v.State, after)
+	if limit > 0 {
+		var page []*state.Task
+		page, next = paged(tasks, limit, taskCursor)
+		tasks = slices.Values(page)
+	}
 	return func(yield func(*v1.Endpoint, *job.Stage) bool) {
 		var e v1.Endpoint
 		named, ipOf := map[string]uint16{}, v.agentIPs()
-		for t, stage := range v.withStages(slices.Values(page)) {
+		for t, stage := range v.withStages(tasks) {
 			clear(named)
 			for i, port := range stage.Ports[:min(len(stage.Ports), len(t.Ports))] {
 				if port.Name != "" {
