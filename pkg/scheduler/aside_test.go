@@ -74,6 +74,10 @@ func TestTheTasksOfAJobThatIsSetAsideAreStillFollowed(t *testing.T) {
 	w.do(machines(scheduler.Decommission, host(left.Host)))
 	blockers := w.ask(scheduler.Query{Blocked: []state.Target{host(left.Host)}}).Blocked[0]
 	w.want("what holds the drain up", blockers[0].Reason, placement.SetAside)
+	drain := machines(scheduler.Decommission, host(left.Host))
+	drain.Machine.Deadline, drain.Machine.KillAtDeadline = time.Second, true
+	w.do(drain)
+	w.want("processes after the operator's deadline", w.alive("web"), 0)
 }
 
 func TestSubmittingTheSameSpecTriesAJobAgain(t *testing.T) {

@@ -130,3 +130,21 @@ func TestASmallStoreTakesOnlyAsManyTasksAsItHasRoomFor(t *testing.T) {
 	w.act(scheduler.Delete, "first")
 	w.want("second, once there is room", w.alive("second"), 100)
 }
+
+func TestManyRunsOfManyStepsShareTheirJobsBacklog(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.core.SetSpace(1536*20*100, "") // a backlog of 100
+	steps := make([]string, 150)
+	for i := range steps {
+		steps[i] = fmt.Sprintf("{name: s%d}", i)
+	}
+	w.put("name: flow, kind: workflow, schedule: '0 0 1 1 *', overlap: allow, command: run, resources: {cpus: 8, mem: 1}, steps: [" + strings.Join(steps, ",") + "]")
+	for range 5 {
+		w.act(scheduler.Trigger, "flow")
+	}
+	w.want("pending", w.state.TotalCounts().Pending, 200)
+	w.join("large", "large", "r1")
+	w.agent("large").Total.CPUs *= 10_000
+	w.pass(time.Minute)
+	w.want("running once there is room", w.alive("flow"), 750)
+}

@@ -19,11 +19,20 @@ const (
 	storeShares, backlogStep = 20, 5
 )
 
-// backlogRoom returns how many more pending tasks a run may have, beyond those of this plan.
-func (p *planner) backlogRoom(run int32) int32 {
+// backlog returns how many pending tasks the job may have, and how many it has with those of this plan.
+func (p *planner) backlog() (limit, pending int32) {
+	if p.pending == nil {
+		p.pending = new(p.State.JobCounts(p.Job).Pending)
+	}
 	share := max(min(cmp.Or(p.StoreTasks/storeShares, maxBacklog), maxBacklog), 1)
-	limit := max(share>>(p.State.TotalCounts().Pending/(backlogStep*share)), minBacklog)
-	return limit - p.State.RunCounts(p.Job.Key, run).Pending - int32(len(p.Steps))
+	return max(share>>(p.State.TotalCounts().Pending/(backlogStep*share)), minBacklog), *p.pending + int32(len(p.Steps))
+}
+
+// mayOpenStage reports whether one more stage may have a pending task. Each gets one beyond the backlog, since it
+// may fit where the others do not, until the job has twice its backlog.
+func (p *planner) mayOpenStage() bool {
+	limit, pending := p.backlog()
+	return p.may(pending < 2*limit, Backlog, nil)
 }
 
 // storeLacks says why a large job may not grow, if it may not. The store's own figures come too late to stop a burst, so tasks are counted too.
@@ -39,7 +48,7 @@ func (p *planner) fill(stage state.StageKey, size, missing int32, task func(*ins
 	if missing <= 0 {
 		return
 	}
-	// Each stage has one pending task at least: it has offers asked for, and may fit where another stage's do not.
+	// One pending task is enough to have offers asked for.
 	made := min(p.State.StageCounts(stage).Pending, 1)
 	switch {
 	case made+missing > eagerFill && !p.may(p.storeLacks() == "", StoreRoom, nil):
@@ -47,7 +56,8 @@ func (p *planner) fill(stage state.StageKey, size, missing int32, task func(*ins
 	case made+missing > eagerFill && !p.may(p.due(p.FillAt), Offers, nil):
 		missing = 1 - made // a task that is made and placed in one commit is written once
 	case missing > 1-made:
-		if room := max(p.backlogRoom(stage.Run), 1-made); !p.may(missing <= room, Backlog, nil) {
+		limit, pending := p.backlog()
+		if room := max(limit-pending, 1-made); !p.may(missing <= room, Backlog, nil) {
 			missing = room
 		}
 	}

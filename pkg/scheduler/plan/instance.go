@@ -110,7 +110,13 @@ func Instance(v *View, slot state.Slot) Plan {
 
 // tend plans what is the same for a task of any kind: kills, deadlines and lost agents.
 func (p *planner) tend(in *instance, task *state.Task) {
-	if len(p.Steps) > 0 || p.Job.Idle() && task.State != state.Killing {
+	if len(p.Steps) > 0 {
+		return
+	}
+	if p.Job.Idle() && task.State != state.Killing {
+		if task.State.Placed() && p.intent(task).Overdue() && p.mayAct(task) {
+			p.do(Put(p.retired(task, state.ByDeadline)))
+		}
 		return
 	}
 	if task.MayLive {

@@ -136,7 +136,8 @@ func (v *View) CountFor(spec *job.Spec) int32 { return policyOf(v.Job.Kind).coun
 type planner struct {
 	*View
 	Plan
-	policy policy
+	policy  policy
+	pending *int32 // the job's pending tasks, once they are counted
 }
 
 func newPlanner(v *View) *planner {

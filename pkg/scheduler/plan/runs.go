@@ -116,7 +116,7 @@ func (p *planner) advanceRun(run *state.Run) {
 	}
 	stages, before := p.Index.runs[run.Number], len(p.Steps)
 	for _, step := range stages.open {
-		if p.full() {
+		if p.full() || !p.mayOpenStage() {
 			return
 		}
 		key, size := state.StageKey{Job: run.Job, Run: run.Number, Step: step}, run.Size(version.Stages[step])
