@@ -148,3 +148,12 @@ func TestManyRunsOfManyStepsShareTheirJobsBacklog(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("running once there is room", w.alive("flow"), 750)
 }
+
+func TestInputsThatWaitForTheirHostsDoNotHoldUpThoseThatCanRun(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.core.SetSpace(1536*20*100, "") // a backlog of 100
+	w.do(machines(scheduler.Freeze, host("h1")))
+	inputs := strings.Repeat("{value: a, prefer_hosts: [h1]}, ", 300) + "{value: b, prefer_hosts: [h2]}"
+	w.put("name: map, kind: batch, placement: {patience: forever}, inputs: [" + inputs + "]")
+	w.want("running", w.alive("map"), 1)
+}

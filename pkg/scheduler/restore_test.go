@@ -168,3 +168,19 @@ func TestADrainCountsTheStraysOnItsHostsUntilTheyHaveEnded(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("strays", w.state.FindAgent("h1").Foreign.Strays, 0)
 }
+
+func TestARunThatBeganAfterTheBackupIsSeenThroughAndNoOtherRunsBesideIt(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: flow, kind: workflow, schedule: '0 0 1 1 *', command: run, steps: [{name: extract}, {name: load, needs: [extract]}, {name: report, needs: [load]}]")
+	restore := w.backUp()
+	w.act(scheduler.Trigger, "flow")
+	w.exitAll("flow", protocol.Finished)
+	w.pass(time.Second)
+	restore()
+	w.resume()
+	w.want("the next run's number", w.act(scheduler.Trigger, "flow").Run, 2)
+	w.want("runs, launches and kills", []any{w.runStates("flow"), w.launches, w.kills}, "[[running queued] 2 0]")
+	w.exitAll("flow", protocol.Finished)
+	w.pass(time.Second)
+	w.want("runs and launches once its task has ended", []any{w.runStates("flow"), w.launches}, "[[stopped running] 3]")
+}

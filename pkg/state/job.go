@@ -125,7 +125,9 @@ type Run struct {
 	// Round grows when an operator continues the run. Tasks that failed in an earlier round run again.
 	Round int32 `json:"round,omitempty"`
 	// Resume has a run that is stopping go on once its tasks have ended.
-	Resume      bool   `json:"resume,omitempty"`
+	Resume bool `json:"resume,omitempty"`
+	// Adopted marks a run that began after the backup that the store comes from. What it had done is not known, so it starts nothing new.
+	Adopted     bool   `json:"adopted,omitempty"`
 	Actor       string `json:"actor,omitempty"`
 	Message     string `json:"message,omitempty"`
 	ScheduledAt Time   `json:"scheduled_at,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -17,6 +18,8 @@ const (
 	// in the cluster, down to minBacklog.
 	maxBacklog, minBacklog   = 10_000, 8
 	storeShares, backlogStep = 20, 5
+	// Inputs that are tied to their hosts are not held back until the cluster has this many backlogs.
+	pinnedBacklogs = 15
 )
 
 // backlog returns how many pending tasks the job may have, and how many it has with those of this plan.
@@ -25,7 +28,13 @@ func (p *planner) backlog() (limit, pending int32) {
 		p.pending = new(p.State.JobCounts(p.Job).Pending)
 	}
 	share := max(min(cmp.Or(p.StoreTasks/storeShares, maxBacklog), maxBacklog), 1)
-	return max(share>>(p.State.TotalCounts().Pending/(backlogStep*share)), minBacklog), *p.pending + int32(len(p.Steps))
+	all := p.State.TotalCounts().Pending
+	limit = max(share>>(all/(backlogStep*share)), minBacklog)
+	if first := p.Current.Stages[0]; len(first.Inputs) > 0 && first.Patience == job.Forever {
+		// Each input may wait for its own hosts for ever, and should not keep a later one from its turn.
+		limit = max(limit, *p.pending+pinnedBacklogs*share-all)
+	}
+	return limit, *p.pending + int32(len(p.Steps))
 }
 
 // mayOpenStage reports whether one more stage may have a pending task. Each gets one beyond the backlog, since it

@@ -56,6 +56,18 @@ func (e *Edit) Retry(run *state.Run, version int32) *state.Run {
 	return next
 }
 
+// AdoptRun returns the step that gives a record to a run that began after a backup, if this can be the number of one.
+func (v *View) AdoptRun(number int32) Step {
+	later := func(r *state.Run) bool { return r.Number == number || r.Number > number && !r.Adopted }
+	if !HasRuns(v.Job) || v.Job.Deleted || number <= 0 || slices.ContainsFunc(v.runs(), later) {
+		return Step{}
+	}
+	e := v.Edit("")
+	e.Next.LastRun = max(e.Next.LastRun, number)
+	e.Put(v.begun(state.Run{Job: v.Job.Key, Number: number, Adopted: true}, v.Job))
+	return e.Done()
+}
+
 // ensureRun makes sure that a run of the job's version starts as soon as no other is active.
 func (e *Edit) ensureRun() {
 	if !slices.ContainsFunc(e.runs(), func(r *state.Run) bool { return r.State == state.RunQueued && r.StartedAt == 0 }) {
@@ -88,7 +100,7 @@ func stopping(run *state.Run, why string) *state.Run {
 
 func reopened(run *state.Run, in state.RunState) *state.Run {
 	next := *run
-	next.State, next.Round, next.EndedAt, next.Message, next.Resume = in, run.Round+1, 0, "", false
+	next.State, next.Round, next.EndedAt, next.Message, next.Resume, next.Adopted = in, run.Round+1, 0, "", false, false
 	return &next
 }
 
@@ -110,6 +122,12 @@ func (v *View) unqueued(run *state.Run, why string) []state.Record {
 // advanceRun makes the tasks of the stages that may start, and ends the run when none is left.
 func (p *planner) advanceRun(run *state.Run) {
 	version, counts := p.version(run.Version), p.State.RunCounts(run.Job, run.Number)
+	if run.Adopted && p.Index.runs[run.Number].unfinished > 0 {
+		if counts.Live() == 0 && p.mayChoose(nil) {
+			p.do(Put(p.ended(run, state.RunStopped, "it began after the backup that the store was restored from, and only its running tasks were seen through")...))
+		}
+		return
+	}
 	if (version.Generation != p.Current.Generation || run.Instances > p.Job.Instances) && p.startedNothing(run, counts) {
 		p.renew(run)
 		return

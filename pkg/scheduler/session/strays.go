@@ -82,6 +82,9 @@ func (s *Session) updateEnded(task *state.Task, u *protocol.Update) {
 // It returns the task's new record if it is adopted.
 func (s *Session) updateStray(v *plan.View, id state.TaskID, u *protocol.Update) *state.Task {
 	ref := protocol.TaskRef{Task: u.Task, Agent: u.Agent}
+	if v != nil && u.Phase.Alive() && s.state.Control().Brake.Is(state.Restored) {
+		s.applier.Apply(v.AdoptRun(id.Run))
+	}
 	switch {
 	case v != nil && (u.Phase.Alive() || u.UUID != nil) && adoptable(v, id) && s.knownRolledBack(v, id, u):
 		delete(s.strays.spared, u.Task)
