@@ -90,7 +90,7 @@ func (c *checker) inEffect(command *scheduler.Command, outcome state.Outcome) bo
 	case command.Kill != nil:
 		id, _ := state.ParseTaskID(command.Kill.ID)
 		task := c.state.Task(id)
-		return task.State == state.Killing || task.State.Ended()
+		return task == nil || task.State == state.Killing || task.State.Ended() // a stray has no record
 	case command.Brake != nil:
 		return (c.state.Control().Brake != nil) == command.Brake.On
 	}

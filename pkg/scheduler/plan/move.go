@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
@@ -117,7 +118,9 @@ func (p *planner) continueMove(in *instance, former []*state.Task, version *stat
 			return
 		}
 	}
-	if (unwanted || cause != state.NoCause && !holder.Ready()) && holder.State != state.Unreachable && holder.State != state.Killing {
+	// A holder that serves alone is a working task, whatever its version. It gets a move of its own once the former tasks have gone.
+	alone := holder.Ready() && !slices.ContainsFunc(former, (*state.Task).Ready)
+	if (unwanted && !alone || cause != state.NoCause && !holder.Ready()) && holder.State != state.Unreachable && holder.State != state.Killing {
 		// The replacement itself must be replaced, before it takes over.
 		if p.may(b.spares(holder), Retirement, holder) {
 			next, cause := p.replacement(in, version), cmp.Or(cause, state.ByCancel)
