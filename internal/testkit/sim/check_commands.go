@@ -56,6 +56,9 @@ func (c *checker) checkReceipt(receipt *state.Receipt, command *scheduler.Comman
 			return receipt.Outcome.Changed || command.Machine.Verb != scheduler.Decommission
 		case *state.Control:
 			return command.Brake != nil
+		case *state.Event:
+			// The kill of a stray has no other record.
+			return command.Kill != nil
 		}
 		return false
 	})

@@ -60,6 +60,9 @@ func (c *checker) checkChosenKill(before, victim *state.Task) {
 		return
 	}
 	for next := range c.state.SlotTasks(victim.ID.Slot) {
+		if next.ID.Attempt < victim.ID.Attempt && next.Ready() {
+			return // the victim was itself a replacement, and the task that it was to replace serves on
+		}
 		if !next.Released && next.ID.Attempt > victim.ID.Attempt && !next.Available() {
 			c.checkReplacement(victim, next)
 		}
