@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -228,14 +230,26 @@ func (c *Cluster) await(condition func() error) {
 	}
 }
 
-// freePorts holds each port until it has all of them, so that they differ.
-func (c *Cluster) freePorts(n int) []int {
-	ports := make([]int, n)
-	for i := range ports {
-		listener, err := net.Listen("tcp", c.ip+":0")
-		c.check(err)
-		defer listener.Close()
-		ports[i] = listener.Addr().(*net.TCPAddr).Port
+// Daemons' ports lie above those that Linux gives to outgoing connections, one of which could otherwise take the port
+// of a daemon that is starting. A test binary goes through them in turn, from a place of its own.
+const firstDaemonPort, daemonPorts = 61000, 4500
+
+var (
+	portOffset = rand.IntN(daemonPorts)
+	portsTried atomic.Int32
+)
+
+// freePorts returns ports that nothing listens on.
+func (c *Cluster) freePorts(n int) (ports []int) {
+	for tries := 1; len(ports) < n; tries++ {
+		port := firstDaemonPort + (portOffset+int(portsTried.Add(1)))%daemonPorts
+		listener, err := net.Listen("tcp", fmt.Sprint(c.ip, ":", port))
+		if err == nil {
+			c.check(listener.Close())
+			ports = append(ports, port)
+		} else if tries >= daemonPorts {
+			c.check(err)
+		}
 	}
 	return ports
 }
