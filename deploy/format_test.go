@@ -212,6 +212,9 @@ func checkNoFieldIsLost(t *testing.T, stored *copied, format int) {
 		if id, isTask := state.TaskOfKey(entry.Key); isTask && format == 1 {
 			entry = format1.Encode(stored.Task(id))[0]
 		}
+		if format == 1 && strings.HasSuffix(entry.Key, "/spec") && len(stored.values[entry.Key]) == 1 {
+			continue // it kept all of a large version in the parts, whose fields the small versions show
+		}
 		// A part is compressed, and another release of the compressor may do that otherwise.
 		if !strings.Contains(entry.Key, "/part-") && !bytes.Equal(entry.Value, stored.values[entry.Key]) {
 			t.Errorf("%s was stored as\n%q, and would now be\n%q", entry.Key, stored.values[entry.Key], entry.Value)

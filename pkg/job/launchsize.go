@@ -1,5 +1,7 @@
 package job
 
+import "strings"
+
 // The Mesos containerizer describes a process, with its arguments and variables, in one argument of JSON to a helper.
 // Linux limits that argument to maxText. Docker gets each variable as an argument of its own.
 const (
@@ -8,6 +10,8 @@ const (
 	// variableJSON is the JSON around one variable, and portVariables the names and values that a port adds.
 	variableJSON  = 40
 	portVariables = 20
+	// quoteGrowth is what the script's quoting, and JSON's of that, add to each ' of a command.
+	quoteGrowth = 4
 )
 
 // CheckLaunchSize refuses a task that an agent would fail to start, with no word of why, for the size of its command
@@ -19,13 +23,14 @@ func (t *Template) CheckLaunchSize(secretBytes int) error {
 func (t *Template) checkLaunchSize(f footprint, secretBytes int) *Error {
 	const limit = maxText - launchReserve
 	custom := t.Executor != nil && !t.usesDefaultExecutor()
+	command := len(t.Command) + quoteGrowth*strings.Count(t.Command, "'")
 	if t.Containerizer() == DockerContainerizer {
-		if !custom && len(t.Command) > limit {
-			return invalid("command", "has %d KiB, more than the limit of %d; fetch it as a file", len(t.Command)>>10, limit>>10)
+		if !custom && command > limit {
+			return invalid("command", "has %d KiB once it is quoted, more than the limit of %d; fetch it as a file", command>>10, limit>>10)
 		}
 		return nil
 	}
-	program, variables := len(t.Command), len(t.JVMOptions)+f.env+len(t.Env)*variableJSON
+	program, variables := command, len(t.JVMOptions)+f.env+len(t.Env)*variableJSON
 	if custom { // the rest travels as each task's data
 		program = len(t.Executor.Command)
 	} else {
