@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"runtime"
 
 	"golang.org/x/sync/semaphore"
 
@@ -14,8 +13,8 @@ import (
 // can take seconds, and every page and status waits for an explanation.
 type queryLanes struct{ previews, explanations *semaphore.Weighted }
 
-func newQueryLanes() queryLanes {
-	room := int64(max(runtime.GOMAXPROCS(0)/4, 1))
+func newQueryLanes(cores int) queryLanes {
+	room := int64(max(cores/4, 1))
 	return queryLanes{semaphore.NewWeighted(room), semaphore.NewWeighted(room)}
 }
 

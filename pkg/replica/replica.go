@@ -4,6 +4,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -50,6 +52,9 @@ type Config struct {
 	Scheduler scheduler.Config
 	// PeerTLS is for requests to other replicas.
 	PeerTLS *tls.Config
+
+	// Cores sets how many queries are answered at once. It defaults to GOMAXPROCS.
+	Cores int
 
 	// Log may be nil.
 	Log hclog.Logger
@@ -103,7 +108,7 @@ func New(config Config) (*Replica, error) {
 		return nil, err
 	}
 	r = &Replica{config: config, log: config.Log, etcd: client, store: store.New(client), mesos: masters}
-	r.calls, r.queries, r.metrics = semaphore.NewWeighted(maxCalls), newQueryLanes(), newMetrics()
+	r.calls, r.queries, r.metrics = semaphore.NewWeighted(maxCalls), newQueryLanes(cmp.Or(config.Cores, runtime.GOMAXPROCS(0))), newMetrics()
 	r.forwardedLarge = semaphore.NewWeighted(1)
 	r.started, r.clocksCompared = time.Now(), make(chan struct{})
 	r.peers = &http.Client{

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api"
+	"github.com/berth-scheduler/berth/api/limit"
 	"github.com/berth-scheduler/berth/api/service"
 	"github.com/berth-scheduler/berth/api/ui"
 	"github.com/berth-scheduler/berth/pkg/mesos"
@@ -29,7 +30,7 @@ func Run(ctx context.Context, s *Settings, version string) error {
 	if err != nil {
 		return err
 	}
-	p.replica.Version = version
+	p.replica.Version, p.replica.Cores = version, usableCores()
 	r, err := replica.New(p.replica)
 	if err != nil {
 		return err
@@ -62,7 +63,7 @@ func (p *plan) routes(r *replica.Replica, s *Settings) http.Handler {
 	routes.Handle(replica.PeerPath, r.PeerHandler())
 	svc := service.New(r, service.Config{
 		Tokens: p.tokens, Policy: s.Policy, HostSuffix: s.HostSuffix, Version: p.replica.Version,
-		Logs: r.Mesos(), Logger: p.replica.Log.Named("api"),
+		Limits: limit.Defaults(p.replica.Cores), Logs: r.Mesos(), Logger: p.replica.Log.Named("api"),
 		CheckSecret: func(name string) error { return mesos.CheckSecret(s.SecretsDir, name) },
 	})
 	routes.Handle("/", api.New(svc, r.Metrics()))
