@@ -16,6 +16,7 @@ func cpuTime() time.Duration {
 }
 
 // BenchmarkMove deploys a whole service on 100 agents with the default budget, one instance at a time, with every change encoded.
+// That takes hours of simulated time, in which all tasks are also reconciled now and then. The cost of as long a time at rest is given apart.
 func BenchmarkMove(b *testing.B) {
 	racks := make([]string, 100)
 	for i := range racks {
@@ -28,14 +29,20 @@ func BenchmarkMove(b *testing.B) {
 			spec := fmt.Sprintf("name: web, instances: %d, resources: {cpus: 0.01, mem: 1}, %s, command: serve-", instances, checked)
 			w.put(spec + "0")
 			w.pass(time.Minute)
-			began, version := cpuTime(), 0
+			var moving, resting time.Duration
+			version, period := 0, time.Duration(instances+1)*5*time.Second
 			for b.Loop() {
+				began := cpuTime()
 				version++
 				w.put(fmt.Sprint(spec, version))
-				w.pass(time.Duration(instances+1) * 5 * time.Second)
+				w.pass(period)
 				w.want("deploy", w.state.Job("web").Deploy.State, state.Deployed)
+				deployed := cpuTime()
+				w.pass(period)
+				moving, resting = moving+deployed-began, resting+cpuTime()-deployed
 			}
-			b.ReportMetric(float64((cpuTime()-began).Microseconds())/float64(b.N*instances), "cpu-µs/move")
+			b.ReportMetric(float64((moving-resting).Microseconds())/float64(b.N*instances), "cpu-µs/move")
+			b.ReportMetric(float64(resting.Microseconds())/float64(b.N*instances), "at-rest-cpu-µs/move")
 		})
 	}
 }
