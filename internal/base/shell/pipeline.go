@@ -32,6 +32,8 @@ const (
 // lets a reader set the command's own variables.
 var disturbed = regexp.MustCompile(`trap\s+(--\s+)?(''|"")[^;&|\n]*((?i)TERM|15)|lastpipe`)
 
+var killWord = regexp.MustCompile(`(^|[^\w-])kill\b`)
+
 // guardPipelines returns a command whose pipes stay open after a SIGTERM. What it cannot parse, it leaves to the shell.
 func guardPipelines(command string) string {
 	if !strings.Contains(command, "|") || len(command) > maxParsed || disturbed.MatchString(command) {
@@ -41,7 +43,7 @@ func guardPipelines(command string) string {
 	if !ok {
 		return command
 	}
-	readers := pipeReaders(file, strings.Contains(command, "kill"))
+	readers := pipeReaders(file, killWord.MatchString(command))
 	if len(readers) == 0 {
 		return command
 	}

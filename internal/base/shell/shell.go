@@ -2,8 +2,9 @@
 package shell
 
 import (
-	"regexp"
 	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
 )
 
 // Quote returns text as one word that a shell reads back unchanged.
@@ -17,12 +18,38 @@ const (
 	EveryProcess Delivery = iota
 	// FirstProcess is what Docker and Mesos's default executor do.
 	FirstProcess
-	// toProgram is FirstProcess for a command that is one program, started by exec. Such a program may stop its
+	// toProgram is FirstProcess for a command that ends as one program, started by exec. Such a program may stop its
 	// children in an order of its own, so they get the signal only if they outlast it.
 	toProgram
+	// underWaitingShell is EveryProcess with a shell that outlives its child. Mesos stops every process while it signals them, and
+	// if the shell died before a child with its own process group was continued, the kernel would send that group SIGHUP.
+	// A command that kills goes without: a child that has just been forked would inherit the trap, and miss the signal.
+	underWaitingShell
 )
 
-var oneExec = regexp.MustCompile(`^\s*exec[ \t](?:[<>]&|[^;&|\n])*\s*$`)
+// endsInExec reports whether a command's shell becomes one program, and leaves nothing else running beside it.
+func endsInExec(command string) bool {
+	if !strings.Contains(command, "exec") || len(command) > maxParsed {
+		return false
+	}
+	file, ok := parse(command)
+	if !ok || len(file.Stmts) == 0 {
+		return false
+	}
+	alone := true
+	syntax.Walk(file, func(node syntax.Node) bool {
+		stmt, isStmt := node.(*syntax.Stmt)
+		_, substitutes := node.(*syntax.ProcSubst)
+		alone = alone && !substitutes && (!isStmt || !stmt.Background)
+		return alone
+	})
+	last := file.Stmts[len(file.Stmts)-1].Cmd
+	if list, isList := last.(*syntax.BinaryCmd); isList && list.Op == syntax.AndStmt {
+		last = list.Y.Cmd
+	}
+	call, isCall := last.(*syntax.CallExpr)
+	return alone && isCall && len(call.Args) > 1 && call.Args[0].Lit() == "exec"
+}
 
 // The parts of a script. Every task carries one, so it is short, and it needs no program but sh and sleep.
 //
@@ -46,13 +73,15 @@ stop() { code=$?; trap '' TERM; exec 2>/dev/null; read -r s </proc/$$/stat; set 
 	await       = `sig=; while live /proc/[0-9]*; do while live $left; do command -p sleep 0.1 || sleep 1; done; done; exit $code; }
 trap stop TERM; `
 	foreground = `/bin/sh -c "$1" sh; exit`
+	waiting    = `/bin/sh -c "trap 'exit 143' TERM; $1" sh; exit`
 	background = `(trap - INT QUIT; exec /bin/sh -c "$1" sh) & wait $!`
 )
 
 var endings = [...]string{
-	EveryProcess: begin + await + foreground,
-	FirstProcess: begin + signalAll + reap + await + background,
-	toProgram:    begin + signalFirst + reap + signalAll + await + background,
+	EveryProcess:      begin + await + foreground,
+	underWaitingShell: begin + await + waiting,
+	FirstProcess:      begin + signalAll + reap + await + background,
+	toProgram:         begin + signalFirst + reap + signalAll + await + background,
 }
 
 // Supervise returns a script that runs a command, and exits as it does. After a SIGTERM, each process of the command
@@ -61,8 +90,10 @@ var endings = [...]string{
 // Mesos and Docker kill what is left of a task when its first process ends. Left to itself that is a shell, which
 // dies of SIGTERM at once or, as process 1 of a container, ignores it, and in neither case passes it on.
 func Supervise(command string, delivery Delivery) string {
-	if delivery == FirstProcess && oneExec.MatchString(command) {
+	if delivery == FirstProcess && endsInExec(command) {
 		delivery = toProgram
+	} else if delivery == EveryProcess && !killWord.MatchString(command) {
+		delivery = underWaitingShell
 	}
 	return opening + Quote(guardPipelines(command)) + endings[delivery]
 }
