@@ -74,7 +74,7 @@ func (c *checker) noteLaunch(call protocol.Launch) {
 
 func (c *checker) noteDropped(id string) {
 	l := c.launches[id]
-	if l.dropped, l.droppedSince = 1, l.at; l.previous != nil && l.previous.dropped > 0 && l.previous.task.Version == l.task.Version {
+	if l.dropped, l.droppedSince = 1, l.at; l.previous != nil && l.previous.dropped > 0 && l.previous.task.Version == l.task.Version && l.previous.task.ID.Attempt == l.task.ID.Attempt {
 		l.dropped, l.droppedSince = l.previous.dropped+1, l.previous.droppedSince
 	}
 }

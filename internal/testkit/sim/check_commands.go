@@ -19,7 +19,8 @@ type preview struct {
 
 // preview asks about a command that is the first event of a step, so that both meet the same state.
 func (c *checker) preview(l *leader, command *scheduler.Command) {
-	// A command that this leader has seen before may have been carried out already.
+	// A command that this leader has seen before may have been carried out already, and its first preview is out of date.
+	delete(c.previews, command.ID)
 	if l.core.commands[command.ID] || command.Put == nil && command.Job == nil || !c.chance(0.5) {
 		return
 	}

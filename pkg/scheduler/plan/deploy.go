@@ -83,8 +83,8 @@ func (p *planner) judgeDeploy(b budget) {
 	case p.due(min(d.CountedAt.Add(tick), d.Deadline)):
 		left := min(d.Deadline.Since(d.CountedAt), limit)
 		// A tick that comes late shows that the leader stood still. Nor can Berth act
-		// while it waits for an agent to return, or for nothing but a task's grace to end.
-		blocked := b.Stranded > 0 || b.Killing > 0 && updated.Holders-updated.Proven <= updated.Untried
+		// while it waits for an agent to return, or for nothing but a task's grace to end, be that of a deleted namesake.
+		blocked := b.Stranded > 0 || p.awaits(EarlierProcess) && b.Live() == 0 || b.Killing > 0 && updated.Holders-updated.Proven <= updated.Untried
 		if used := p.Now.Since(max(d.CountedAt, p.ActiveSince, p.ReconciledAt)); used <= 2*tick && !blocked {
 			left -= used
 		}
