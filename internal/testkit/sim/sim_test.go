@@ -65,6 +65,7 @@ func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
 		"a task that is launched again inherits a future time":       {Faults, 3451},
 		"one plan deletes a task twice":                              {Faults, 1188},
 		"an unproven task waits behind one that is proven":           {Faults, 1645},
+		"a fast clock forgets a task that was given up and runs":     {Faults, 19373},
 		"a deploy's deadline runs while a deleted namesake stops":    {Faults, 27351},
 		"a failed version that serves alone is traded for no room":   {Operations, 20190},
 		"a sick former task keeps the surge for ever":                {Operations, 29409},

@@ -16,6 +16,8 @@ const (
 	unconfirmedGrace = time.Minute
 	// A task that was given up may still be reported this long after its agent has returned.
 	returnWindow = time.Hour
+	// Each leader listens for it this long at least, since one whose clock is fast would find that time over at once.
+	returnWatch = 2 * time.Minute
 	// A launch that takes longer than this is given as a reason for waiting.
 	slowStart = 2 * time.Second
 )
@@ -176,7 +178,7 @@ func (p *planner) kill(task *state.Task) {
 // awaitReturn frees the record of a task that was given up, once its process cannot come back.
 func (p *planner) awaitReturn(task *state.Task) {
 	agent := p.State.Agent(task.Agent)
-	if agent == nil || agent.Liveness == state.Gone || agent.Liveness == state.Alive && p.due(agent.Since.Add(returnWindow)) {
+	if agent == nil || agent.Liveness == state.Gone || agent.Liveness == state.Alive && p.due(max(agent.Since.Add(returnWindow), p.Index.since.Add(returnWatch))) {
 		next := *task
 		next.MayLive = false
 		p.do(Put(&next))
