@@ -1,10 +1,12 @@
 package etcdtest
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"strings"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -61,15 +63,15 @@ func (c *Cluster) Replace(member int) {
 	defer client.Close()
 	id, config := uint64(c.servers[member].Server.MemberID()), c.configs[member]
 	c.Stop(member)
-	Eventually(c.t, "the member is removed", func() bool {
-		_, err := client.MemberRemove(c.t.Context(), id)
-		return err == nil || strings.Contains(err.Error(), "member not found")
+	c.reconfigure("the member is removed", "member not found", func(ctx context.Context) error {
+		_, err := client.MemberRemove(ctx, id)
+		return err
 	})
 	peer := []url.URL{{Scheme: "http", Host: FreeAddress(c.t)}}
 	config.Dir, config.ListenPeerUrls, config.AdvertisePeerUrls = c.t.TempDir(), peer, peer
-	Eventually(c.t, "a member is added", func() bool {
-		_, err := client.MemberAdd(c.t.Context(), []string{peer[0].String()})
-		return err == nil || strings.Contains(err.Error(), "already exists")
+	c.reconfigure("a member is added", "already exists", func(ctx context.Context) error {
+		_, err := client.MemberAdd(ctx, []string{peer[0].String()})
+		return err
 	})
 	var peers []string
 	for _, config := range c.configs {
@@ -77,4 +79,16 @@ func (c *Cluster) Replace(member int) {
 	}
 	config.InitialCluster, config.ClusterState = strings.Join(peers, ","), embed.ClusterStateFlagExisting
 	c.Restart(member)
+}
+
+// reconfigure repeats a change of the members until it succeeds, or fails with the words that show an earlier try did.
+// Each try has a limit, because etcd never answers one that it passed on to a leader that has just stopped.
+func (c *Cluster) reconfigure(what, done string, change func(context.Context) error) {
+	c.t.Helper()
+	Eventually(c.t, what, func() bool {
+		ctx, cancel := context.WithTimeout(c.t.Context(), 3*time.Second)
+		defer cancel()
+		err := change(ctx)
+		return err == nil || strings.Contains(err.Error(), done)
+	})
 }
