@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -92,13 +93,20 @@ func FreeAddress(t testing.TB) string {
 			continue
 		}
 		t.Cleanup(func() { claim.Close() })
-		if listener, err := net.Listen("tcp", address); err == nil {
-			listener.Close()
+		if canListen(address) {
 			return address
 		}
 	}
 	t.Fatalf("no port from %d to %d is free", first, first+count-1)
 	return ""
+}
+
+// canListen tries an address while no process is being forked: a child would keep the socket bound until it had started its program.
+func canListen(address string) bool {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	listener, err := net.Listen("tcp", address)
+	return err == nil && listener.Close() == nil
 }
 
 func (c *Cluster) launch(member int) {
