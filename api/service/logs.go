@@ -140,7 +140,7 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 	stage := stored.Stage(r.task)
 	chunk, err := r.readLog(ctx, mesos.LogRequest{
 		FrameworkID: stored.Control().FrameworkID, Task: r.task, Agent: stored.Agent(r.task.Agent),
-		CustomExecutor: stage != nil && stage.Executor != nil && stage.Executor.Command != "",
+		CustomExecutor: stage != nil && stage.HasCustomExecutor(),
 		File:           cmp.Or(r.query.Stream, "stdout"), Offset: offset,
 	})
 	switch {

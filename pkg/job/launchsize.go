@@ -22,7 +22,7 @@ func (t *Template) CheckLaunchSize(secretBytes int) error {
 
 func (t *Template) checkLaunchSize(f footprint, secretBytes int) *Error {
 	const limit = maxText - launchReserve
-	custom := t.Executor != nil && !t.usesDefaultExecutor()
+	custom := t.HasCustomExecutor()
 	command := len(t.Command) + quoteGrowth*strings.Count(t.Command, "'")
 	if t.Containerizer() == DockerContainerizer {
 		if !custom && command > limit {

@@ -144,6 +144,9 @@ func (p *Placement) normalize() *Error {
 	)
 }
 
+// HasCustomExecutor reports whether a program of the job's own runs its tasks, in place of one of Mesos's executors.
+func (t *Template) HasCustomExecutor() bool { return t.Executor != nil && t.Executor.Command != "" }
+
 func (e *Executor) normalize() *Error {
 	if e == nil {
 		return nil
@@ -184,7 +187,7 @@ func (e *Executor) checkDefault() *Error {
 // checkComplete checks that a template which has inherited all it will can be run.
 func (t *Template) checkComplete(f footprint) *Error {
 	switch r := t.Resources; {
-	case t.Command == "" && t.Args == nil && t.Image == "" && (t.Executor == nil || t.Executor.Command == ""):
+	case t.Command == "" && t.Args == nil && t.Image == "" && !t.HasCustomExecutor():
 		return invalid("command", "there is nothing to run: set command, args, image or executor.command")
 	case t.ArgsNameProgram() && t.Args[0] == "":
 		return invalid("args[0]", "is empty; it must name the program")

@@ -38,14 +38,10 @@ func (c *Config) censorStatus(message string, status *pb.TaskStatus) string {
 	}
 	task, stage := c.findTask(status.GetTaskId().GetValue())
 	unknown := task == nil || stage == nil || task.Version == state.UnknownVersion
-	if status.GetSource() == pb.TaskStatus_SOURCE_EXECUTOR && (unknown || runsCustomExecutor(stage) && c.secretsChanged(stage, task.LaunchedAt)) {
+	if status.GetSource() == pb.TaskStatus_SOURCE_EXECUTOR && (unknown || stage.HasCustomExecutor() && c.secretsChanged(stage, task.LaunchedAt)) {
 		return withheld
 	}
 	return c.censor(message, stage)
-}
-
-func runsCustomExecutor(stage *job.Stage) bool {
-	return stage.Executor != nil && stage.Executor.Command != ""
 }
 
 // findTask returns nil for what the store lacks. A launch is stored before it is sent, so any leader finds it.

@@ -7,14 +7,10 @@ import (
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
-func (b *blueprint) customExecutor() bool {
-	return b.stage.Executor != nil && b.stage.Executor.Command != ""
-}
-
 // supervised reports whether the task's command runs under a shell that sees to its SIGTERM and its grace.
 // A job that gives Docker an entry point or a stop signal of its own has taken that over.
 func (b *blueprint) supervised() bool {
-	return b.stage.Command != "" && !b.customExecutor() && !b.stage.HasParameter("entrypoint", "stop-signal")
+	return b.stage.Command != "" && !b.stage.HasCustomExecutor() && !b.stage.HasParameter("entrypoint", "stop-signal")
 }
 
 func (b *blueprint) shellScript() string {

@@ -49,7 +49,7 @@ func (b *blueprint) dockerParameters() (list []*pb.Parameter) {
 	}
 	// Mesos refuses a task whose executor differs in any way from the running one, which an earlier release may
 	// have started. So a custom executor gets the groups only for a numeric user, with which none could start.
-	if b.account == nobody && (!b.customExecutor() || b.user != nobody) {
+	if b.account == nobody && (!b.stage.HasCustomExecutor() || b.user != nobody) {
 		for _, group := range nobodyGroups {
 			add("group-add", group)
 		}

@@ -67,7 +67,7 @@ func (e *encoder) task(launch *protocol.Launch, a *placement.Assignment) (*pb.Ta
 		Labels:    b.taskLabels(launch.FingerprintKey, launch.ScheduledAt[a.Task.ID.StageKey]),
 		Discovery: b.discovery(a.Ports), HealthCheck: b.healthCheck(a.Ports, own),
 	}
-	if !b.customExecutor() {
+	if !b.stage.HasCustomExecutor() {
 		info.Command, info.Container = b.command(own), b.container(a.Stage.Ports, a.Ports)
 	} else if info.Data, err = b.taskData(own, a); err != nil {
 		return nil, nil, err

@@ -124,8 +124,7 @@ func (f *Framework) Update(task *state.Task) *protocol.Update {
 // Stdout returns the request for the output of a launch's task.
 func (f *Framework) Stdout(launch protocol.Launch, i int) mesos.LogRequest {
 	a := launch.Tasks[i]
-	custom := a.Stage.Executor != nil && a.Stage.Executor.Command != ""
-	return mesos.LogRequest{FrameworkID: f.ID, Task: a.Task, Agent: launch.Agent, CustomExecutor: custom, File: "stdout"}
+	return mesos.LogRequest{FrameworkID: f.ID, Task: a.Task, Agent: launch.Agent, CustomExecutor: a.Stage.HasCustomExecutor(), File: "stdout"}
 }
 
 // Read returns what ReadLog gives, and fails the test on an error.
