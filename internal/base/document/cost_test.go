@@ -12,6 +12,7 @@ func TestALargeTextOfTinyValuesIsRefusedBeforeAnyIsBuilt(t *testing.T) {
 	for _, shape := range [][2]string{
 		{"a: [", "a,"}, {"[", "0,"}, {"a: {", "a,"}, {"[", "{},"}, {"[", "[],"}, {"", "-\n"}, {"", "-\t\n"}, {"", "-\u0085"}, {"", "-\u2028"},
 		{"", "?\n"}, {"", "a:\n"}, {"", "---\n"}, {"", "- a #\n"}, {"", "%TAG !a! b\n"}, {"[", `""`}, {"[", "&a "}, {"a: [", `"a":"b",`}, {"{}", "[]"},
+		{"", "'' "}, {"[", "*a "}, {"[", "! "}, {"[", "a\n...\n"},
 	} {
 		t.Run(shape[0]+shape[1], func(t *testing.T) {
 			text := []byte(shape[0] + strings.Repeat(shape[1], 9_800_000/len(shape[1])))
@@ -30,7 +31,8 @@ func TestATextWithinTheLimitsIsReadAtACostInProportion(t *testing.T) {
 		head, item, tail string
 		perByte          int
 	}{
-		{"[", "1%04d,", "0]", 40}, {"a: [", "1%04d,", "]", 100}, {"a: {", "1%04d,", "}", 150}, {"", "- %d #\n", "", 200}, {"", "%d ", "", 20},
+		{"[", "1%04d,", "0]", 40}, {"a: [", "1%04d,", "]", 100}, {"a: {", "1%04d: ,", "}", 150}, {"", "- %d #\n", "", 200}, {"", "%d ", "", 20},
+		{"[", "k%d: v, ", "]", 500}, {"", "--- &a%d x\n", "", 200},
 	} {
 		text := []byte(c.head)
 		for i := range values {

@@ -35,7 +35,7 @@ type Node struct {
 	Quoted   bool   // a Scalar that was written as a string
 	Line     int    // of its key, if it has one
 	Key      string // inside a Map
-	Text     string // of a Scalar, as it was spelled
+	Text     string // of a Scalar, as it was spelled; of a Null in YAML, ~ or null if that was written
 	Children []Node // of a List or a Map, in order
 }
 

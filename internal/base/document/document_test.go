@@ -24,12 +24,22 @@ func TestYAMLIsReadAsWritten(t *testing.T) {
 		"a: |\r\n  one\r\n  two\r\n":                                        "a=one\ntwo\n",
 		"a: &x {k: 1, l: 2}\nb: {<<: *x, k: 3}":                             "a=k=1;l=2;b=k=3;l=2",
 		"a: &x {k: 1}\nb: &y {k: 2, l: 2}\nc: {<<: [*x, *y]}":               "a=k=1;b=k=2;l=2;c=k=1;l=2",
+		"\t\na:\n\t\n  b: x\n \t\n  c: [1]\n\t\t\r\nd: 2\n\t":               "a=b=x;c==1;d=2",
+		"a: |\n\t\n  one\n\t\n  \ttwo\n\t\nb: 1":                            "a=\none\n\n\ttwo\n;b=1",
+		"{é: , b : , c: # none\n}":                                          "é=;b=;c=",
 		"---\n# nothing\n---\na: 1\n---\n":                                  "a=1",
 	} {
 		nodes, err := Read([]byte(text))
 		if err != nil || len(nodes) != 1 || flatten(nodes[0]) != want {
 			t.Errorf("%q gave %+v, %v; want %q", text, nodes, err, want)
 		}
+	}
+}
+
+func TestAnAnchorReachesLaterDocuments(t *testing.T) {
+	nodes, err := Read([]byte("a: &x {k: 1}\n---\nb: *x"))
+	if err != nil || len(nodes) != 2 || flatten(nodes[1]) != "b=k=1" {
+		t.Errorf("got %+v, %v", nodes, err)
 	}
 }
 
@@ -41,17 +51,24 @@ func TestBadTextIsRefusedWithItsCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: 1\nb: 2\na: 3":                      `line 3: duplicate key "a", first on line 1`,
 		"{\"a\": 1,\n\"a\": 2}":                 `line 2: duplicate key "a", first on line 1`,
-		"a:\n\tb: 1":                            "not tabs",
+		"a:\n\tb: 1":                            "line 2: found tabs where space indentation is required",
 		"a: echo b: c":                          "quote text",
 		"schedule: */5 * * * *":                 "quote text that starts with *",
 		"a: ! true\nb: !vault x":                `line 2: the tag "!vault"`,
+		"a: 1\r\né: { b: x, y }":                `line 2: "y" has no ": " after it`,
+		"a: {b:1}":                              `"b:1" has no ": " after it`,
 		"a: {{ name }}":                         "template",
 		"a: {<<: 1}":                            "<< takes a mapping",
 		"a: caf\xe9":                            "UTF-8",
 		"a\x00:\x00":                            "UTF-16",
 		"a: &a [*a]":                            "nested deeper",
 		strings.Repeat("0,", 2e5):               "limit of 166666 for a text of 390 KiB",
-		strings.Repeat("- item 1\n", 1_600_001): "limit of 1600000 for YAML",
+		strings.Repeat("- item 1\n", 1_200_001): "limit of 1200000 for YAML",
+		"a: 1\nb: 'x\nc: 1\n":                   "line 2: found unexpected end of stream while scanning a quoted scalar",
+		"a: 1\nb: [\n\nc: 1\nd: 2":              "a flow sequence that starts on line 2",
+		"a: 1\nb\nc: 1":                         "line 2: could not find expected ':'",
+		"```yaml\na: 1\n```":                    "Markdown",
+		"a: [cat, -]":                           "quote a lone -",
 		strings.Repeat("%TAG !a! b\n", 101):     "100 %TAG directives",
 		bomb:                                    "aliases expand",
 		strings.Repeat("[", 1e5):                "nested deeper",

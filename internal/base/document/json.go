@@ -25,7 +25,7 @@ type jsonReader struct {
 
 func readJSON(text []byte) ([]Node, error) {
 	values := countJSONValues(text)
-	if err := jsonValues.check(values, len(text)); err != nil {
+	if err := jsonValues.check(values, 0, len(text)); err != nil {
 		return nil, err
 	}
 	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1, closed: values}

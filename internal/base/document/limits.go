@@ -25,17 +25,19 @@ type valueLimit struct{ free, bytesEach, most int }
 
 var (
 	jsonValues = valueLimit{free: 100_000, bytesEach: 6, most: 3_000_000}
-	// The YAML library builds a tree of its own, keys included, which costs three times as much as ours.
-	yamlValues = valueLimit{free: 200_000, bytesEach: 3, most: 1_600_000}
+	// The YAML library builds a tree of its own, keys included, which costs three times as much as ours. Where a
+	// bracket may start a key, it also holds every token up to the closing one, which costs twice as much again.
+	yamlValues = valueLimit{free: 200_000, bytesEach: 3, most: 1_200_000}
 )
 
-func (l valueLimit) check(values, size int) error {
-	const what = "its commas, brackets, keys and list items stand for up to %d values, more than the limit of %d for "
+// check takes marks to be further tokens, which cost memory but which an ordinary text may be full of.
+func (l valueLimit) check(values, marks, size int) error {
+	const what = "its punctuation stands for up to %d values, more than the limit of %d for "
 	switch limit := l.free + size/l.bytesEach; {
 	case values > limit && limit < l.most:
 		return fmt.Errorf(what+"a text of %d KiB", values, limit, size>>10)
-	case values > l.most:
-		return fmt.Errorf(what+"YAML or %d for JSON", values, yamlValues.most, jsonValues.most)
+	case values+marks > l.most:
+		return fmt.Errorf(what+"YAML or %d for JSON", values+marks, yamlValues.most, jsonValues.most)
 	}
 	return nil
 }
@@ -62,6 +64,13 @@ func countYAMLValues(text []byte) int {
 	return values
 }
 
+// countYAMLMarks counts the tokens that can follow each other with nothing between them that countYAMLValues sees:
+// quoted texts, anchors, aliases, tags, directives, and the end of a document with the text that it ends.
+func countYAMLMarks(text []byte) int {
+	count := func(mark string) int { return bytes.Count(text, []byte(mark)) }
+	return (count(`"`)+count("'"))/2 + count("&") + count("*") + count("!") + count("%YAML") + 2*count("...")
+}
+
 // isWordByte reports whether a colon after c, as in a URL, is part of the text unless a blank follows.
 func isWordByte(c byte) bool {
 	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
@@ -71,7 +80,7 @@ func checkYAMLSize(text []byte) error {
 	if bytes.Count(text, []byte("%TAG")) > maxTagDirectives {
 		return fmt.Errorf("it holds more than the limit of %d %%TAG directives", maxTagDirectives)
 	}
-	return yamlValues.check(countYAMLValues(text), len(text))
+	return yamlValues.check(countYAMLValues(text), countYAMLMarks(text), len(text))
 }
 
 // aliasLimit returns how many bytes aliases may add to a text.

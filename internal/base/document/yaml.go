@@ -7,23 +7,42 @@ import (
 	"io"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/aliasdata"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+	"go.yaml.in/yaml/v4/plugin/tabindent"
 )
 
 type yamlReader struct {
+	source       cursor
 	aliases      int // how many are being followed
 	added, limit int // bytes that aliases have added, and may add
+}
+
+func newLoader(text []byte) (*yaml.Loader, error) {
+	// The jobs of one file are separate documents, and share anchors.
+	anchors, err := aliasdata.New(aliasdata.WithStream(true))
+	if err != nil {
+		return nil, err
+	}
+	// Indentation is spaces, as YAML demands. The plugin is what lets a blank line hold a tab inside a block of text too.
+	tabs := tabindent.New(tabindent.WithLoad(tabindent.StyleSpaces))
+	return yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(anchors, tabs, loaderlimits.New(loaderlimits.DepthValue(MaxDepth))))
 }
 
 func readYAML(text []byte) ([]Node, error) {
 	if err := checkYAMLSize(text); err != nil {
 		return nil, err
 	}
-	decoder, r := yaml.NewDecoder(bytes.NewReader(text)), yamlReader{limit: aliasLimit(len(text))}
+	loader, err := newLoader(text)
+	if err != nil {
+		return nil, err
+	}
+	r := yamlReader{source: cursor{text, 1, 1}, limit: aliasLimit(len(text))}
 	var nodes []Node
 	for {
 		var doc yaml.Node
-		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+		if err := loader.Load(&doc); errors.Is(err, io.EOF) {
 			return nodes, nil
 		} else if err != nil {
 			return nil, syntaxError(err)
@@ -40,18 +59,33 @@ func readYAML(text []byte) ([]Node, error) {
 
 // syntaxError adds the usual cause to the messages that leave people guessing.
 func syntaxError(err error) error {
-	message, hint := strings.TrimPrefix(err.Error(), "yaml: "), ""
+	fault, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return err
+	}
+	message, line := fmt.Sprintf("%.300s", fault.Message), fault.Mark.Line
+	// The parser notices a missing quote, colon or bracket only further down.
+	if start := fault.ContextMark.Line; start > 0 && start < line {
+		if strings.HasPrefix(message, "found unexpected") || strings.HasPrefix(message, "could not find") {
+			message, line = message+" "+fault.ContextMsg, start
+		} else {
+			message += fmt.Sprintf(" %s that starts on line %d", fault.ContextMsg, start)
+		}
+	}
 	switch {
 	case strings.Contains(message, "exceeded max depth"):
-		message = fmt.Sprintf("nested deeper than the limit of %d levels", MaxDepth) // the parser names its own, higher limit
+		return tooDeep(line)
 	case strings.Contains(message, "cannot start any token"):
-		hint = "; indent with spaces, not tabs, and quote text that starts with @, % or `"
+		message += "; quote a lone - and text that starts with @, % or `, and leave out the ``` lines of Markdown"
 	case strings.Contains(message, "mapping values are not allowed"):
-		hint = `; quote text that holds ": ", and look for wrong indentation, a // comment or a non-breaking space`
+		message += `; quote text that holds ": ", and look for wrong indentation, a // comment or a non-breaking space`
 	case strings.Contains(message, "alphabetic or numeric character"):
-		hint = "; quote text that starts with * or &, such as a schedule"
+		message += "; quote text that starts with * or &, such as a schedule"
 	}
-	return fmt.Errorf("%.300s%s", message, hint)
+	if line == 0 {
+		return errors.New(message)
+	}
+	return &Error{line, message}
 }
 
 func (r *yamlReader) value(from *yaml.Node, depth int) (Node, error) {
@@ -65,8 +99,8 @@ func (r *yamlReader) value(from *yaml.Node, depth int) (Node, error) {
 	case from.Style&yaml.TaggedStyle != 0 && from.Tag != "!!str":
 		return n, &Error{n.Line, fmt.Sprintf("the tag %.100q is not supported; quote text that starts with !", from.Tag)}
 	case from.Kind == yaml.ScalarNode:
-		if from.Tag != "!!null" {
-			n.Kind, n.Text, n.Quoted = Scalar, from.Value, from.Tag == "!!str"
+		if n.Text = from.Value; from.Tag != "!!null" {
+			n.Kind, n.Quoted = Scalar, from.Tag == "!!str"
 		}
 		return n, nil
 	case depth > MaxDepth:
@@ -95,6 +129,9 @@ func (r *yamlReader) mapping(from *yaml.Node, depth int) (Node, error) {
 		key := from.Content[i]
 		if key.Kind != yaml.ScalarNode {
 			return n, &Error{key.Line, "a key must be text; is this a template that was not filled in?"}
+		}
+		if r.aliases == 0 && from.Style&yaml.FlowStyle != 0 && from.Content[i+1].Tag == "!!null" && r.source.lacksColon(key) {
+			return n, &Error{key.Line, fmt.Sprintf(`%.100q has no ": " after it; inside { }, quote text that holds a comma`, key.Value)}
 		}
 		entry, err := r.value(from.Content[i+1], depth+1)
 		if err != nil {
