@@ -2,13 +2,14 @@ package job
 
 import (
 	"bytes"
-	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/docker/go-units"
 
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 	"github.com/berth-scheduler/berth/pkg/resource"
 )
 
@@ -19,7 +20,15 @@ const (
 	// The sum of these over MaxInstances tasks still fits a resource.Milli.
 	maxCount = Count(1_000_000 * resource.Unit)
 	maxSize  = 1024 * 1024 * gib
+
+	// Nobody counts the fraction of a MiB in a size below the first, or writes one from the second on in MiB.
+	leastBareFraction = 128
+	mostBareSize      = 32 << 20
+	// Thousandths are written as 250m or 500m. Docker's and the JVM's 256m and 512m are not multiples of this.
+	roundThousandths = 50
 )
+
+var countUnits = regexp.MustCompile(`^(?i:(v?cpu|core|gpu)s?)?$`)
 
 func formatMilli(m int64) string {
 	return strconv.FormatFloat(float64(m)/float64(resource.Unit), 'f', -1, 64)
@@ -42,12 +51,15 @@ func (c Count) MarshalJSON() ([]byte, error) { return []byte(c.String()), nil }
 // UnmarshalJSON reads a number or a string.
 func (c *Count) UnmarshalJSON(data []byte) error { return c.UnmarshalText(unquoted(data)) }
 
-// UnmarshalText reads a decimal number, rounded to thousandths.
+// UnmarshalText reads a decimal number, rounded to thousandths, or a number of thousandths such as 500m.
 func (c *Count) UnmarshalText(data []byte) error {
-	value, err := strconv.ParseFloat(strings.TrimSpace(string(data)), 64)
+	value, unit, err := spelling.Amount(string(data))
+	if unit == "m" || strings.HasPrefix(fold(unit), "milli") && countUnits.MatchString(unit[len("milli"):]) {
+		value, unit = value/float64(resource.Unit), ""
+	}
 	milli, ok := toMilli(value, int64(maxCount))
-	if err != nil || !ok {
-		return fmt.Errorf("%.100q is not a number from 0.001 to %s", data, maxCount)
+	if err != nil || !ok || !countUnits.MatchString(unit) {
+		return spelling.Explain(err, "%.100q is not a number from 0.001 to %s, such as 0.5 or 500m", data, maxCount)
 	}
 	*c = Count(milli)
 	return nil
@@ -69,22 +81,31 @@ func (s *Size) UnmarshalJSON(data []byte) error { return s.UnmarshalText(unquote
 
 // UnmarshalText reads a number of MiB, or a number with a unit. As in Mesos, units are powers of 1024.
 func (s *Size) UnmarshalText(data []byte) error {
-	text := fold(string(data))
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		if strings.HasSuffix(text, "i") {
-			text += "b"
-		}
-		var count int64
-		count, err = units.RAMInBytes(text)
-		value = float64(count) / units.MiB
-	}
-	milli, ok := toMilli(value, int64(maxSize))
+	size, err := spelling.Bytes(string(data), units.MiB)
+	milli, ok := toMilli(size/units.MiB, int64(maxSize))
 	if err != nil || !ok {
-		return fmt.Errorf("%.100q is not a size from 1KiB to 1PiB, such as 256MiB or 2GiB", data)
+		return spelling.Explain(err, "%.100q is not a size from 1KiB to 1PiB, such as 256MiB or 2GiB", data)
 	}
 	*s = Size(milli)
 	return nil
+}
+
+// readTyped refuses the sizes that were probably written with another unit in mind.
+func (s *Size) readTyped(text string) error {
+	value, unit, _ := spelling.Amount(text)
+	number := strconv.FormatFloat(value, 'f', -1, 64)
+	other := ""
+	switch {
+	case unit == "" && value > 0 && value < leastBareFraction && value != math.Trunc(value):
+		other = number + "GiB for gibibytes"
+	case unit == "" && value >= mostBareSize && value < math.MaxInt64:
+		other = number + "B for bytes"
+	case unit == "m" && value > 0 && math.Mod(value, roundThousandths) == 0:
+		other = strconv.FormatFloat(value/1000, 'f', -1, 64) + "GiB if m means thousandths, as it does for cpus"
+	default:
+		return s.UnmarshalText([]byte(text))
+	}
+	return &spelling.TwoReadings{Text: text, First: other, Second: number + "MiB for mebibytes"}
 }
 
 // String writes the share as a job file would.
@@ -109,18 +130,12 @@ func (s *Share) UnmarshalJSON(data []byte) error { return s.UnmarshalText(unquot
 // UnmarshalText reads a whole number, with or without a percent sign.
 func (s *Share) UnmarshalText(data []byte) error {
 	number, percent := strings.CutSuffix(strings.TrimSpace(string(data)), "%")
-	value, ok := parseWhole(number)
-	if !ok {
-		return fmt.Errorf("%.100q is not a whole number or a whole percentage such as 25%%", data)
+	value, err := spelling.Whole(number)
+	if err != nil {
+		return spelling.Explain(err, "%.100q is not a whole number or a whole percentage such as 25%%", data)
 	}
 	*s = Share{Value: value, Percent: percent}
 	return nil
-}
-
-// parseWhole also takes 3.0 and 1e3, which programs that write JSON produce.
-func parseWhole(text string) (int, bool) {
-	value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	return int(value), err == nil && value == math.Trunc(value) && math.Abs(value) <= math.MaxInt32
 }
 
 // Resolve turns the budget into counts. A percentage rounds down for maxUnavailable and up for

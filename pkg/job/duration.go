@@ -1,10 +1,13 @@
 package job
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 )
 
 const (
@@ -30,29 +33,26 @@ func (d Duration) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-// UnmarshalText reads Go's durations, a leading number of days, "forever" and "never".
-func (d *Duration) UnmarshalText(data []byte) error {
-	text := strings.ToLower(strings.Join(strings.Fields(string(data)), ""))
-	if text == "forever" || text == "never" {
+// UnmarshalText reads a duration with its units, such as 1h30m or 2 days, and "forever" or "never".
+func (d *Duration) UnmarshalText(data []byte) error { return d.read(string(data), spelling.Duration) }
+
+func (d *Duration) readTyped(text string) error { return d.read(text, spelling.TypedDuration) }
+
+func (d *Duration) read(text string, parse func(string) (time.Duration, error)) error {
+	switch fold(text) {
+	case "forever", "never", "infinite", "infinity", "unlimited":
 		*d = Forever
 		return nil
 	}
-	days, rest, hasDays := strings.Cut(text, "d")
-	if !hasDays {
-		days, rest = "0", text
-	} else if rest == "" {
-		rest = "0"
+	switch length, err := parse(text); {
+	case errors.Is(err, spelling.ErrTooLong) || length > maxDuration:
+		return fmt.Errorf("%.100q is longer than the limit of %dd; write forever for no limit", text, maxDuration/day)
+	case err != nil:
+		return spelling.Explain(err, "%.100q is not a duration such as 500ms, 30s, 5m, 2h, 7d or forever", text)
+	default:
+		*d = Duration(length)
+		return nil
 	}
-	count, daysErr := strconv.ParseFloat(days, 64)
-	part, err := time.ParseDuration(rest)
-	if daysErr != nil || err != nil || !(count >= 0) || part < 0 {
-		return fmt.Errorf("%.100q is not a duration such as 500ms, 30s, 5m, 2h, 7d or forever", data)
-	}
-	if count*float64(day)+float64(part) > float64(maxDuration) {
-		return fmt.Errorf("%.100q is longer than the limit of %dd; write forever for no limit", data, maxDuration/day)
-	}
-	*d = Duration(time.Duration(count*float64(day)) + part)
-	return nil
 }
 
 // String writes the policy as a job file would.
@@ -71,19 +71,27 @@ func (c CatchUp) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (c CatchUp) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
-// UnmarshalText reads latest, all (or true), none (or false), or a duration.
+// UnmarshalText reads latest, all (or yes), none (or no), or a duration.
 func (c *CatchUp) UnmarshalText(data []byte) error {
 	*c = CatchUp{}
-	switch fold(string(data)) {
-	case "latest":
+	word := fold(string(data))
+	switch yes, err := spelling.YesOrNo(word); {
+	case word == "latest":
 		c.Latest = true
-	case "all", "true":
+	case word == "all" || yes:
 		c.Within = Forever
-	case "none", "false", "never":
+	case word == "none" || word == "never" || err == nil:
 	default:
-		if c.Within.UnmarshalText(data) != nil {
-			return fmt.Errorf("%.100q is not latest, all, none or a duration such as 2h", data)
+		if err := c.Within.UnmarshalText(data); err != nil {
+			return spelling.Explain(err, "%.100q is not latest, all, none or a duration such as 2h", data)
 		}
 	}
 	return nil
+}
+
+func (c *CatchUp) readTyped(text string) error {
+	if number, err := spelling.Whole(text); err == nil && number > 0 {
+		return &spelling.TwoReadings{Text: text, First: "latest or all for a number of runs", Second: fmt.Sprintf("%ds for an age", number)}
+	}
+	return cmp.Or(spelling.CheckMonths(text), c.UnmarshalText([]byte(text)))
 }

@@ -21,6 +21,10 @@ func (s *Spec) YAML() ([]byte, error) {
 	}
 	if ports := nodes[0].Get("ports"); ports != nil && !slices.ContainsFunc(s.Ports, func(p Port) bool { return p != Port{Protocol: TCP} }) {
 		*ports = document.Node{Kind: document.Scalar, Key: ports.Key, Text: strconv.Itoa(len(s.Ports))}
+		if looksLikeAPort(len(s.Ports)) {
+			count := document.Node{Kind: document.Scalar, Key: "count", Text: ports.Text}
+			*ports = document.Node{Kind: document.Map, Key: ports.Key, Children: []document.Node{count}}
+		}
 	}
 	return nodes[0].YAML()
 }
@@ -36,6 +40,7 @@ func (s *Spec) JSON() ([]byte, error) {
 		return nil, err
 	}
 	brief.dropDefaults()
+	brief.Schedule = unambiguous(brief.Schedule)
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false) // commands are full of & and >

@@ -14,6 +14,7 @@ func (h *Health) normalize(ports Ports) *Error {
 	h.Timeout = cmp.Or(h.Timeout, defaultHealthTimeout)
 	h.Failures = cmp.Or(h.Failures, defaultHealthFailures)
 	fill(&h.Grace, defaultHealthGrace)
+	h.resolvePort(ports)
 	return cmp.Or(
 		h.checkProbe(ports),
 		finite("interval", h.Interval), finite("timeout", h.Timeout), finite("grace", *h.Grace),
@@ -39,7 +40,7 @@ func (h *Health) checkProbe(ports Ports) *Error {
 	case len(ports) == 0:
 		return invalid("", "needs a port to check, and the job has none; add ports: 1")
 	case index < 0:
-		return invalid("port", "%.100q is neither the name of a port nor an index from 0 to %d", string(h.Port), len(ports)-1)
+		return invalid("port", "%.100q is neither the name or number of a port nor an index from 0 to %d", string(h.Port), len(ports)-1)
 	case ports[index].Protocol == UDP:
 		return invalid("port", "ports[%d] is udp, and only a tcp port can be checked", index)
 	}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/berth-scheduler/berth/internal/base/document"
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 )
 
 // MaxBytes is the size of the largest file or request body that is parsed.
@@ -19,10 +21,11 @@ func Parse(data []byte) ([]*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
+	var d decoder
 	specs := make([]*Spec, len(nodes))
 	lines := make(map[string]int, len(nodes))
 	for i := range nodes {
-		spec, err := parseNode(&nodes[i], "")
+		spec, err := d.parseJob(&nodes[i], "")
 		if err != nil {
 			return nil, err
 		}
@@ -44,7 +47,7 @@ func ParseOne(data []byte, name string) (*Spec, error) {
 	if len(nodes) > 1 {
 		return nil, fmt.Errorf("expected one job, found %d", len(nodes))
 	}
-	return parseNode(&nodes[0], name)
+	return new(decoder).parseJob(&nodes[0], name)
 }
 
 func jobNodes(data []byte) ([]document.Node, error) {
@@ -60,42 +63,41 @@ func jobNodes(data []byte) ([]document.Node, error) {
 			nodes = append(nodes, n)
 		}
 	}
-	if len(nodes) == 0 {
+	if nodes = slices.DeleteFunc(nodes, onlyExtensions); len(nodes) == 0 {
 		return nil, errors.New("no job found: the text is empty")
-	}
-	if ports := countedPorts(nodes); ports > maxCountedPorts {
-		return nil, fmt.Errorf("the counts under ports add up to %d, more than the limit of %d for one file", ports, maxCountedPorts)
 	}
 	return nodes, nil
 }
 
-// countedPorts adds up the ports that are written as counts, which a few bytes turn into long lists.
-func countedPorts(nodes []document.Node) (total int) {
-	for i := range nodes {
-		switch n := &nodes[i]; n.Key {
-		case "", "steps", "executor":
-			total += countedPorts(n.Children)
-		case "ports":
-			count, _ := parseWhole(n.Text)
-			total += min(max(count, 0), MaxPorts)
-		}
-	}
-	return total
+// onlyExtensions reports whether n is no job, but a place for anchors.
+func onlyExtensions(n document.Node) bool {
+	return n.Kind == document.Map && len(n.Children) > 0 &&
+		!slices.ContainsFunc(n.Children, func(entry document.Node) bool { return !spelling.IsExtension(entry.Key) })
 }
 
-func parseNode(n *document.Node, name string) (*Spec, error) {
-	written := ""
-	if entry := n.Get("name"); entry != nil {
-		written = entry.Text
+// writtenName returns the name that a job gives itself, which errors need even if the job cannot be decoded.
+func writtenName(n *document.Node) string {
+	for _, entry := range n.Children {
+		if entry.Kind == document.Scalar && spelling.Key(entry.Key) == "name" {
+			return entry.Text
+		}
 	}
-	spec := new(Spec)
-	err := decode(n, reflect.ValueOf(spec).Elem())
+	return ""
+}
+
+func (d *decoder) parseJob(n *document.Node, name string) (*Spec, error) {
+	written, spec := writtenName(n), new(Spec)
+	d.shortPorts = nil
+	err := d.decode(n, reflect.ValueOf(spec).Elem())
 	spec.Name = cmp.Or(name, written)
 	if err == nil && written != "" && written != spec.Name {
 		err = invalid("name", "the body says %.110q, which differs from the request", written)
 	}
 	if err == nil {
-		err = spec.normalize()
+		err = cmp.Or(d.settlePorts(spec), spec.normalize())
+	}
+	if err == nil {
+		err = spec.checkOverrides(n.Get("steps"))
 	}
 	if err != nil {
 		err.Line = lineOf(n, err.Field)

@@ -20,15 +20,6 @@ const (
 // A port's name holds a letter, so that it is never taken for an index.
 var portNamePattern = regexp.MustCompile(`^[\w-]*[A-Za-z][\w-]*$`)
 
-func (p *Ports) expand(text string) error {
-	count, ok := parseWhole(text)
-	if !ok || count < 0 || count > MaxPorts {
-		return fmt.Errorf("%.100q is not a count from 0 to %d; for a port number, write [{host: N}] or [{container: N}]", text, MaxPorts)
-	}
-	*p = make(Ports, count)
-	return nil
-}
-
 // Variable returns the name of the variable that holds a named port, such as PORT_HTTP.
 func (p Port) Variable() string {
 	return "PORT_" + strings.ToUpper(strings.ReplaceAll(p.Name, "-", "_"))
@@ -47,6 +38,21 @@ func (h *Health) PortIndex(ports Ports) int {
 		return -1
 	}
 	return index
+}
+
+// resolvePort turns the number of one of the ports into its index, unless it is an index.
+func (h *Health) resolvePort(ports Ports) {
+	number, err := strconv.ParseUint(string(h.Port), 10, 16)
+	if err != nil || number == 0 || h.PortIndex(ports) >= 0 {
+		return
+	}
+	// What the task listens on comes first, since that is what the check asks.
+	for _, numberOf := range []func(Port) uint16{func(p Port) uint16 { return p.Container }, func(p Port) uint16 { return p.Host }} {
+		if i := slices.IndexFunc(ports, func(p Port) bool { return uint64(numberOf(p)) == number && p.Protocol != UDP }); i >= 0 {
+			h.Port = PortRef(strconv.Itoa(i))
+			return
+		}
+	}
 }
 
 func (p Ports) normalize() *Error {

@@ -3,23 +3,17 @@ package job
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-	_ "time/tzdata" // a replica's machine may have no zone files
 
 	cron "github.com/netresearch/go-cron"
+
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 )
 
-var (
-	cronParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom | cron.Extended).
-			WithMaxSearchYears(searchYears)
-
-	zonePattern = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
-	zones       sync.Map // name to *time.Location
-)
+var cronParser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom | cron.Extended).
+	WithMaxSearchYears(searchYears)
 
 // searchYears bounds the search for a scheduled time. A date such as the fifth Monday of February
 // comes every 28 years, and after 40 where a century leaves out its leap day.
@@ -146,23 +140,6 @@ func distinct[T comparable](list []T) (once []T) {
 	return once
 }
 
-func loadZone(name string) (*time.Location, error) {
-	if name == "" || strings.EqualFold(name, "UTC") {
-		return time.UTC, nil
-	}
-	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil
-	}
-	if name == "Local" || len(name) > maxIdentifier || !zonePattern.MatchString(name) { // replicas may differ in their local zone
-		return nil, errors.New("not a zone's name")
-	}
-	zone, err := time.LoadLocation(name)
-	if err == nil {
-		zones.Store(name, zone)
-	}
-	return zone, err
-}
-
 func (s *Spec) normalizeSchedule() *Error {
 	if s.Schedule == "" {
 		return nil
@@ -176,12 +153,18 @@ func (s *Spec) normalizeSchedule() *Error {
 	if s.CatchUp.Latest && s.CatchUp.Within != 0 {
 		return invalid("catch_up", "is either latest or a duration")
 	}
-	if _, err := loadZone(s.TimeZone); err != nil {
-		return invalid("time_zone", "%.100q is not a zone such as UTC or Europe/Berlin; case matters", s.TimeZone)
+	zone, known := exactZoneName(s.TimeZone)
+	if !known {
+		return invalid("time_zone", "%.100q is not a zone such as UTC or Europe/Berlin", s.TimeZone)
 	}
-	if _, err := parseSchedule(s.Schedule); err != nil {
-		return invalid("schedule", "%.100q is not a schedule such as \"30 2 * * *\" or @hourly: %.200v", s.Schedule, err)
+	schedule, err := readSchedule(s.Schedule)
+	if err == nil {
+		_, err = parseSchedule(schedule)
 	}
+	if err != nil {
+		return asInvalid(spelling.Explain(err, `%.100q is not a schedule such as "30 2 * * *" or @hourly: %.200v`, s.Schedule, err)).under("schedule")
+	}
+	s.Schedule, s.TimeZone = schedule, zone
 	if from := time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC); s.Next(from).IsZero() {
 		why := "there is no such date"
 		if inUTC := (Spec{Schedule: s.Schedule}); !inUTC.Next(from).IsZero() {

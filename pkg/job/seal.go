@@ -10,13 +10,14 @@ type seal struct {
 
 // Sealed returns a normalized spec in a form that answers Stages at once, and Equal and SameTasks too if the
 // other is sealed. Sealing takes time in proportion to the spec's size, unless it is sealed already.
+// A stored schedule that would now be refused is respelled, with the same times, so that what is shown can be submitted.
 // The result shares its lists and maps with s, and neither they nor it may be changed afterwards.
 func (s *Spec) Sealed() *Spec {
 	if s.sealed() {
 		return s
 	}
 	c := *s
-	c.seal = nil
+	c.seal, c.Schedule = nil, unambiguous(s.Schedule)
 	stages := c.Stages()
 	c.seal = &seal{of: &c, stages: stages, whole: c.fingerprint(), tasks: c.tasksFingerprint(stages), timetable: c.timetable()}
 	return &c

@@ -129,7 +129,7 @@ func (r Resources) Amounts() resource.Amounts {
 	return resource.Amounts{CPUs: resource.Milli(r.CPUs), Mem: resource.Milli(r.Mem), Disk: resource.Milli(r.Disk), GPUs: resource.Milli(r.GPUs)}
 }
 
-// Ports is written as a count or as a list.
+// Ports is written as a count or as a list, whose items may be numbers or names.
 type Ports []Port
 
 // Port is one port of a task.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 )
 
 func (s *Spec) normalizeWorkflow() *Error {
@@ -39,12 +41,9 @@ func (s *Spec) normalizeWorkflow() *Error {
 
 // checkTotals bounds what the steps cost together, before any of them is resolved.
 func (s *Spec) checkTotals() *Error {
-	copied, needs := 0, 0
+	copied, needs := s.CopiedEntries(), 0
 	for i := range s.Steps {
-		step := &s.Steps[i]
-		needs += len(step.Needs)
-		copied += copies(s.Env, step.Env) + copies(s.Secrets, step.Secrets) + copies(s.Labels, step.Labels) +
-			copies(s.Placement.Attributes, step.Placement.Attributes)
+		needs += len(s.Steps[i].Needs)
 	}
 	switch mostCopies := min(freeCopies+copiesPerStep*len(s.Steps), maxCopies); {
 	case needs > maxNeeds:
@@ -54,6 +53,17 @@ func (s *Spec) checkTotals() *Error {
 			"and that makes %d entries, more than the limit of %d for %d steps; pass what differs in the command or as inputs", copied, mostCopies, len(s.Steps))
 	}
 	return nil
+}
+
+// CopiedEntries counts the entries of the workflow's maps that its stages hold again: a step that adds to one of
+// those maps has its own copy of it. All else that steps inherit is shared.
+func (s *Spec) CopiedEntries() (copied int) {
+	for i := range s.Steps {
+		step := &s.Steps[i]
+		copied += copies(s.Env, step.Env) + copies(s.Secrets, step.Secrets) + copies(s.Labels, step.Labels) +
+			copies(s.Placement.Attributes, step.Placement.Attributes)
+	}
+	return copied
 }
 
 // copies returns how many of the inherited entries mergeMaps copies.
@@ -86,7 +96,7 @@ func checkNeeds(steps []Step, indexes map[string]int) *Error {
 		for j, name := range steps[i].Needs {
 			parent, known := indexes[name]
 			if !known {
-				return invalid("", "no step is called %.100q; %s", name, suggest(name, stepNames(steps))).at("needs", j).at("steps", i)
+				return invalid("", "no step is called %.100q%s", name, didYouMean(spelling.Nearest(name, stepNames(steps)))).at("needs", j).at("steps", i)
 			}
 			if lastNeededBy[parent] == i {
 				return invalid("", "%q is named twice", name).at("needs", j).at("steps", i)

@@ -56,14 +56,7 @@ func (c *Content) Memory() int64 { return c.memory }
 
 func contentOf(spec *job.Spec, unpackedBytes int, parts [][]byte) *Content {
 	const perStep, perInput, perEntry = 1200, 100, 60
-	memory := 2*unpackedBytes + perStep*max(len(spec.Steps), 1) + perInput*len(spec.Inputs)
-	// A step that adds to one of the workflow's maps has its own copy of it.
-	copied := func(own, inherited int) int { return perEntry * min(own, 1) * inherited }
-	for i := range spec.Steps {
-		step := &spec.Steps[i]
-		memory += copied(len(step.Env), len(spec.Env)) + copied(len(step.Secrets), len(spec.Secrets)) +
-			copied(len(step.Labels), len(spec.Labels)) + copied(len(step.Placement.Attributes), len(spec.Placement.Attributes))
-	}
+	memory := 2*unpackedBytes + perStep*max(len(spec.Steps), 1) + perInput*len(spec.Inputs) + perEntry*spec.CopiedEntries()
 	return &Content{spec.Sealed(), parts, int64(memory)}
 }
 
