@@ -6,12 +6,12 @@ import (
 	"os"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/berth-scheduler/berth/internal/base/document"
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 )
 
 const (
@@ -29,7 +29,7 @@ func Load(flags *pflag.FlagSet, environ []string) error {
 	for _, entry := range environ {
 		variable, value, _ := strings.Cut(entry, "=")
 		if name, ours := strings.CutPrefix(variable, EnvPrefix); ours && value != "" {
-			if err := l.set(name, value, envName); err != nil {
+			if err := l.readVariable(name, value); err != nil {
 				return fmt.Errorf("%s: %w", variable, err)
 			}
 		}
@@ -58,35 +58,47 @@ func tidyList(flag *pflag.Flag) {
 	_ = list.Replace(items) // any strings will do
 }
 
-func flagName(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 func fileName(flag string) string { return strings.ReplaceAll(flag, "-", "_") }
 func envName(flag string) string  { return EnvPrefix + strings.ToUpper(fileName(flag)) }
 
 type loader struct{ flags, known *pflag.FlagSet }
 
-// set gives a setting its value unless a stronger source has. spell writes a name as this source does.
-func (l loader) set(name, value string, spell func(string) string) error {
-	name = flagName(name)
-	if l.known.Lookup(name) == nil {
-		return fmt.Errorf("there is no such setting; the nearest is %s", spell(l.nearest(name)))
+// find returns the setting that a name stands for, however it is spelled. spell writes a name as this source does.
+func (l loader) find(name string, spell func(string) string) (found *pflag.Flag, _ error) {
+	var names []string
+	l.known.VisitAll(func(f *pflag.Flag) {
+		if names = append(names, f.Name); spelling.Key(f.Name) == spelling.Key(name) {
+			found = f
+		}
+	})
+	if found != nil {
+		return found, nil
 	}
+	if near := spelling.Nearest(name, names); near != "" {
+		return nil, fmt.Errorf("there is no such setting; the nearest is %s", spell(near))
+	}
+	return nil, errors.New("there is no such setting; `berth server --help` lists them")
+}
+
+// set gives a setting its value unless a stronger source has.
+func (l loader) set(name, value string) error {
 	flag := l.flags.Lookup(name)
 	if flag == nil || flag.Changed {
 		return nil
 	}
-	if l.flags.Set(name, value) != nil {
-		return fmt.Errorf("%q is not a value like %s", value, flag.DefValue)
+	if err := flag.Value.Set(value); err != nil {
+		return err
 	}
+	flag.Changed = true
 	return nil
 }
 
-func (l loader) nearest(name string) (best string) {
-	l.known.VisitAll(func(f *pflag.Flag) {
-		if best == "" || levenshtein.ComputeDistance(name, f.Name) < levenshtein.ComputeDistance(name, best) {
-			best = f.Name
-		}
-	})
-	return best
+func (l loader) readVariable(name, value string) error {
+	setting, err := l.find(name, envName)
+	if err != nil {
+		return err
+	}
+	return l.set(setting.Name, value)
 }
 
 func (l loader) readFile(path string) error {
@@ -114,7 +126,14 @@ func (l loader) readFile(path string) error {
 
 // readEntry applies one setting. lines remembers where each was met, however it was spelled.
 func (l loader) readEntry(entry document.Node, lines map[string]int) error {
-	name := flagName(entry.Key)
+	if spelling.IsExtension(entry.Key) {
+		return nil
+	}
+	setting, err := l.find(entry.Key, fileName)
+	if err != nil {
+		return err
+	}
+	name := setting.Name
 	if line, repeated := lines[name]; repeated {
 		return fmt.Errorf("line %d sets it too", line)
 	}
@@ -122,9 +141,15 @@ func (l loader) readEntry(entry document.Node, lines map[string]int) error {
 	if name == configFlag {
 		return errors.New("a settings file cannot name another")
 	}
+	if entry.Kind == document.Null {
+		return nil
+	}
 	values := []document.Node{entry}
 	if entry.Kind == document.List {
 		values = entry.Children
+	}
+	if _, isList := setting.Value.(pflag.SliceValue); !isList && len(values) != 1 {
+		return fmt.Errorf("it takes one value, and the list has %d", len(values))
 	}
 	texts := make([]string, len(values))
 	for i, value := range values {
@@ -133,7 +158,7 @@ func (l loader) readEntry(entry document.Node, lines map[string]int) error {
 		}
 		texts[i] = value.Text
 	}
-	return l.set(name, strings.Join(texts, ","), fileName)
+	return l.set(name, strings.Join(texts, ","))
 }
 
 // ReadSecret returns the one value that the file named by a flag holds, or nothing if the flag is empty.

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/berth-scheduler/berth/api/auth"
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 	"github.com/berth-scheduler/berth/pkg/mesos"
 	"github.com/berth-scheduler/berth/pkg/replica"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -128,11 +129,12 @@ func isEtcdURL(text string) bool {
 }
 
 func (s *Settings) planEtcd(p *plan) (err error) {
-	quota, quotaErr := units.RAMInBytes(s.EtcdQuota)
+	size, quotaErr := spelling.Bytes(s.EtcdQuota, 1) // as etcd's own flag counts
+	quota := int64(min(size, units.PiB))
 	if s.EtcdQuota == strconv.Itoa(store.NoQuota) {
 		quota, quotaErr = store.NoQuota, nil
 	} else if quotaErr != nil || quota < units.MiB {
-		quotaErr = fmt.Errorf("--etcd-quota %q is not a size such as 2GiB, or -1 for no limit", s.EtcdQuota)
+		quotaErr = fmt.Errorf("--etcd-quota %w", spelling.Explain(quotaErr, "%q is not a size such as 2GiB, or -1 for no limit", s.EtcdQuota))
 	}
 	p.replica.Space = store.SpaceConfig{Quota: quota, NoCompaction: !s.EtcdCompaction}
 	p.replica.Etcd, err = s.Etcd.Config()

@@ -71,6 +71,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	f.StringVar(&s.Pprof, "pprof", "", "serve Go's profiles, without a token, on this loopback `ADDR`")
 	f.BoolVar(&s.DrillPoison, "drill-poison", false, "fail to plan the jobs that a drill has labelled")
 	f.Lookup("drill-poison").Hidden = true
+	f.VisitAll(acceptUsualSpellings)
 	return f
 }
 

@@ -49,6 +49,21 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	}
 }
 
+func TestSettingsAreSpelledAsInJobFiles(t *testing.T) {
+	const file = "x-wait: &wait 5 min\nmaintenanceLead: *wait\n\t\nFailover Timeout: 7d\nLOSS_SHARE: 30%\netcd-compaction: off\n" +
+		"etcd_quota: 8Gi\nallow_users:\nid: [one]\n"
+	s, err := load(t, minimal+file, []string{"BERTH_SERVER_LOGJSON=Yes"}, "--unheard-limit=120", "--allow-privileged", "--allow-plaintext=on")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := s.plan()
+	if err != nil || s.MaintenanceLead != 5*time.Minute || s.Mesos.FailoverTimeout != 7*24*time.Hour || s.UnheardLimit != 2*time.Minute ||
+		s.LossShare != 0.3 || s.EtcdCompaction || !s.LogJSON || !s.Policy.Privileged || !s.AllowPlaintext || s.Policy.Users != nil ||
+		s.ID != "one" || p.replica.Space.Quota != 8<<30 {
+		t.Errorf("got %+v, %v", s, err)
+	}
+}
+
 func TestSpacesInAListDoNotMatter(t *testing.T) {
 	s, err := load(t, "allow_users: ann, bob\n", []string{"BERTH_SERVER_ROLES=a, b"})
 	if err != nil || !slices.Equal(s.Policy.Users, []string{"ann", "bob"}) || !slices.Equal(s.Mesos.Roles, []string{"a", "b"}) {
@@ -59,10 +74,13 @@ func TestSpacesInAListDoNotMatter(t *testing.T) {
 func TestWhatCannotBeASettingIsRefusedByName(t *testing.T) {
 	for _, c := range []struct{ file, env, want string }{
 		{"", "BERTH_SERVER_LISTN=x", "BERTH_SERVER_LISTN: there is no such setting; the nearest is BERTH_SERVER_LISTEN"},
-		{"", "BERTH_SERVER_LOG_JSON=yes", `BERTH_SERVER_LOG_JSON: "yes" is not a value like false`},
-		{"id: a\nmaintenance_lead: 5", "", `line 2: maintenance_lead: "5" is not a value like 30m0s`},
-		{"tls: {cert: a}", "", "line 1: tls: it holds a mapping"},
+		{"", "BERTH_SERVER_LOG_JSON=maybe", `BERTH_SERVER_LOG_JSON: "maybe" is not true or false`},
+		{"id: a\nmaintenance_lead: 1:30", "", `line 2: maintenance_lead: "1:30" can be read in two ways`},
+		{"sidecars: 1", "", "there is no such setting; `berth server --help`"},
+		{"listen: [a:1, b:1]", "", "listen: it takes one value, and the list has 2"},
+		{"tls_cert: {file: a}", "", "line 1: tls_cert: it holds a mapping"},
 		{"log_level: a\nlog-level: b", "", "line 2: log-level: line 1 sets it too"},
+		{"loss_share: NaN", "", "is not a number such as 0.2"},
 		{"config: other.yaml", "", "cannot name another"},
 		{"- a", "", "settings are lines like"},
 	} {
@@ -112,7 +130,7 @@ func TestUnsafeOrImpossibleSettingsAreRefused(t *testing.T) {
 		"--admin-token-file " + empty:       "must hold one line",
 		"--secrets-dir " + empty:            "not a directory",
 		"--loss-share 20":                   "0.2 is a fifth",
-		"--loss-share NaN":                  "0.2 is a fifth",
+		"--etcd-quota 2,048MB":              "can be read in two ways",
 		"--unheard-limit 0s":                "above zero",
 		"--time-scale 0":                    "above zero",
 		"--etcd-quota lots":                 "not a size",
