@@ -94,7 +94,7 @@ func (s *Size) UnmarshalText(data []byte) error {
 func (s *Size) readTyped(text string) error {
 	value, unit, _ := spelling.Amount(text)
 	number := strconv.FormatFloat(value, 'f', -1, 64)
-	other := ""
+	var other string
 	switch {
 	case unit == "" && value > 0 && value < leastBareFraction && value != math.Trunc(value):
 		other = number + "GiB for gibibytes"

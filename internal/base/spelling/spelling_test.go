@@ -61,7 +61,7 @@ func TestNumbersAndSwitches(t *testing.T) {
 func TestOnlyACloseNameIsOffered(t *testing.T) {
 	known := []string{"name", "secrets", "image", "cpus", "gpus", "instances", "kill_grace", "env", "ports"}
 	check(t, func(wrong string) (string, error) { return Nearest(wrong, known), nil }, map[string]string{
-		"nmae|nam|names": "name", "cpu": "cpus", "instnces|Instance": "instances", "killGrase": "kill_grace", "secret": "secrets",
+		"naem|nam|names": "name", "cpu": "cpus", "instnces|Instance": "instances", "killGrase": "kill_grace", "secret": "secrets",
 		"sidecars|namespace|imagePullPolicy|hosts|e|id|": "",
 	})
 }
