@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/berth-scheduler/berth/internal/base/port"
 	"github.com/berth-scheduler/berth/pkg/local"
 )
 
@@ -38,15 +39,14 @@ func checkPorts(first, count int) ([]int, error) {
 		return nil, fmt.Errorf("ports %d to %d do not all exist: choose another --port", first, last)
 	}
 	var ports []int
-	for port := first; port <= last; port++ {
-		listener, err := net.Listen("tcp", loopback(port))
+	for number := first; number <= last; number++ {
+		err := port.Probe(port.Loopback, number)
 		if errors.Is(err, syscall.EADDRINUSE) {
-			return nil, fmt.Errorf("port %d is in use, and the replicas need %d to %d: stop what listens there, or choose another --port", port, first, last)
+			return nil, fmt.Errorf("port %d is in use, and the replicas need %d to %d: stop what listens there, or choose another --port", number, first, last)
 		} else if err != nil {
 			return nil, fmt.Errorf("%w: choose another --port", err)
 		}
-		listener.Close()
-		ports = append(ports, port)
+		ports = append(ports, number)
 	}
 	return ports, nil
 }

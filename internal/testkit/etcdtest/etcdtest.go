@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/berth-scheduler/berth/internal/base/etcdmember"
+	"github.com/berth-scheduler/berth/internal/base/port"
 	"github.com/berth-scheduler/berth/store/etcd"
 )
 
@@ -87,26 +87,19 @@ func FreeAddress(t testing.TB) string {
 	const first, count = 7200, 2800
 	start := rand.IntN(count)
 	for i := range count {
-		address := fmt.Sprint("127.0.0.1:", first+(start+i)%count)
+		number := first + (start+i)%count
+		address := fmt.Sprint("127.0.0.1:", number)
 		claim, err := net.ListenPacket("udp", address)
 		if err != nil {
 			continue
 		}
 		t.Cleanup(func() { claim.Close() })
-		if canListen(address) {
+		if port.Probe(port.Loopback, number) == nil {
 			return address
 		}
 	}
 	t.Fatalf("no port from %d to %d is free", first, first+count-1)
 	return ""
-}
-
-// canListen tries an address while no process is being forked: a child would keep the socket bound until it had started its program.
-func canListen(address string) bool {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	listener, err := net.Listen("tcp", address)
-	return err == nil && listener.Close() == nil
 }
 
 func (c *Cluster) launch(member int) {

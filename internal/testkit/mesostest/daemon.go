@@ -5,14 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/berth-scheduler/berth/internal/base/port"
 )
 
 const (
@@ -242,11 +244,9 @@ var (
 // freePorts returns ports that nothing listens on.
 func (c *Cluster) freePorts(n int) (ports []int) {
 	for tries := 1; len(ports) < n; tries++ {
-		port := firstDaemonPort + (portOffset+int(portsTried.Add(1)))%daemonPorts
-		listener, err := net.Listen("tcp", fmt.Sprint(c.ip, ":", port))
-		if err == nil {
-			c.check(listener.Close())
-			ports = append(ports, port)
+		number := firstDaemonPort + (portOffset+int(portsTried.Add(1)))%daemonPorts
+		if err := port.Probe(netip.MustParseAddr(c.ip), number); err == nil {
+			ports = append(ports, number)
 		} else if tries >= daemonPorts {
 			c.check(err)
 		}
