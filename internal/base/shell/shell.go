@@ -60,6 +60,9 @@ func endsInExec(command string) bool {
 // A shell runs no trap while a command is in the foreground, so one that has to pass the signal on runs it in the
 // background. There it starts with SIGINT and SIGQUIT ignored, which only some shells let the subshell undo. No
 // variable is set before the command starts, so the job's own are not disturbed.
+//
+// Until that subshell has started its program it may still have the script's handler, which would swallow the signal.
+// settle waits for that: the kernel's flag 64 marks a process that has been forked and has not called exec.
 const (
 	opening = "set -- "
 	begin   = `
@@ -67,6 +70,7 @@ live() { left=; for p; do read -r s <$p/stat && set -- ${s##*) } && [ "$4" = "$s
 left="$left $p"; [ "$sig" -a "$3" != "$pgid" ] && kill -$sig ${p##*/}; done; [ "$left" ]; }
 stop() { code=$?; trap '' TERM; exec 2>/dev/null; read -r s </proc/$$/stat; set -- ${s##*) }; pgid=$3 sid=$4
 `
+	settle      = `while [ "$!" ] && read -r s </proc/$!/stat && set -- ${s##*) } && [ $1 != Z -a $(($7&64)) != 0 ]; do :; done; `
 	signalAll   = "kill -TERM 0; sig=TERM; live /proc/[0-9]*; "
 	signalFirst = "kill -TERM $!; "
 	reap        = "wait $!; code=$?; "
@@ -80,8 +84,8 @@ trap stop TERM; `
 var endings = [...]string{
 	EveryProcess:      begin + await + foreground,
 	underWaitingShell: begin + await + waiting,
-	FirstProcess:      begin + signalAll + reap + await + background,
-	toProgram:         begin + signalFirst + reap + signalAll + await + background,
+	FirstProcess:      begin + settle + signalAll + reap + await + background,
+	toProgram:         begin + settle + signalFirst + reap + signalAll + await + background,
 }
 
 // Supervise returns a script that runs a command, and exits as it does. After a SIGTERM, each process of the command
