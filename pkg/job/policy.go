@@ -36,12 +36,15 @@ func (p Policy) Check(s *Spec) error {
 	if err == nil && s.Kind != Workflow && p.guardsExecutor(s.Image, s.Executor) {
 		err = cmp.Or(checkRootHealth(&s.Template), steering)
 	}
+	if err == nil && s.Kind != Workflow {
+		err = p.checkSandboxAccess(&s.Template, &Template{})
+	}
 	for i := 0; err == nil && i < len(s.Steps); i++ {
 		step := &s.Steps[i].Template
 		if err = p.check(step); err == nil && p.guardsExecutor(cmp.Or(step.Image, s.Image), cmp.Or(step.Executor, s.Executor)) {
 			err = cmp.Or(checkSteering(step), steering)
 		}
-		err = err.at("steps", i)
+		err = cmp.Or(err, p.checkSandboxAccess(step, &s.Template)).at("steps", i)
 	}
 	return err.of(s.Name)
 }
@@ -65,6 +68,25 @@ func (p Policy) check(t *Template) *Error {
 func (p Policy) checkUser(field, user string) *Error {
 	if user != cmp.Or(p.DefaultUser, DefaultUser) && !listed(p.Users, user) {
 		return notAllowed(field, user, "users")
+	}
+	return nil
+}
+
+// checkSandboxAccess refuses a task that could not reach its own sandbox, given what it inherits. Mesos lets no framework
+// choose the default executor's user, closes that executor's sandbox to other users, and puts each task's inside it.
+// An image has the sandbox mounted, but the fetcher works outside the image.
+func (p Policy) checkSandboxAccess(t, inherited *Template) *Error {
+	effective := Template{User: cmp.Or(t.User, inherited.User), Executor: cmp.Or(t.Executor, inherited.Executor)}
+	user, owner := p.User(&effective), p.User(&Template{})
+	if !effective.usesDefaultExecutor() || user == owner || user == "root" {
+		return nil
+	}
+	const locked = "%.100q could not %s the task's sandbox: Mesos puts it inside that of its default executor, which only %q may enter; %s"
+	switch {
+	case len(listOr(t.Fetch, inherited.Fetch)) > 0:
+		return invalid("user", locked, user, "fetch into", owner, "leave out executor or user")
+	case cmp.Or(t.Image, inherited.Image) == "":
+		return invalid("user", locked, user, "reach", owner, "leave out executor or user, or use an image")
 	}
 	return nil
 }

@@ -68,3 +68,25 @@ func TestAnImageCannotSteerTheExecutorThatMesosRunsAsRoot(t *testing.T) {
 		same(t, Policy{}.Check(parse(t, service+text)), nil)
 	}
 }
+
+func TestAUserWhomTheDefaultExecutorWouldLockOutOfTheSandboxIsRefused(t *testing.T) {
+	const shared, fetch = "executor: {slots: 2}\n", "fetch: [https://example.com/a]\n"
+	policy := Policy{Users: []string{"*"}}
+	for text, cause := range map[string]string{
+		service + shared + "user: app":                                        `user: "app" could not reach`,
+		service + shared + fetch + "user: app\nimage: i":                      `user: "app" could not fetch`,
+		workflow + shared + "steps: [{name: s, user: app}]":                   "steps[0].user",
+		workflow + "user: app\nsteps: [{name: s, executor: {slots: 2}}]":      "steps[0].user",
+		workflow + shared + fetch + "steps: [{name: s, user: app, image: i}]": "steps[0].user",
+	} {
+		refused(t, policy.Check(parse(t, text)), cause)
+		same(t, Policy{DefaultUser: "app"}.Check(parse(t, text)), nil)
+	}
+	for _, text := range []string{
+		service + shared + fetch, service + shared + fetch + "user: root", service + shared + "user: app\nimage: i",
+		service + fetch + "user: app", service + fetch + "user: app\nexecutor: {command: x}",
+		workflow + shared + "user: app\nsteps: [{name: s, user: nobody}]",
+	} {
+		same(t, policy.Check(parse(t, text)), nil)
+	}
+}
