@@ -7,9 +7,8 @@ import "strings"
 const (
 	// launchReserve is left for Berth's and Mesos's own variables, and for the script around a command.
 	launchReserve = 12 << 10
-	// variableJSON is the JSON around one variable, and portVariables the names and values that a port adds.
-	variableJSON  = 40
-	portVariables = 20
+	// variableJSON is the JSON around one variable.
+	variableJSON = 40
 	// quoteGrowth is what the script's quoting, and JSON's of that, add to each ' of a command.
 	quoteGrowth = 4
 )
@@ -31,23 +30,41 @@ func (t *Template) checkLaunchSize(f footprint, secretBytes int) *Error {
 		return nil
 	}
 	program, variables := command, len(t.JVMOptions)+f.env+len(t.Env)*variableJSON
+	ports, field := t.Ports, "ports"
 	if custom { // the rest travels as each task's data
-		program = len(t.Executor.Command)
+		program, ports, field = len(t.Executor.Command), t.Executor.Ports, "executor.ports"
 	} else {
 		program += f.args + len(t.Args)*len(`"",`)
 		longestInput := 0
 		for i := range t.Inputs {
 			longestInput = max(longestInput, len(t.Inputs[i].Value))
 		}
-		variables += longestInput + secretBytes + len(t.Secrets)*variableJSON + len(t.Ports)*(variableJSON+portVariables)
+		variables += longestInput + secretBytes + len(t.Secrets)*variableJSON
 	}
 	copies := 2 // in the command, and in the whole environment
 	if t.Image != "" && t.Executor == nil && t.Command == "" && !t.ArgsNameProgram() {
 		copies++ // and in the command that Mesos makes of the image's entry point
 	}
-	if size := program + copies*variables; size > limit {
+	size := program + copies*variables
+	if size > limit {
 		return invalid("", "its command, args and %d copies of its variables and secrets take %d KiB, and the mesos containerizer "+
 			"can pass on only %d; fetch large data as a file", copies, size>>10, limit>>10)
 	}
+	for i, port := range ports {
+		if size += copies * port.variablesSize(); size > limit {
+			return invalid(field, "only %d of these %d fit: each port becomes variables, and the mesos containerizer "+
+				"can pass on only %d KiB for the command and %d copies of all variables", i, len(ports), limit>>10, copies)
+		}
+	}
 	return nil
+}
+
+// variablesSize is at least what a port's variables take: one by its place in the list, and one by its name.
+func (p Port) variablesSize() int {
+	const value = len("65535")
+	size := variableJSON + len("PORT999") + value
+	if p.Name != "" {
+		size += variableJSON + len("PORT_") + len(p.Name) + value
+	}
+	return size
 }
