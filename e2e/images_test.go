@@ -139,17 +139,6 @@ func (s *site) awaitOutput(task, text string) {
 	})
 }
 
-// tasks lists the states and messages of a job's tasks.
-func (s *site) tasks(job string) (lines []string) {
-	s.t.Helper()
-	list, err := s.api.Tasks(s.ctx(), v1.TaskQuery{Job: job})
-	s.check(err)
-	for _, task := range list.Items {
-		lines = append(lines, fmt.Sprint(task.State, ": ", task.Message))
-	}
-	return lines
-}
-
 // endpoint waits until a service has a healthy task.
 func (s *site) endpoint(job string) (endpoint v1.Endpoint) {
 	s.t.Helper()

@@ -42,7 +42,7 @@ func TestNoFailureShowsAVariableASecretOrALogin(t *testing.T) {
 		says string
 	}{
 		"refused":         {daemon, refusal},
-		"refused-shared":  {merged(daemon, fields{"executor": fields{"slots": 2}}), refusal},
+		"refused-shared":  {merged(daemon, fields{"image": "registry.invalid/app", "executor": fields{"slots": 2}}), refusal},
 		"refused-custom":  {merged(daemon, custom), refusal},
 		"refused-login":   {merged(daemon, fields{"image": "registry.invalid/app", "docker": fields{"containerizer": "mesos", "login": "login"}}), refusal},
 		"lacks-secret":    {fields{"secrets": fields{"PASSWORD": "marked", "OTHER": "absent"}}, `secret "absent" is not in`},

@@ -135,3 +135,14 @@ func (w *world) expectEachOnce(job string, n int) {
 	}
 	w.expect("each instance of "+job+" ran once", equal(runs, slices.Repeat([]int{1}, n)))
 }
+
+// tasks lists the states and messages of a job's tasks.
+func (w *world) tasks(job string) (lines []string) {
+	w.t.Helper()
+	list, err := w.api.Tasks(w.ctx(), v1.TaskQuery{Job: job})
+	w.check(err)
+	for _, task := range list.Items {
+		lines = append(lines, fmt.Sprint(task.State, ": ", task.Message))
+	}
+	return lines
+}

@@ -137,10 +137,9 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 		pruned.State = state.Lost
 		r.task = &pruned
 	}
-	stage := stored.Stage(r.task)
 	chunk, err := r.readLog(ctx, mesos.LogRequest{
 		FrameworkID: stored.Control().FrameworkID, Task: r.task, Agent: stored.Agent(r.task.Agent),
-		CustomExecutor: stage != nil && stage.HasCustomExecutor(),
+		CustomExecutor: inCustomExecutor(stored, r.task),
 		File:           cmp.Or(r.query.Stream, "stdout"), Offset: offset,
 	})
 	switch {
@@ -154,6 +153,11 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 		return chunk, failure.TooEarly.Errorf("the task is still %s, and has no output yet", r.task.State)
 	}
 	return chunk, failure.NotFound.Errorf("%v", err)
+}
+
+func inCustomExecutor(stored *state.State, task *state.Task) bool {
+	stage := stored.Stage(task)
+	return stage != nil && stage.HasCustomExecutor()
 }
 
 // readLog shares a read with the token's other readers who are at the same place, and holds memory for what it returns.

@@ -136,6 +136,9 @@ func (c *Cluster) admit(pool *offer, l launch) error {
 	if err != nil {
 		return err
 	}
+	if err := validateCgroups(l, e, tasks); err != nil {
+		return err
+	}
 	if e != nil && !e.started {
 		total.Add(e.held)
 	}

@@ -13,6 +13,8 @@ type agentACLs struct {
 	Permissive      bool
 	RunTasks        []acl `json:"run_tasks"`
 	AccessSandboxes []acl `json:"access_sandboxes"`
+	ViewContainers  []acl `json:"view_containers"`
+	ViewTasks       []acl `json:"view_tasks"`
 }
 
 type acl struct{ Principals, Users entity }

@@ -39,6 +39,7 @@ type agent struct {
 	standing         standing
 	muted            bool // nothing passes between it and the master
 	disconnected     bool // and the master has noticed
+	dead             bool // its machine has died, and it has not registered since
 	registeredAt     *pb.TimeInfo
 	unreachableSince *pb.TimeInfo
 	deactivated      bool

@@ -29,7 +29,7 @@ type Config struct {
 	Principal, Secret string
 	// MorePrincipals are let in with the same secret.
 	MorePrincipals []string
-	// AgentACLs is JSON, as for an agent's --acls. Only run_tasks and, for READ_FILE, access_sandboxes are read.
+	// AgentACLs is JSON, as for an agent's --acls. Only run_tasks, view_containers, view_tasks and, for READ_FILE, access_sandboxes are read.
 	AgentACLs string
 	// Masters is the number of masters, by default one. The first leads and has the address Listen.
 	Masters int

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/local/internal/ledger"
+	"github.com/berth-scheduler/berth/pkg/local/internal/sandbox"
 	"github.com/berth-scheduler/berth/pkg/local/internal/wire"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
@@ -40,6 +41,7 @@ type executor struct {
 type customExecutor struct {
 	token      string
 	cancel     context.CancelFunc // kills it
+	process    *sandbox.Process   // nil until it has started
 	subscribed bool
 	stream     *wire.Stream
 	waiting    []delivery // until it subscribes
@@ -100,7 +102,7 @@ func (c *Cluster) awaitExecutor(ctx context.Context, e *executor) (syscall.WaitS
 	if err := e.container.create(); err != nil {
 		return sigkilled, err
 	}
-	if err := e.container.box.Prepare(ctx, e.info.Command.Uris); err != nil {
+	if err := e.container.fetch(ctx, e.info.Command.Uris); err != nil {
 		return sigkilled, err
 	}
 	c.locked(func() {
@@ -111,6 +113,7 @@ func (c *Cluster) awaitExecutor(ctx context.Context, e *executor) (syscall.WaitS
 	if err != nil {
 		return sigkilled, err
 	}
+	c.locked(func() { e.custom.process = process })
 	return process.Wait(), nil
 }
 

@@ -165,7 +165,7 @@ func (c *Cluster) RevokeTask(id string) error {
 	return c.endTask(id, byAgent(pb.TaskState_TASK_GONE, pb.TaskStatus_REASON_CONTAINER_PREEMPTED, "Container preempted by QoS correction"))
 }
 
-// ExhaustMemory kills a task as if it had passed its memory limit.
+// ExhaustMemory kills a task as if it had passed its memory limit. If that limit is its executor's, all the executor's tasks die.
 func (c *Cluster) ExhaustMemory(id string) error {
 	return c.endTask(id, byAgent(pb.TaskState_TASK_FAILED, pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY, "Memory limit exceeded"))
 }
@@ -177,11 +177,13 @@ func (c *Cluster) endTask(id string, fate update) error {
 	for _, f := range c.frameworks {
 		if t := f.tasks[id]; t != nil && !terminal(t.state) {
 			fate.state = f.understood(fate.state)
-			if t.docker && fate.reason == pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY {
+			outOfMemory := fate.reason == pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY
+			if t.docker && outOfMemory {
 				fate = dockerFailure(sigkilled) // Docker gives no reason
 			}
-			if t.executor != nil && t.executor.custom != nil {
-				c.endExecutor(t.executor, sigkilled, fate) // the task has no process of its own
+			// A custom executor's task has no process of its own.
+			if t.executor != nil && (t.executor.custom != nil || outOfMemory && !t.ownCgroups) {
+				c.endExecutor(t.executor, sigkilled, fate)
 			}
 			c.report(t, fate)
 			return nil

@@ -16,29 +16,16 @@ import (
 
 const maxRead = 64 << 10 // a Mesos agent gives 16 pages at a time
 
-func (c *Cluster) serveAgentOperator(a *agent, w http.ResponseWriter, r *http.Request) error {
-	var call pb.AgentCall
-	if err := wire.ReadCall(w, r, &call); err != nil {
-		return err
-	}
-	if call.GetType() != pb.AgentCall_READ_FILE || call.ReadFile == nil {
-		return wire.Invalid("Agents of the local cluster answer only READ_FILE, with 'read_file' present")
-	}
+func (c *Cluster) answerReadFile(a *agent, r *http.Request, call *pb.AgentCall_ReadFile) (*pb.AgentResponse, error) {
 	if !c.mayReadSandbox(a, r) {
-		return wire.Refuse(http.StatusForbidden, "403 Forbidden.")
+		return nil, wire.Refuse(http.StatusForbidden, "403 Forbidden.")
 	}
 	length := uint64(maxRead)
-	if call.ReadFile.Length != nil {
-		length = call.ReadFile.GetLength()
+	if call.Length != nil {
+		length = call.GetLength()
 	}
-	data, size, err := a.readFile(call.ReadFile.GetPath(), call.ReadFile.GetOffset(), length)
-	if err != nil {
-		return err
-	}
-	return wire.Reply(w, r, &pb.AgentResponse{
-		Type:     pb.AgentResponse_READ_FILE.Enum(),
-		ReadFile: &pb.AgentResponse_ReadFile{Size: &size, Data: data},
-	})
+	data, size, err := a.readFile(call.GetPath(), call.GetOffset(), length)
+	return &pb.AgentResponse{Type: pb.AgentResponse_READ_FILE.Enum(), ReadFile: &pb.AgentResponse_ReadFile{Size: &size, Data: data}}, err
 }
 
 // serveFilesRead takes an absent number, or -1, to mean the file's end for offset and no limit for length.

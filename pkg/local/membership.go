@@ -60,7 +60,7 @@ func (c *Cluster) markUnreachable(a *agent) {
 func (c *Cluster) reregister(a *agent) {
 	was := a.standing
 	c.setStanding(a, registered)
-	a.muted, a.disconnected = false, false
+	a.muted, a.disconnected, a.dead = false, false, false
 	for t := range a.tasks {
 		if was == unreachable {
 			c.tell(t.framework, t.id, a.info.Id, update{
@@ -75,6 +75,7 @@ func (c *Cluster) reregister(a *agent) {
 
 // crash kills all that runs on a muted agent. The updates wait for its return.
 func (c *Cluster) crash(a *agent) {
+	a.dead = true
 	fate := byAgent(pb.TaskState_TASK_FAILED, pb.TaskStatus_REASON_EXECUTOR_TERMINATED, "Abnormal executor termination: unknown container")
 	for _, e := range a.executors {
 		c.endExecutor(e, sigkilled, fate)

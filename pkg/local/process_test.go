@@ -107,10 +107,10 @@ func TestFailuresAreReportedAsMesosReportsThem(t *testing.T) {
 			ran, "REASON_MAX_COMPLETION_TIME_REACHED"},
 		"empty": {"", func(*pb.TaskInfo) {}, ran[2:], "REASON_EXECUTOR_TERMINATED"},
 		"fetch": {"true", func(i *pb.TaskInfo) { i.Command.Uris = []*pb.CommandInfo_URI{{Value: new("/no/such/file")}} },
-			ran[2:], "failed to fetch '/no/such/file'"},
+			ran[2:], "Failed to fetch all URIs"},
 		"escape": {"true", func(i *pb.TaskInfo) {
 			i.Command.Uris = []*pb.CommandInfo_URI{{Value: new("/bin/sh"), OutputFile: new("../sh")}}
-		}, ran[2:], "inside the sandbox"},
+		}, ran[2:], "Failed to fetch all URIs"},
 		"image": {"", func(i *pb.TaskInfo) {
 			i.Container = &pb.ContainerInfo{Type: pb.ContainerInfo_DOCKER.Enum(), Docker: &pb.ContainerInfo_DockerInfo{Image: new("nginx")}}
 		}, ran[2:], "the local cluster runs no containers"},

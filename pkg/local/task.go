@@ -25,6 +25,8 @@ type task struct {
 	listed   listing
 	run      *run // nil unless an agent runs its command
 	docker   bool // the Docker containerizer has it
+	// ownCgroups is set for a task of the default executor that does not share the executor's limits.
+	ownCgroups bool
 
 	state   pb.TaskState // on the agent
 	updates []update     // not yet acknowledged; only the first has been sent
@@ -47,8 +49,9 @@ type listing struct {
 func newTask(pool *offer, info *pb.TaskInfo, held ledger.Bag) *task {
 	return &task{
 		bidder: pool.bidder, id: info.TaskId.GetValue(), name: info.GetName(), agent: pool.agent, held: held,
-		listed: listing{info.Labels, info.Discovery, info.HealthCheck},
-		state:  pb.TaskState_TASK_STAGING, heardState: pb.TaskState_TASK_STAGING,
+		ownCgroups: !info.Container.GetLinuxInfo().GetShareCgroups(),
+		listed:     listing{info.Labels, info.Discovery, info.HealthCheck},
+		state:      pb.TaskState_TASK_STAGING, heardState: pb.TaskState_TASK_STAGING,
 	}
 }
 

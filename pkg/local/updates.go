@@ -174,6 +174,9 @@ func (s *statusScratch) fromAgent(t *task, u *update) *pb.SchedulerEvent {
 	if t.executor != nil {
 		s.status.ExecutorId = t.executor.info.ExecutorId
 	}
+	if t.run != nil {
+		s.status.ContainerStatus = t.run.status
+	}
 	if u.given != nil {
 		s.body.Status = proto.CloneOf(u.given)
 		s.body.Status.AgentId, s.body.Status.ContainerStatus = s.status.AgentId, t.agent.network

@@ -130,6 +130,25 @@ func validateMembership(l launch, info *pb.TaskInfo) error {
 	return nil
 }
 
+// validateCgroups takes the executor of a launch, if it has one, and its new tasks.
+func validateCgroups(l launch, e *executor, tasks []*task) error {
+	own := tasks[0].ownCgroups
+	if !l.grouped && own {
+		return wire.Invalid("Only tasks in a task group may have 'share_cgroups' set to 'false'")
+	} else if !l.grouped {
+		return nil
+	}
+	differs := slices.ContainsFunc(tasks, func(t *task) bool { return t.ownCgroups != own })
+	for other := range e.tasks {
+		differs = differs || other.ownCgroups != own
+		break // they all agree
+	}
+	if differs {
+		return wire.Invalid("If set, the value of 'share_cgroups' must be the same for all tasks in each task group and under a single executor")
+	}
+	return nil
+}
+
 func validateResources(pool *offer, resources []*pb.Resource) (ledger.Bag, error) {
 	for _, r := range resources {
 		if role := r.AllocationInfo.GetRole(); role != "" && role != pool.role {

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/berth-scheduler/berth/internal/base/share"
 )
 
 const (
@@ -33,6 +35,7 @@ type Client struct {
 	authorization string // empty without a secret
 	http          *http.Client
 	leader        atomic.Pointer[url.URL] // the master to ask first; nil until one has been found
+	samples       share.Values[*agentSamples]
 }
 
 // NewClient checks the settings. It does not connect.
@@ -116,13 +119,13 @@ func roundTrip(client *http.Client, request *http.Request) (*http.Response, erro
 }
 
 // exchange makes one call of an operator API.
-func (c *Client) exchange(ctx context.Context, base string, call, answer message) error {
+func (c *Client) exchange(ctx context.Context, base string, call, answer message, maxBytes int64) error {
 	response, err := c.post(ctx, base+operatorPath, call)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))
+	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxBytes))
 	if err != nil {
 		return fmt.Errorf("reading the answer: %w", err)
 	}

@@ -1,6 +1,9 @@
 package mesos
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/berth-scheduler/berth/pkg/job"
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
@@ -35,6 +38,23 @@ func (b *blueprint) container(named job.Ports, ports []uint16) *pb.ContainerInfo
 	if b.stage.OwnNetwork() {
 		container.NetworkInfos = []*pb.NetworkInfo{{Name: &network, PortMappings: mappings}}
 	}
+	return container
+}
+
+// pooledExecutor begins the IDs of the executors whose tasks all share its cgroups, such as those that an earlier release
+// started. Mesos refuses a task that differs in this from the executor's other tasks.
+const pooledExecutor = "executor."
+
+// getsOwnCgroups reports whether a task in this executor is held to its own limits, so that it runs out of memory alone.
+// A task with GPUs is not, because Mesos opens the devices only to the executor's cgroup.
+func (b *blueprint) getsOwnCgroups(executor string) bool {
+	return !b.stage.HasCustomExecutor() && !strings.HasPrefix(executor, pooledExecutor) && b.stage.Need.GPUs+b.stage.Executor.Resources.Amounts().GPUs == 0
+}
+
+// withOwnCgroups takes nil for a task that needs no container otherwise. Mesos before 1.10 ignores the field.
+func withOwnCgroups(container *pb.ContainerInfo) *pb.ContainerInfo {
+	container = cmp.Or(container, &pb.ContainerInfo{Type: pb.ContainerInfo_MESOS.Enum()})
+	container.LinuxInfo = &pb.LinuxInfo{ShareCgroups: new(false)}
 	return container
 }
 

@@ -16,16 +16,17 @@ import (
 const (
 	// maxHeld bounds the updates that wait for an agent's answer. Further ones go on without it.
 	maxHeld = 32
-	// maxHold bounds how much later the core hears of a failed check for it.
+	// maxHold bounds how much later the core hears of a failure for it.
 	maxHold = time.Second
 	// shortestReboot tells an agent without Docker, which says so at once, from one that rebooted during a pull.
 	shortestReboot = 15 * time.Second
-	// stderrTail is how far back the line about a check is looked for.
+	// stderrTail is how far back the line about a failure is looked for.
 	stderrTail = 16 << 10
 )
 
-// diagnoser adds to the updates of one stream what Mesos leaves out of them: that an agent lacks Docker, and what a
-// failed health check got, which only the executor's stderr tells. It emits each task's updates in their order.
+// diagnoser adds to the updates of one stream what Mesos leaves out of them: that an agent lacks Docker, what a failed
+// health check got, and why the default executor could not start a task. Only the executor's stderr tells the last two.
+// It emits each task's updates in their order.
 type diagnoser struct {
 	ctx       context.Context
 	client    *Client
@@ -33,16 +34,17 @@ type diagnoser struct {
 	emit      func(protocol.Event)
 	reading   sync.WaitGroup
 
-	mu      sync.Mutex
-	urls    map[string]string    // of agents, by ID
-	unheard map[string]time.Time // when each Docker task of this stream that has had no update was launched
-	held    map[string]func()    // by task; each returns once the update that is held has been emitted
+	mu       sync.Mutex
+	urls     map[string]string    // of agents, by ID
+	unheard  map[string]time.Time // when each Docker task of this stream that has had no update was launched
+	starting map[string]bool      // the default executor's tasks whose latest update is TASK_STARTING
+	held     map[string]func()    // by task; each returns once the update that is held has been emitted
 }
 
 func newDiagnoser(ctx context.Context, client *Client, framework string, emit func(protocol.Event)) *diagnoser {
 	return &diagnoser{
 		ctx: ctx, client: client, framework: framework, emit: emit,
-		urls: map[string]string{}, unheard: map[string]time.Time{}, held: map[string]func(){},
+		urls: map[string]string{}, unheard: map[string]time.Time{}, starting: map[string]bool{}, held: map[string]func(){},
 	}
 }
 
@@ -72,6 +74,11 @@ func (d *diagnoser) update(u *protocol.Update, status *pb.TaskStatus) {
 	d.mu.Lock()
 	launched, first := d.unheard[u.Task]
 	delete(d.unheard, u.Task)
+	wasStarting := d.starting[u.Task]
+	delete(d.starting, u.Task)
+	if u.Phase == protocol.Starting && isNested(status) {
+		d.starting[u.Task] = true
+	}
 	release := d.held[u.Task]
 	d.mu.Unlock()
 	if release != nil {
@@ -80,14 +87,27 @@ func (d *diagnoser) update(u *protocol.Update, status *pb.TaskStatus) {
 	if first && time.Since(launched) < shortestReboot {
 		explainNoDocker(u, status.GetMessage())
 	}
-	failedCheck := u.Phase == protocol.Running && u.Health == state.Unhealthy && u.UUID != nil && u.Message == ""
-	if !failedCheck || !d.hold(u, cmp.Or(status.GetExecutorId().GetValue(), u.Task)) {
+	var explain func(stderr string, stage *job.Stage)
+	switch config := &d.client.config; {
+	case u.Phase == protocol.Running && u.Health == state.Unhealthy && u.UUID != nil && u.Message == "":
+		explain = func(stderr string, stage *job.Stage) { u.Message = config.censor(checkAnswer(stderr, u.Task), stage) }
+	case wasStarting && reportsOnlyAnExit(status):
+		u.Message, u.Because = notStarted, protocol.Other
+		explain = func(stderr string, stage *job.Stage) {
+			if refusal, found := findLaunchRefusal(stderr, u.Task); found {
+				u.Message = "Failed to launch container: " + cutQuotes(refusal.cause)
+				explainFailure(u)
+				u.Message = config.censor(u.Message, stage)
+			}
+		}
+	}
+	if explain == nil || !d.hold(u, cmp.Or(status.GetExecutorId().GetValue(), u.Task), explain) {
 		d.emit(u)
 	}
 }
 
-// hold reports whether it has taken the update over.
-func (d *diagnoser) hold(u *protocol.Update, executor string) bool {
+// hold reports whether it has taken the update over. It then calls explain with the end of the executor's stderr.
+func (d *diagnoser) hold(u *protocol.Update, executor string, explain func(stderr string, stage *job.Stage)) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	agent, task := &state.Agent{URL: d.urls[u.Agent]}, u.Task
@@ -103,7 +123,7 @@ func (d *diagnoser) hold(u *protocol.Update, executor string) bool {
 		// An agent that refuses or is slow costs only the detail.
 		stderr, _ := d.client.readChunk(ctx, agent, path.Join(sandboxPath(d.framework, executor), "stderr"), -stderrTail, stderrTail)
 		_, stage := d.client.config.findTask(task)
-		u.Message = d.client.config.censor(checkAnswer(string(stderr.Data), task), stage)
+		explain(string(stderr.Data), stage)
 		d.emit(u)
 		d.mu.Lock()
 		defer d.mu.Unlock()

@@ -20,6 +20,7 @@ var hints = []struct{ mesosSays, hint string }{
 	{"Container exited with status 125", "most often, Docker could not start it, as for a network or a user that it lacks; see the task's stderr"},
 	{"Container exited with status 126", "most often, its program cannot be run; see the task's stderr"},
 	{"Container exited with status 127", "most often, its program was not found; see the task's stderr. Fetched files are in $MESOS_SANDBOX"},
+	{"Failed to fetch all URIs", "a fetch failed; the task's stderr says which, and why"},
 	{"Unsupported container image type", "the agent lacks --image_providers=docker, which the mesos containerizer needs for an image"},
 	{"Failed to parse docker config", "the secret that docker.login names is not a Docker config.json"},
 	{"Unknown CNI network", "the agent's --network_cni_config_dir has no network of that name"},

@@ -75,6 +75,9 @@ func (e *encoder) task(launch *protocol.Launch, a *placement.Assignment) (*pb.Ta
 	if a.Executor == nil {
 		return info, nil, nil
 	}
+	if b.getsOwnCgroups(a.Executor.ID) {
+		info.Container = withOwnCgroups(info.Container)
+	}
 	executor, err := e.executor(b, launch.Agent, a.Executor)
 	return info, executor, err
 }

@@ -1,12 +1,12 @@
 package mesos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"path"
-	"time"
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -14,8 +14,6 @@ import (
 
 // MaxLogChunk is the most that ReadLog returns at once.
 const MaxLogChunk = 1 << 20
-
-const logTimeout = 20 * time.Second
 
 // ErrNoLog marks output that the agent does not have: the task has not started, or its sandbox was removed.
 var ErrNoLog = errors.New("no such output")
@@ -56,15 +54,46 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 	if r.Limit <= 0 || r.Limit > MaxLogChunk {
 		r.Limit = MaxLogChunk
 	}
-	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	ctx, cancel := withAgentTimeout(ctx, r.Agent)
 	defer cancel()
-	chunk, err := c.readChunk(ctx, r.Agent, r.path(), r.Offset, r.Limit)
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.text != "" {
-		_, stage := c.config.findTask(r.Task.ID.String())
-		refused.text = c.config.censor(refused.text, stage)
-		err = fmt.Errorf("reading from %s at %s: %w", r.Agent.Host, r.Agent.URL, refused)
+	chunk, err := c.readOutput(ctx, &r)
+	if errors.Is(err, ErrNoLog) {
+		return chunk, fmt.Errorf("%w: %s has no %s of the task: %s", ErrNoLog, r.Agent.Host, r.File, whyNoOutput(r.Task))
 	}
-	return chunk, err
+	return chunk, c.censorRefusal(err, r.Agent, r.Task)
+}
+
+func (c *Client) readOutput(ctx context.Context, r *LogRequest) (LogChunk, error) {
+	task, sandbox := r.Task.ID.String(), sandboxPath(r.FrameworkID, executorOf(r.Task))
+	read := func(below ...string) (LogChunk, error) {
+		return c.readChunk(ctx, r.Agent, path.Join(sandbox, path.Join(below...), r.File), r.Offset, r.Limit)
+	}
+	if r.Task.Executor == "" || r.CustomExecutor {
+		return read()
+	}
+	chunk, err := read("tasks", task)
+	if !errors.Is(err, ErrNoLog) || !r.Task.State.Ended() {
+		return chunk, err
+	}
+	stderr, err := c.readChunk(ctx, r.Agent, path.Join(sandbox, "stderr"), -MaxLogChunk, MaxLogChunk)
+	refusal, found := findLaunchRefusal(string(stderr.Data), task)
+	if !found {
+		return LogChunk{}, cmp.Or(err, ErrNoLog)
+	}
+	return read("containers", refusal.container)
+}
+
+func whyNoOutput(task *state.Task) string {
+	const removed = "the agent has removed its sandbox, which it does after its --gc_delay, and sooner as its disk fills"
+	switch {
+	case task.StartedAt == 0 && task.State.Ended():
+		return "it never started, or " + removed
+	case task.StartedAt == 0:
+		return "it has not started"
+	case task.State.Ended():
+		return removed
+	}
+	return "the file was removed, or the agent has come back without the task"
 }
 
 // readChunk counts a negative offset from the end of the file.
@@ -89,30 +118,15 @@ func (c *Client) readChunk(ctx context.Context, agent *state.Agent, file string,
 
 func (c *Client) readFile(ctx context.Context, agent *state.Agent, file string, offset, length int64) (*pb.AgentResponse_ReadFile, error) {
 	read := &pb.AgentCall_ReadFile{Path: &file, Offset: new(uint64(offset)), Length: new(uint64(length))}
-	answer := &pb.AgentResponse{}
-	err := c.exchange(ctx, agent.URL, &pb.AgentCall{Type: pb.AgentCall_READ_FILE.Enum(), ReadFile: read}, answer)
+	answer, err := c.askAgent(ctx, agent, &pb.AgentCall{Type: pb.AgentCall_READ_FILE.Enum(), ReadFile: read})
 	if refusedWith(err, http.StatusNotFound) {
-		return nil, fmt.Errorf("%w: %s has no %s of the task; it has not started, or its sandbox was removed", ErrNoLog, agent.Host, path.Base(file))
+		return nil, ErrNoLog
 	}
-	if err == nil && answer.ReadFile == nil {
-		err = errors.New("the answer holds no file")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading from %s at %s: %w", agent.Host, agent.URL, err)
-	}
-	return answer.ReadFile, nil
+	return answer.GetReadFile(), err
 }
 
-func (r *LogRequest) path() string {
-	task := r.Task.ID.String()
-	executor, below := r.Task.Executor, ""
-	if executor == "" {
-		executor = task
-	} else if !r.CustomExecutor {
-		below = path.Join("tasks", task)
-	}
-	return path.Join(sandboxPath(r.FrameworkID, executor), below, r.File)
-}
+// executorOf returns the ID of a task's executor. One that Mesos starts for a single task has the task's.
+func executorOf(task *state.Task) string { return cmp.Or(task.Executor, task.ID.String()) }
 
 // sandboxPath is the name under which an agent serves an executor's sandbox.
 func sandboxPath(framework, executor string) string {

@@ -27,7 +27,7 @@ func (c *Client) askMaster(ctx context.Context, master url.URL, question pb.Mast
 	ctx, cancel := context.WithTimeout(ctx, operatorTimeout)
 	defer cancel()
 	answer := &pb.MasterResponse{}
-	if err := c.exchange(ctx, master.String(), &pb.MasterCall{Type: &question}, answer); err != nil {
+	if err := c.exchange(ctx, master.String(), &pb.MasterCall{Type: &question}, answer, maxAnswer); err != nil {
 		return nil, fmt.Errorf("%v: %w", question, err)
 	}
 	// An empty answer must not pass for an empty cluster.

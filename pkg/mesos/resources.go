@@ -100,20 +100,20 @@ func appendMessage(b []byte, m sizedMarshaler, size int) ([]byte, error) {
 	return b, err
 }
 
-// share identifies a scalar part, so that like tasks can share its message.
-type share struct {
+// scalarKey identifies a scalar part, so that like tasks can share its message.
+type scalarKey struct {
 	kind   resource.Kind
 	amount resource.Milli
 	origin string
 }
 
 // claims turns parts back into the resources of a launch.
-type claims map[share]*pb.Resource
+type claims map[scalarKey]*pb.Resource
 
 func (c claims) of(pool resource.Pool) ([]*pb.Resource, error) {
 	resources := make([]*pb.Resource, len(pool))
 	for i, part := range pool {
-		key := share{part.Kind, part.Amount, part.Origin}
+		key := scalarKey{part.Kind, part.Amount, part.Origin}
 		if resources[i] = c[key]; resources[i] != nil {
 			continue
 		}

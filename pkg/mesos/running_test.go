@@ -163,6 +163,13 @@ func TestTheLargestVariablesThatAreAcceptedCanBeStarted(t *testing.T) {
 	})
 }
 
+func TestTheMostPortsThatAreAcceptedCanBeStarted(t *testing.T) {
+	drivertest.OnBoth(t, drivertest.Agent{Resources: roomyAgent.Resources + ";ports:[40000-40999]"}, func(t *testing.T, config mesos.Config) {
+		f := drivertest.Start(t, config)
+		f.Await(runOne(t, f, `command: 'test "$PORT999"', ports: 1000`), protocol.Finished)
+	})
+}
+
 func TestAUserWhomTheAgentLacksFailsTheTask(t *testing.T) {
 	_, config := drivertest.Local(t, local.Config{Simulate: true, Agents: 1})
 	config.User = "1000"

@@ -247,7 +247,7 @@ func (x *ContainerInfo_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ContainerInfo_Type.Descriptor instead.
 func (ContainerInfo_Type) EnumDescriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{4, 0}
+	return file_launch_proto_rawDescGZIP(), []int{5, 0}
 }
 
 type ContainerInfo_DockerInfo_Network int32
@@ -309,7 +309,7 @@ func (x *ContainerInfo_DockerInfo_Network) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ContainerInfo_DockerInfo_Network.Descriptor instead.
 func (ContainerInfo_DockerInfo_Network) EnumDescriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{4, 0, 0}
+	return file_launch_proto_rawDescGZIP(), []int{5, 0, 0}
 }
 
 type HealthCheck_Type int32
@@ -371,7 +371,7 @@ func (x *HealthCheck_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use HealthCheck_Type.Descriptor instead.
 func (HealthCheck_Type) EnumDescriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{5, 0}
+	return file_launch_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type DiscoveryInfo_Visibility int32
@@ -430,7 +430,7 @@ func (x *DiscoveryInfo_Visibility) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use DiscoveryInfo_Visibility.Descriptor instead.
 func (DiscoveryInfo_Visibility) EnumDescriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{9, 0}
+	return file_launch_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type ExecutorInfo_Type int32
@@ -489,7 +489,7 @@ func (x *ExecutorInfo_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ExecutorInfo_Type.Descriptor instead.
 func (ExecutorInfo_Type) EnumDescriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{10, 0}
+	return file_launch_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type Operation_Type int32
@@ -560,7 +560,7 @@ func (x *Operation_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Operation_Type.Descriptor instead.
 func (Operation_Type) EnumDescriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{13, 0}
+	return file_launch_proto_rawDescGZIP(), []int{14, 0}
 }
 
 type Environment struct {
@@ -830,6 +830,56 @@ func (x *NetworkInfo) GetPortMappings() []*NetworkInfo_PortMapping {
 	return nil
 }
 
+type LinuxInfo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Since Mesos 1.10.
+	ShareCgroups  *bool `protobuf:"varint,8,opt,name=share_cgroups,json=shareCgroups,def=1" json:"share_cgroups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+// Default values for LinuxInfo fields.
+const (
+	Default_LinuxInfo_ShareCgroups = bool(true)
+)
+
+func (x *LinuxInfo) Reset() {
+	*x = LinuxInfo{}
+	mi := &file_launch_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinuxInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinuxInfo) ProtoMessage() {}
+
+func (x *LinuxInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_launch_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinuxInfo.ProtoReflect.Descriptor instead.
+func (*LinuxInfo) Descriptor() ([]byte, []int) {
+	return file_launch_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LinuxInfo) GetShareCgroups() bool {
+	if x != nil && x.ShareCgroups != nil {
+		return *x.ShareCgroups
+	}
+	return Default_LinuxInfo_ShareCgroups
+}
+
 type ContainerInfo struct {
 	state         protoimpl.MessageState    `protogen:"open.v1"`
 	Type          *ContainerInfo_Type       `protobuf:"varint,1,req,name=type,enum=berth.mesos.ContainerInfo_Type" json:"type,omitempty"`
@@ -838,13 +888,14 @@ type ContainerInfo struct {
 	Hostname      *string                   `protobuf:"bytes,4,opt,name=hostname" json:"hostname,omitempty"`
 	Mesos         *ContainerInfo_MesosInfo  `protobuf:"bytes,5,opt,name=mesos" json:"mesos,omitempty"`
 	NetworkInfos  []*NetworkInfo            `protobuf:"bytes,7,rep,name=network_infos,json=networkInfos" json:"network_infos,omitempty"`
+	LinuxInfo     *LinuxInfo                `protobuf:"bytes,8,opt,name=linux_info,json=linuxInfo" json:"linux_info,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ContainerInfo) Reset() {
 	*x = ContainerInfo{}
-	mi := &file_launch_proto_msgTypes[4]
+	mi := &file_launch_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +907,7 @@ func (x *ContainerInfo) String() string {
 func (*ContainerInfo) ProtoMessage() {}
 
 func (x *ContainerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[4]
+	mi := &file_launch_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +920,7 @@ func (x *ContainerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerInfo.ProtoReflect.Descriptor instead.
 func (*ContainerInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{4}
+	return file_launch_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ContainerInfo) GetType() ContainerInfo_Type {
@@ -914,6 +965,13 @@ func (x *ContainerInfo) GetNetworkInfos() []*NetworkInfo {
 	return nil
 }
 
+func (x *ContainerInfo) GetLinuxInfo() *LinuxInfo {
+	if x != nil {
+		return x.LinuxInfo
+	}
+	return nil
+}
+
 type HealthCheck struct {
 	state               protoimpl.MessageState     `protogen:"open.v1"`
 	Http                *HealthCheck_HTTPCheckInfo `protobuf:"bytes,1,opt,name=http" json:"http,omitempty"`
@@ -940,7 +998,7 @@ const (
 
 func (x *HealthCheck) Reset() {
 	*x = HealthCheck{}
-	mi := &file_launch_proto_msgTypes[5]
+	mi := &file_launch_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -952,7 +1010,7 @@ func (x *HealthCheck) String() string {
 func (*HealthCheck) ProtoMessage() {}
 
 func (x *HealthCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[5]
+	mi := &file_launch_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -965,7 +1023,7 @@ func (x *HealthCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthCheck.ProtoReflect.Descriptor instead.
 func (*HealthCheck) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{5}
+	return file_launch_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *HealthCheck) GetHttp() *HealthCheck_HTTPCheckInfo {
@@ -1040,7 +1098,7 @@ type KillPolicy struct {
 
 func (x *KillPolicy) Reset() {
 	*x = KillPolicy{}
-	mi := &file_launch_proto_msgTypes[6]
+	mi := &file_launch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1110,7 @@ func (x *KillPolicy) String() string {
 func (*KillPolicy) ProtoMessage() {}
 
 func (x *KillPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[6]
+	mi := &file_launch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1123,7 @@ func (x *KillPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillPolicy.ProtoReflect.Descriptor instead.
 func (*KillPolicy) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{6}
+	return file_launch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KillPolicy) GetGracePeriod() *DurationInfo {
@@ -1088,7 +1146,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_launch_proto_msgTypes[7]
+	mi := &file_launch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1158,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[7]
+	mi := &file_launch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1171,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{7}
+	return file_launch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Port) GetNumber() uint32 {
@@ -1160,7 +1218,7 @@ type Ports struct {
 
 func (x *Ports) Reset() {
 	*x = Ports{}
-	mi := &file_launch_proto_msgTypes[8]
+	mi := &file_launch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1230,7 @@ func (x *Ports) String() string {
 func (*Ports) ProtoMessage() {}
 
 func (x *Ports) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[8]
+	mi := &file_launch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1243,7 @@ func (x *Ports) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ports.ProtoReflect.Descriptor instead.
 func (*Ports) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{8}
+	return file_launch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ports) GetPorts() []*Port {
@@ -1210,7 +1268,7 @@ type DiscoveryInfo struct {
 
 func (x *DiscoveryInfo) Reset() {
 	*x = DiscoveryInfo{}
-	mi := &file_launch_proto_msgTypes[9]
+	mi := &file_launch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1280,7 @@ func (x *DiscoveryInfo) String() string {
 func (*DiscoveryInfo) ProtoMessage() {}
 
 func (x *DiscoveryInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[9]
+	mi := &file_launch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1293,7 @@ func (x *DiscoveryInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscoveryInfo.ProtoReflect.Descriptor instead.
 func (*DiscoveryInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{9}
+	return file_launch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DiscoveryInfo) GetVisibility() DiscoveryInfo_Visibility {
@@ -1305,7 +1363,7 @@ type ExecutorInfo struct {
 
 func (x *ExecutorInfo) Reset() {
 	*x = ExecutorInfo{}
-	mi := &file_launch_proto_msgTypes[10]
+	mi := &file_launch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1375,7 @@ func (x *ExecutorInfo) String() string {
 func (*ExecutorInfo) ProtoMessage() {}
 
 func (x *ExecutorInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[10]
+	mi := &file_launch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1388,7 @@ func (x *ExecutorInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutorInfo.ProtoReflect.Descriptor instead.
 func (*ExecutorInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{10}
+	return file_launch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExecutorInfo) GetExecutorId() *ExecutorID {
@@ -1424,7 +1482,7 @@ type TaskInfo struct {
 
 func (x *TaskInfo) Reset() {
 	*x = TaskInfo{}
-	mi := &file_launch_proto_msgTypes[11]
+	mi := &file_launch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1436,7 +1494,7 @@ func (x *TaskInfo) String() string {
 func (*TaskInfo) ProtoMessage() {}
 
 func (x *TaskInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[11]
+	mi := &file_launch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1449,7 +1507,7 @@ func (x *TaskInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskInfo.ProtoReflect.Descriptor instead.
 func (*TaskInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{11}
+	return file_launch_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskInfo) GetName() string {
@@ -1552,7 +1610,7 @@ type TaskGroupInfo struct {
 
 func (x *TaskGroupInfo) Reset() {
 	*x = TaskGroupInfo{}
-	mi := &file_launch_proto_msgTypes[12]
+	mi := &file_launch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1622,7 @@ func (x *TaskGroupInfo) String() string {
 func (*TaskGroupInfo) ProtoMessage() {}
 
 func (x *TaskGroupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[12]
+	mi := &file_launch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1635,7 @@ func (x *TaskGroupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskGroupInfo.ProtoReflect.Descriptor instead.
 func (*TaskGroupInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{12}
+	return file_launch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaskGroupInfo) GetTasks() []*TaskInfo {
@@ -1599,7 +1657,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_launch_proto_msgTypes[13]
+	mi := &file_launch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1669,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[13]
+	mi := &file_launch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1682,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{13}
+	return file_launch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Operation) GetType() Operation_Type {
@@ -1665,7 +1723,7 @@ const (
 
 func (x *Environment_Variable) Reset() {
 	*x = Environment_Variable{}
-	mi := &file_launch_proto_msgTypes[14]
+	mi := &file_launch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1735,7 @@ func (x *Environment_Variable) String() string {
 func (*Environment_Variable) ProtoMessage() {}
 
 func (x *Environment_Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[14]
+	mi := &file_launch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +1797,7 @@ const (
 
 func (x *CommandInfo_URI) Reset() {
 	*x = CommandInfo_URI{}
-	mi := &file_launch_proto_msgTypes[15]
+	mi := &file_launch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +1809,7 @@ func (x *CommandInfo_URI) String() string {
 func (*CommandInfo_URI) ProtoMessage() {}
 
 func (x *CommandInfo_URI) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[15]
+	mi := &file_launch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +1871,7 @@ type Image_Docker struct {
 
 func (x *Image_Docker) Reset() {
 	*x = Image_Docker{}
-	mi := &file_launch_proto_msgTypes[16]
+	mi := &file_launch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +1883,7 @@ func (x *Image_Docker) String() string {
 func (*Image_Docker) ProtoMessage() {}
 
 func (x *Image_Docker) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[16]
+	mi := &file_launch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +1935,7 @@ const (
 
 func (x *NetworkInfo_IPAddress) Reset() {
 	*x = NetworkInfo_IPAddress{}
-	mi := &file_launch_proto_msgTypes[17]
+	mi := &file_launch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +1947,7 @@ func (x *NetworkInfo_IPAddress) String() string {
 func (*NetworkInfo_IPAddress) ProtoMessage() {}
 
 func (x *NetworkInfo_IPAddress) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[17]
+	mi := &file_launch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +1988,7 @@ type NetworkInfo_PortMapping struct {
 
 func (x *NetworkInfo_PortMapping) Reset() {
 	*x = NetworkInfo_PortMapping{}
-	mi := &file_launch_proto_msgTypes[18]
+	mi := &file_launch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +2000,7 @@ func (x *NetworkInfo_PortMapping) String() string {
 func (*NetworkInfo_PortMapping) ProtoMessage() {}
 
 func (x *NetworkInfo_PortMapping) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[18]
+	mi := &file_launch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2056,7 @@ const (
 
 func (x *ContainerInfo_DockerInfo) Reset() {
 	*x = ContainerInfo_DockerInfo{}
-	mi := &file_launch_proto_msgTypes[19]
+	mi := &file_launch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2010,7 +2068,7 @@ func (x *ContainerInfo_DockerInfo) String() string {
 func (*ContainerInfo_DockerInfo) ProtoMessage() {}
 
 func (x *ContainerInfo_DockerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[19]
+	mi := &file_launch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2023,7 +2081,7 @@ func (x *ContainerInfo_DockerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerInfo_DockerInfo.ProtoReflect.Descriptor instead.
 func (*ContainerInfo_DockerInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{4, 0}
+	return file_launch_proto_rawDescGZIP(), []int{5, 0}
 }
 
 func (x *ContainerInfo_DockerInfo) GetImage() string {
@@ -2077,7 +2135,7 @@ type ContainerInfo_MesosInfo struct {
 
 func (x *ContainerInfo_MesosInfo) Reset() {
 	*x = ContainerInfo_MesosInfo{}
-	mi := &file_launch_proto_msgTypes[20]
+	mi := &file_launch_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2147,7 @@ func (x *ContainerInfo_MesosInfo) String() string {
 func (*ContainerInfo_MesosInfo) ProtoMessage() {}
 
 func (x *ContainerInfo_MesosInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[20]
+	mi := &file_launch_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2160,7 @@ func (x *ContainerInfo_MesosInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerInfo_MesosInfo.ProtoReflect.Descriptor instead.
 func (*ContainerInfo_MesosInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{4, 1}
+	return file_launch_proto_rawDescGZIP(), []int{5, 1}
 }
 
 func (x *ContainerInfo_MesosInfo) GetImage() *Image {
@@ -2123,7 +2181,7 @@ type ContainerInfo_DockerInfo_PortMapping struct {
 
 func (x *ContainerInfo_DockerInfo_PortMapping) Reset() {
 	*x = ContainerInfo_DockerInfo_PortMapping{}
-	mi := &file_launch_proto_msgTypes[21]
+	mi := &file_launch_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2135,7 +2193,7 @@ func (x *ContainerInfo_DockerInfo_PortMapping) String() string {
 func (*ContainerInfo_DockerInfo_PortMapping) ProtoMessage() {}
 
 func (x *ContainerInfo_DockerInfo_PortMapping) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[21]
+	mi := &file_launch_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2148,7 +2206,7 @@ func (x *ContainerInfo_DockerInfo_PortMapping) ProtoReflect() protoreflect.Messa
 
 // Deprecated: Use ContainerInfo_DockerInfo_PortMapping.ProtoReflect.Descriptor instead.
 func (*ContainerInfo_DockerInfo_PortMapping) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{4, 0, 0}
+	return file_launch_proto_rawDescGZIP(), []int{5, 0, 0}
 }
 
 func (x *ContainerInfo_DockerInfo_PortMapping) GetHostPort() uint32 {
@@ -2183,7 +2241,7 @@ type HealthCheck_HTTPCheckInfo struct {
 
 func (x *HealthCheck_HTTPCheckInfo) Reset() {
 	*x = HealthCheck_HTTPCheckInfo{}
-	mi := &file_launch_proto_msgTypes[22]
+	mi := &file_launch_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2253,7 @@ func (x *HealthCheck_HTTPCheckInfo) String() string {
 func (*HealthCheck_HTTPCheckInfo) ProtoMessage() {}
 
 func (x *HealthCheck_HTTPCheckInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[22]
+	mi := &file_launch_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2266,7 @@ func (x *HealthCheck_HTTPCheckInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthCheck_HTTPCheckInfo.ProtoReflect.Descriptor instead.
 func (*HealthCheck_HTTPCheckInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{5, 0}
+	return file_launch_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *HealthCheck_HTTPCheckInfo) GetPort() uint32 {
@@ -2241,7 +2299,7 @@ type HealthCheck_TCPCheckInfo struct {
 
 func (x *HealthCheck_TCPCheckInfo) Reset() {
 	*x = HealthCheck_TCPCheckInfo{}
-	mi := &file_launch_proto_msgTypes[23]
+	mi := &file_launch_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2253,7 +2311,7 @@ func (x *HealthCheck_TCPCheckInfo) String() string {
 func (*HealthCheck_TCPCheckInfo) ProtoMessage() {}
 
 func (x *HealthCheck_TCPCheckInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[23]
+	mi := &file_launch_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2266,7 +2324,7 @@ func (x *HealthCheck_TCPCheckInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthCheck_TCPCheckInfo.ProtoReflect.Descriptor instead.
 func (*HealthCheck_TCPCheckInfo) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{5, 1}
+	return file_launch_proto_rawDescGZIP(), []int{6, 1}
 }
 
 func (x *HealthCheck_TCPCheckInfo) GetPort() uint32 {
@@ -2285,7 +2343,7 @@ type Operation_Launch struct {
 
 func (x *Operation_Launch) Reset() {
 	*x = Operation_Launch{}
-	mi := &file_launch_proto_msgTypes[24]
+	mi := &file_launch_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2297,7 +2355,7 @@ func (x *Operation_Launch) String() string {
 func (*Operation_Launch) ProtoMessage() {}
 
 func (x *Operation_Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[24]
+	mi := &file_launch_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2310,7 +2368,7 @@ func (x *Operation_Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation_Launch.ProtoReflect.Descriptor instead.
 func (*Operation_Launch) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{13, 0}
+	return file_launch_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *Operation_Launch) GetTaskInfos() []*TaskInfo {
@@ -2330,7 +2388,7 @@ type Operation_LaunchGroup struct {
 
 func (x *Operation_LaunchGroup) Reset() {
 	*x = Operation_LaunchGroup{}
-	mi := &file_launch_proto_msgTypes[25]
+	mi := &file_launch_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2400,7 @@ func (x *Operation_LaunchGroup) String() string {
 func (*Operation_LaunchGroup) ProtoMessage() {}
 
 func (x *Operation_LaunchGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_launch_proto_msgTypes[25]
+	mi := &file_launch_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2413,7 @@ func (x *Operation_LaunchGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation_LaunchGroup.ProtoReflect.Descriptor instead.
 func (*Operation_LaunchGroup) Descriptor() ([]byte, []int) {
-	return file_launch_proto_rawDescGZIP(), []int{13, 1}
+	return file_launch_proto_rawDescGZIP(), []int{14, 1}
 }
 
 func (x *Operation_LaunchGroup) GetExecutor() *ExecutorInfo {
@@ -2434,14 +2492,18 @@ const file_launch_proto_rawDesc = "" +
 	"\bprotocol\x18\x03 \x01(\tR\bprotocol\"\x1e\n" +
 	"\bProtocol\x12\b\n" +
 	"\x04IPv4\x10\x01\x12\b\n" +
-	"\x04IPv6\x10\x02\"\x91\a\n" +
+	"\x04IPv6\x10\x02\"6\n" +
+	"\tLinuxInfo\x12)\n" +
+	"\rshare_cgroups\x18\b \x01(\b:\x04trueR\fshareCgroups\"\xc8\a\n" +
 	"\rContainerInfo\x123\n" +
 	"\x04type\x18\x01 \x02(\x0e2\x1f.berth.mesos.ContainerInfo.TypeR\x04type\x12-\n" +
 	"\avolumes\x18\x02 \x03(\v2\x13.berth.mesos.VolumeR\avolumes\x12=\n" +
 	"\x06docker\x18\x03 \x01(\v2%.berth.mesos.ContainerInfo.DockerInfoR\x06docker\x12\x1a\n" +
 	"\bhostname\x18\x04 \x01(\tR\bhostname\x12:\n" +
 	"\x05mesos\x18\x05 \x01(\v2$.berth.mesos.ContainerInfo.MesosInfoR\x05mesos\x12=\n" +
-	"\rnetwork_infos\x18\a \x03(\v2\x18.berth.mesos.NetworkInfoR\fnetworkInfos\x1a\xef\x03\n" +
+	"\rnetwork_infos\x18\a \x03(\v2\x18.berth.mesos.NetworkInfoR\fnetworkInfos\x125\n" +
+	"\n" +
+	"linux_info\x18\b \x01(\v2\x16.berth.mesos.LinuxInfoR\tlinuxInfo\x1a\xef\x03\n" +
 	"\n" +
 	"DockerInfo\x12\x14\n" +
 	"\x05image\x18\x01 \x02(\tR\x05image\x12M\n" +
@@ -2589,7 +2651,7 @@ func file_launch_proto_rawDescGZIP() []byte {
 }
 
 var file_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_launch_proto_goTypes = []any{
 	(Environment_Variable_Type)(0),               // 0: berth.mesos.Environment.Variable.Type
 	(Image_Type)(0),                              // 1: berth.mesos.Image.Type
@@ -2604,105 +2666,107 @@ var file_launch_proto_goTypes = []any{
 	(*CommandInfo)(nil),                          // 10: berth.mesos.CommandInfo
 	(*Image)(nil),                                // 11: berth.mesos.Image
 	(*NetworkInfo)(nil),                          // 12: berth.mesos.NetworkInfo
-	(*ContainerInfo)(nil),                        // 13: berth.mesos.ContainerInfo
-	(*HealthCheck)(nil),                          // 14: berth.mesos.HealthCheck
-	(*KillPolicy)(nil),                           // 15: berth.mesos.KillPolicy
-	(*Port)(nil),                                 // 16: berth.mesos.Port
-	(*Ports)(nil),                                // 17: berth.mesos.Ports
-	(*DiscoveryInfo)(nil),                        // 18: berth.mesos.DiscoveryInfo
-	(*ExecutorInfo)(nil),                         // 19: berth.mesos.ExecutorInfo
-	(*TaskInfo)(nil),                             // 20: berth.mesos.TaskInfo
-	(*TaskGroupInfo)(nil),                        // 21: berth.mesos.TaskGroupInfo
-	(*Operation)(nil),                            // 22: berth.mesos.Operation
-	(*Environment_Variable)(nil),                 // 23: berth.mesos.Environment.Variable
-	(*CommandInfo_URI)(nil),                      // 24: berth.mesos.CommandInfo.URI
-	(*Image_Docker)(nil),                         // 25: berth.mesos.Image.Docker
-	(*NetworkInfo_IPAddress)(nil),                // 26: berth.mesos.NetworkInfo.IPAddress
-	(*NetworkInfo_PortMapping)(nil),              // 27: berth.mesos.NetworkInfo.PortMapping
-	(*ContainerInfo_DockerInfo)(nil),             // 28: berth.mesos.ContainerInfo.DockerInfo
-	(*ContainerInfo_MesosInfo)(nil),              // 29: berth.mesos.ContainerInfo.MesosInfo
-	(*ContainerInfo_DockerInfo_PortMapping)(nil), // 30: berth.mesos.ContainerInfo.DockerInfo.PortMapping
-	(*HealthCheck_HTTPCheckInfo)(nil),            // 31: berth.mesos.HealthCheck.HTTPCheckInfo
-	(*HealthCheck_TCPCheckInfo)(nil),             // 32: berth.mesos.HealthCheck.TCPCheckInfo
-	(*Operation_Launch)(nil),                     // 33: berth.mesos.Operation.Launch
-	(*Operation_LaunchGroup)(nil),                // 34: berth.mesos.Operation.LaunchGroup
-	(*Labels)(nil),                               // 35: berth.mesos.Labels
-	(*Volume)(nil),                               // 36: berth.mesos.Volume
-	(*DurationInfo)(nil),                         // 37: berth.mesos.DurationInfo
-	(*ExecutorID)(nil),                           // 38: berth.mesos.ExecutorID
-	(*Resource)(nil),                             // 39: berth.mesos.Resource
-	(*FrameworkID)(nil),                          // 40: berth.mesos.FrameworkID
-	(*TaskID)(nil),                               // 41: berth.mesos.TaskID
-	(*AgentID)(nil),                              // 42: berth.mesos.AgentID
-	(*Secret)(nil),                               // 43: berth.mesos.Secret
-	(*Credential)(nil),                           // 44: berth.mesos.Credential
-	(*Parameter)(nil),                            // 45: berth.mesos.Parameter
+	(*LinuxInfo)(nil),                            // 13: berth.mesos.LinuxInfo
+	(*ContainerInfo)(nil),                        // 14: berth.mesos.ContainerInfo
+	(*HealthCheck)(nil),                          // 15: berth.mesos.HealthCheck
+	(*KillPolicy)(nil),                           // 16: berth.mesos.KillPolicy
+	(*Port)(nil),                                 // 17: berth.mesos.Port
+	(*Ports)(nil),                                // 18: berth.mesos.Ports
+	(*DiscoveryInfo)(nil),                        // 19: berth.mesos.DiscoveryInfo
+	(*ExecutorInfo)(nil),                         // 20: berth.mesos.ExecutorInfo
+	(*TaskInfo)(nil),                             // 21: berth.mesos.TaskInfo
+	(*TaskGroupInfo)(nil),                        // 22: berth.mesos.TaskGroupInfo
+	(*Operation)(nil),                            // 23: berth.mesos.Operation
+	(*Environment_Variable)(nil),                 // 24: berth.mesos.Environment.Variable
+	(*CommandInfo_URI)(nil),                      // 25: berth.mesos.CommandInfo.URI
+	(*Image_Docker)(nil),                         // 26: berth.mesos.Image.Docker
+	(*NetworkInfo_IPAddress)(nil),                // 27: berth.mesos.NetworkInfo.IPAddress
+	(*NetworkInfo_PortMapping)(nil),              // 28: berth.mesos.NetworkInfo.PortMapping
+	(*ContainerInfo_DockerInfo)(nil),             // 29: berth.mesos.ContainerInfo.DockerInfo
+	(*ContainerInfo_MesosInfo)(nil),              // 30: berth.mesos.ContainerInfo.MesosInfo
+	(*ContainerInfo_DockerInfo_PortMapping)(nil), // 31: berth.mesos.ContainerInfo.DockerInfo.PortMapping
+	(*HealthCheck_HTTPCheckInfo)(nil),            // 32: berth.mesos.HealthCheck.HTTPCheckInfo
+	(*HealthCheck_TCPCheckInfo)(nil),             // 33: berth.mesos.HealthCheck.TCPCheckInfo
+	(*Operation_Launch)(nil),                     // 34: berth.mesos.Operation.Launch
+	(*Operation_LaunchGroup)(nil),                // 35: berth.mesos.Operation.LaunchGroup
+	(*Labels)(nil),                               // 36: berth.mesos.Labels
+	(*Volume)(nil),                               // 37: berth.mesos.Volume
+	(*DurationInfo)(nil),                         // 38: berth.mesos.DurationInfo
+	(*ExecutorID)(nil),                           // 39: berth.mesos.ExecutorID
+	(*Resource)(nil),                             // 40: berth.mesos.Resource
+	(*FrameworkID)(nil),                          // 41: berth.mesos.FrameworkID
+	(*TaskID)(nil),                               // 42: berth.mesos.TaskID
+	(*AgentID)(nil),                              // 43: berth.mesos.AgentID
+	(*Secret)(nil),                               // 44: berth.mesos.Secret
+	(*Credential)(nil),                           // 45: berth.mesos.Credential
+	(*Parameter)(nil),                            // 46: berth.mesos.Parameter
 }
 var file_launch_proto_depIdxs = []int32{
-	23, // 0: berth.mesos.Environment.variables:type_name -> berth.mesos.Environment.Variable
-	24, // 1: berth.mesos.CommandInfo.uris:type_name -> berth.mesos.CommandInfo.URI
+	24, // 0: berth.mesos.Environment.variables:type_name -> berth.mesos.Environment.Variable
+	25, // 1: berth.mesos.CommandInfo.uris:type_name -> berth.mesos.CommandInfo.URI
 	9,  // 2: berth.mesos.CommandInfo.environment:type_name -> berth.mesos.Environment
 	1,  // 3: berth.mesos.Image.type:type_name -> berth.mesos.Image.Type
-	25, // 4: berth.mesos.Image.docker:type_name -> berth.mesos.Image.Docker
-	35, // 5: berth.mesos.NetworkInfo.labels:type_name -> berth.mesos.Labels
-	26, // 6: berth.mesos.NetworkInfo.ip_addresses:type_name -> berth.mesos.NetworkInfo.IPAddress
-	27, // 7: berth.mesos.NetworkInfo.port_mappings:type_name -> berth.mesos.NetworkInfo.PortMapping
+	26, // 4: berth.mesos.Image.docker:type_name -> berth.mesos.Image.Docker
+	36, // 5: berth.mesos.NetworkInfo.labels:type_name -> berth.mesos.Labels
+	27, // 6: berth.mesos.NetworkInfo.ip_addresses:type_name -> berth.mesos.NetworkInfo.IPAddress
+	28, // 7: berth.mesos.NetworkInfo.port_mappings:type_name -> berth.mesos.NetworkInfo.PortMapping
 	3,  // 8: berth.mesos.ContainerInfo.type:type_name -> berth.mesos.ContainerInfo.Type
-	36, // 9: berth.mesos.ContainerInfo.volumes:type_name -> berth.mesos.Volume
-	28, // 10: berth.mesos.ContainerInfo.docker:type_name -> berth.mesos.ContainerInfo.DockerInfo
-	29, // 11: berth.mesos.ContainerInfo.mesos:type_name -> berth.mesos.ContainerInfo.MesosInfo
+	37, // 9: berth.mesos.ContainerInfo.volumes:type_name -> berth.mesos.Volume
+	29, // 10: berth.mesos.ContainerInfo.docker:type_name -> berth.mesos.ContainerInfo.DockerInfo
+	30, // 11: berth.mesos.ContainerInfo.mesos:type_name -> berth.mesos.ContainerInfo.MesosInfo
 	12, // 12: berth.mesos.ContainerInfo.network_infos:type_name -> berth.mesos.NetworkInfo
-	31, // 13: berth.mesos.HealthCheck.http:type_name -> berth.mesos.HealthCheck.HTTPCheckInfo
-	10, // 14: berth.mesos.HealthCheck.command:type_name -> berth.mesos.CommandInfo
-	5,  // 15: berth.mesos.HealthCheck.type:type_name -> berth.mesos.HealthCheck.Type
-	32, // 16: berth.mesos.HealthCheck.tcp:type_name -> berth.mesos.HealthCheck.TCPCheckInfo
-	37, // 17: berth.mesos.KillPolicy.grace_period:type_name -> berth.mesos.DurationInfo
-	6,  // 18: berth.mesos.Port.visibility:type_name -> berth.mesos.DiscoveryInfo.Visibility
-	35, // 19: berth.mesos.Port.labels:type_name -> berth.mesos.Labels
-	16, // 20: berth.mesos.Ports.ports:type_name -> berth.mesos.Port
-	6,  // 21: berth.mesos.DiscoveryInfo.visibility:type_name -> berth.mesos.DiscoveryInfo.Visibility
-	17, // 22: berth.mesos.DiscoveryInfo.ports:type_name -> berth.mesos.Ports
-	35, // 23: berth.mesos.DiscoveryInfo.labels:type_name -> berth.mesos.Labels
-	38, // 24: berth.mesos.ExecutorInfo.executor_id:type_name -> berth.mesos.ExecutorID
-	39, // 25: berth.mesos.ExecutorInfo.resources:type_name -> berth.mesos.Resource
-	10, // 26: berth.mesos.ExecutorInfo.command:type_name -> berth.mesos.CommandInfo
-	40, // 27: berth.mesos.ExecutorInfo.framework_id:type_name -> berth.mesos.FrameworkID
-	13, // 28: berth.mesos.ExecutorInfo.container:type_name -> berth.mesos.ContainerInfo
-	37, // 29: berth.mesos.ExecutorInfo.shutdown_grace_period:type_name -> berth.mesos.DurationInfo
-	35, // 30: berth.mesos.ExecutorInfo.labels:type_name -> berth.mesos.Labels
-	7,  // 31: berth.mesos.ExecutorInfo.type:type_name -> berth.mesos.ExecutorInfo.Type
-	41, // 32: berth.mesos.TaskInfo.task_id:type_name -> berth.mesos.TaskID
-	42, // 33: berth.mesos.TaskInfo.agent_id:type_name -> berth.mesos.AgentID
-	39, // 34: berth.mesos.TaskInfo.resources:type_name -> berth.mesos.Resource
-	19, // 35: berth.mesos.TaskInfo.executor:type_name -> berth.mesos.ExecutorInfo
-	10, // 36: berth.mesos.TaskInfo.command:type_name -> berth.mesos.CommandInfo
-	14, // 37: berth.mesos.TaskInfo.health_check:type_name -> berth.mesos.HealthCheck
-	13, // 38: berth.mesos.TaskInfo.container:type_name -> berth.mesos.ContainerInfo
-	35, // 39: berth.mesos.TaskInfo.labels:type_name -> berth.mesos.Labels
-	18, // 40: berth.mesos.TaskInfo.discovery:type_name -> berth.mesos.DiscoveryInfo
-	15, // 41: berth.mesos.TaskInfo.kill_policy:type_name -> berth.mesos.KillPolicy
-	37, // 42: berth.mesos.TaskInfo.max_completion_time:type_name -> berth.mesos.DurationInfo
-	20, // 43: berth.mesos.TaskGroupInfo.tasks:type_name -> berth.mesos.TaskInfo
-	8,  // 44: berth.mesos.Operation.type:type_name -> berth.mesos.Operation.Type
-	33, // 45: berth.mesos.Operation.launch:type_name -> berth.mesos.Operation.Launch
-	34, // 46: berth.mesos.Operation.launch_group:type_name -> berth.mesos.Operation.LaunchGroup
-	0,  // 47: berth.mesos.Environment.Variable.type:type_name -> berth.mesos.Environment.Variable.Type
-	43, // 48: berth.mesos.Environment.Variable.secret:type_name -> berth.mesos.Secret
-	44, // 49: berth.mesos.Image.Docker.credential:type_name -> berth.mesos.Credential
-	43, // 50: berth.mesos.Image.Docker.config:type_name -> berth.mesos.Secret
-	2,  // 51: berth.mesos.NetworkInfo.IPAddress.protocol:type_name -> berth.mesos.NetworkInfo.Protocol
-	4,  // 52: berth.mesos.ContainerInfo.DockerInfo.network:type_name -> berth.mesos.ContainerInfo.DockerInfo.Network
-	30, // 53: berth.mesos.ContainerInfo.DockerInfo.port_mappings:type_name -> berth.mesos.ContainerInfo.DockerInfo.PortMapping
-	45, // 54: berth.mesos.ContainerInfo.DockerInfo.parameters:type_name -> berth.mesos.Parameter
-	11, // 55: berth.mesos.ContainerInfo.MesosInfo.image:type_name -> berth.mesos.Image
-	20, // 56: berth.mesos.Operation.Launch.task_infos:type_name -> berth.mesos.TaskInfo
-	19, // 57: berth.mesos.Operation.LaunchGroup.executor:type_name -> berth.mesos.ExecutorInfo
-	21, // 58: berth.mesos.Operation.LaunchGroup.task_group:type_name -> berth.mesos.TaskGroupInfo
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	13, // 13: berth.mesos.ContainerInfo.linux_info:type_name -> berth.mesos.LinuxInfo
+	32, // 14: berth.mesos.HealthCheck.http:type_name -> berth.mesos.HealthCheck.HTTPCheckInfo
+	10, // 15: berth.mesos.HealthCheck.command:type_name -> berth.mesos.CommandInfo
+	5,  // 16: berth.mesos.HealthCheck.type:type_name -> berth.mesos.HealthCheck.Type
+	33, // 17: berth.mesos.HealthCheck.tcp:type_name -> berth.mesos.HealthCheck.TCPCheckInfo
+	38, // 18: berth.mesos.KillPolicy.grace_period:type_name -> berth.mesos.DurationInfo
+	6,  // 19: berth.mesos.Port.visibility:type_name -> berth.mesos.DiscoveryInfo.Visibility
+	36, // 20: berth.mesos.Port.labels:type_name -> berth.mesos.Labels
+	17, // 21: berth.mesos.Ports.ports:type_name -> berth.mesos.Port
+	6,  // 22: berth.mesos.DiscoveryInfo.visibility:type_name -> berth.mesos.DiscoveryInfo.Visibility
+	18, // 23: berth.mesos.DiscoveryInfo.ports:type_name -> berth.mesos.Ports
+	36, // 24: berth.mesos.DiscoveryInfo.labels:type_name -> berth.mesos.Labels
+	39, // 25: berth.mesos.ExecutorInfo.executor_id:type_name -> berth.mesos.ExecutorID
+	40, // 26: berth.mesos.ExecutorInfo.resources:type_name -> berth.mesos.Resource
+	10, // 27: berth.mesos.ExecutorInfo.command:type_name -> berth.mesos.CommandInfo
+	41, // 28: berth.mesos.ExecutorInfo.framework_id:type_name -> berth.mesos.FrameworkID
+	14, // 29: berth.mesos.ExecutorInfo.container:type_name -> berth.mesos.ContainerInfo
+	38, // 30: berth.mesos.ExecutorInfo.shutdown_grace_period:type_name -> berth.mesos.DurationInfo
+	36, // 31: berth.mesos.ExecutorInfo.labels:type_name -> berth.mesos.Labels
+	7,  // 32: berth.mesos.ExecutorInfo.type:type_name -> berth.mesos.ExecutorInfo.Type
+	42, // 33: berth.mesos.TaskInfo.task_id:type_name -> berth.mesos.TaskID
+	43, // 34: berth.mesos.TaskInfo.agent_id:type_name -> berth.mesos.AgentID
+	40, // 35: berth.mesos.TaskInfo.resources:type_name -> berth.mesos.Resource
+	20, // 36: berth.mesos.TaskInfo.executor:type_name -> berth.mesos.ExecutorInfo
+	10, // 37: berth.mesos.TaskInfo.command:type_name -> berth.mesos.CommandInfo
+	15, // 38: berth.mesos.TaskInfo.health_check:type_name -> berth.mesos.HealthCheck
+	14, // 39: berth.mesos.TaskInfo.container:type_name -> berth.mesos.ContainerInfo
+	36, // 40: berth.mesos.TaskInfo.labels:type_name -> berth.mesos.Labels
+	19, // 41: berth.mesos.TaskInfo.discovery:type_name -> berth.mesos.DiscoveryInfo
+	16, // 42: berth.mesos.TaskInfo.kill_policy:type_name -> berth.mesos.KillPolicy
+	38, // 43: berth.mesos.TaskInfo.max_completion_time:type_name -> berth.mesos.DurationInfo
+	21, // 44: berth.mesos.TaskGroupInfo.tasks:type_name -> berth.mesos.TaskInfo
+	8,  // 45: berth.mesos.Operation.type:type_name -> berth.mesos.Operation.Type
+	34, // 46: berth.mesos.Operation.launch:type_name -> berth.mesos.Operation.Launch
+	35, // 47: berth.mesos.Operation.launch_group:type_name -> berth.mesos.Operation.LaunchGroup
+	0,  // 48: berth.mesos.Environment.Variable.type:type_name -> berth.mesos.Environment.Variable.Type
+	44, // 49: berth.mesos.Environment.Variable.secret:type_name -> berth.mesos.Secret
+	45, // 50: berth.mesos.Image.Docker.credential:type_name -> berth.mesos.Credential
+	44, // 51: berth.mesos.Image.Docker.config:type_name -> berth.mesos.Secret
+	2,  // 52: berth.mesos.NetworkInfo.IPAddress.protocol:type_name -> berth.mesos.NetworkInfo.Protocol
+	4,  // 53: berth.mesos.ContainerInfo.DockerInfo.network:type_name -> berth.mesos.ContainerInfo.DockerInfo.Network
+	31, // 54: berth.mesos.ContainerInfo.DockerInfo.port_mappings:type_name -> berth.mesos.ContainerInfo.DockerInfo.PortMapping
+	46, // 55: berth.mesos.ContainerInfo.DockerInfo.parameters:type_name -> berth.mesos.Parameter
+	11, // 56: berth.mesos.ContainerInfo.MesosInfo.image:type_name -> berth.mesos.Image
+	21, // 57: berth.mesos.Operation.Launch.task_infos:type_name -> berth.mesos.TaskInfo
+	20, // 58: berth.mesos.Operation.LaunchGroup.executor:type_name -> berth.mesos.ExecutorInfo
+	22, // 59: berth.mesos.Operation.LaunchGroup.task_group:type_name -> berth.mesos.TaskGroupInfo
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_launch_proto_init() }
@@ -2718,7 +2782,7 @@ func file_launch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_launch_proto_rawDesc), len(file_launch_proto_rawDesc)),
 			NumEnums:      9,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -322,19 +322,25 @@ func (MasterResponse_Type) EnumDescriptor() ([]byte, []int) {
 type AgentCall_Type int32
 
 const (
-	AgentCall_UNKNOWN   AgentCall_Type = 0
-	AgentCall_READ_FILE AgentCall_Type = 8
+	AgentCall_UNKNOWN        AgentCall_Type = 0
+	AgentCall_READ_FILE      AgentCall_Type = 8
+	AgentCall_GET_CONTAINERS AgentCall_Type = 10
+	AgentCall_GET_TASKS      AgentCall_Type = 13
 )
 
 // Enum value maps for AgentCall_Type.
 var (
 	AgentCall_Type_name = map[int32]string{
-		0: "UNKNOWN",
-		8: "READ_FILE",
+		0:  "UNKNOWN",
+		8:  "READ_FILE",
+		10: "GET_CONTAINERS",
+		13: "GET_TASKS",
 	}
 	AgentCall_Type_value = map[string]int32{
-		"UNKNOWN":   0,
-		"READ_FILE": 8,
+		"UNKNOWN":        0,
+		"READ_FILE":      8,
+		"GET_CONTAINERS": 10,
+		"GET_TASKS":      13,
 	}
 )
 
@@ -378,19 +384,25 @@ func (AgentCall_Type) EnumDescriptor() ([]byte, []int) {
 type AgentResponse_Type int32
 
 const (
-	AgentResponse_UNKNOWN   AgentResponse_Type = 0
-	AgentResponse_READ_FILE AgentResponse_Type = 7
+	AgentResponse_UNKNOWN        AgentResponse_Type = 0
+	AgentResponse_READ_FILE      AgentResponse_Type = 7
+	AgentResponse_GET_CONTAINERS AgentResponse_Type = 9
+	AgentResponse_GET_TASKS      AgentResponse_Type = 12
 )
 
 // Enum value maps for AgentResponse_Type.
 var (
 	AgentResponse_Type_name = map[int32]string{
-		0: "UNKNOWN",
-		7: "READ_FILE",
+		0:  "UNKNOWN",
+		7:  "READ_FILE",
+		9:  "GET_CONTAINERS",
+		12: "GET_TASKS",
 	}
 	AgentResponse_Type_value = map[string]int32{
-		"UNKNOWN":   0,
-		"READ_FILE": 7,
+		"UNKNOWN":        0,
+		"READ_FILE":      7,
+		"GET_CONTAINERS": 9,
+		"GET_TASKS":      12,
 	}
 )
 
@@ -428,7 +440,7 @@ func (x *AgentResponse_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use AgentResponse_Type.Descriptor instead.
 func (AgentResponse_Type) EnumDescriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{11, 0}
+	return file_operator_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type MaintenanceWindow struct {
@@ -1042,9 +1054,10 @@ func (x *MasterResponse) GetGetMaintenanceSchedule() *MasterResponse_GetMaintena
 }
 
 type AgentCall struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Type          *AgentCall_Type        `protobuf:"varint,1,opt,name=type,enum=berth.mesos.AgentCall_Type" json:"type,omitempty"`
-	ReadFile      *AgentCall_ReadFile    `protobuf:"bytes,5,opt,name=read_file,json=readFile" json:"read_file,omitempty"`
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Type          *AgentCall_Type          `protobuf:"varint,1,opt,name=type,enum=berth.mesos.AgentCall_Type" json:"type,omitempty"`
+	ReadFile      *AgentCall_ReadFile      `protobuf:"bytes,5,opt,name=read_file,json=readFile" json:"read_file,omitempty"`
+	GetContainers *AgentCall_GetContainers `protobuf:"bytes,20,opt,name=get_containers,json=getContainers" json:"get_containers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1093,17 +1106,112 @@ func (x *AgentCall) GetReadFile() *AgentCall_ReadFile {
 	return nil
 }
 
+func (x *AgentCall) GetGetContainers() *AgentCall_GetContainers {
+	if x != nil {
+		return x.GetContainers
+	}
+	return nil
+}
+
+// Which figures are present depends on the agent's isolators.
+type ResourceStatistics struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Timestamp          *float64               `protobuf:"fixed64,1,req,name=timestamp" json:"timestamp,omitempty"`
+	CpusUserTimeSecs   *float64               `protobuf:"fixed64,2,opt,name=cpus_user_time_secs,json=cpusUserTimeSecs" json:"cpus_user_time_secs,omitempty"`
+	CpusSystemTimeSecs *float64               `protobuf:"fixed64,3,opt,name=cpus_system_time_secs,json=cpusSystemTimeSecs" json:"cpus_system_time_secs,omitempty"`
+	MemRssBytes        *uint64                `protobuf:"varint,5,opt,name=mem_rss_bytes,json=memRssBytes" json:"mem_rss_bytes,omitempty"`
+	DiskUsedBytes      *uint64                `protobuf:"varint,27,opt,name=disk_used_bytes,json=diskUsedBytes" json:"disk_used_bytes,omitempty"`
+	// With the page cache. Only the cgroups isolators give it.
+	MemTotalBytes *uint64 `protobuf:"varint,36,opt,name=mem_total_bytes,json=memTotalBytes" json:"mem_total_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceStatistics) Reset() {
+	*x = ResourceStatistics{}
+	mi := &file_operator_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceStatistics) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceStatistics) ProtoMessage() {}
+
+func (x *ResourceStatistics) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceStatistics.ProtoReflect.Descriptor instead.
+func (*ResourceStatistics) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ResourceStatistics) GetTimestamp() float64 {
+	if x != nil && x.Timestamp != nil {
+		return *x.Timestamp
+	}
+	return 0
+}
+
+func (x *ResourceStatistics) GetCpusUserTimeSecs() float64 {
+	if x != nil && x.CpusUserTimeSecs != nil {
+		return *x.CpusUserTimeSecs
+	}
+	return 0
+}
+
+func (x *ResourceStatistics) GetCpusSystemTimeSecs() float64 {
+	if x != nil && x.CpusSystemTimeSecs != nil {
+		return *x.CpusSystemTimeSecs
+	}
+	return 0
+}
+
+func (x *ResourceStatistics) GetMemRssBytes() uint64 {
+	if x != nil && x.MemRssBytes != nil {
+		return *x.MemRssBytes
+	}
+	return 0
+}
+
+func (x *ResourceStatistics) GetDiskUsedBytes() uint64 {
+	if x != nil && x.DiskUsedBytes != nil {
+		return *x.DiskUsedBytes
+	}
+	return 0
+}
+
+func (x *ResourceStatistics) GetMemTotalBytes() uint64 {
+	if x != nil && x.MemTotalBytes != nil {
+		return *x.MemTotalBytes
+	}
+	return 0
+}
+
 type AgentResponse struct {
-	state         protoimpl.MessageState  `protogen:"open.v1"`
-	Type          *AgentResponse_Type     `protobuf:"varint,1,opt,name=type,enum=berth.mesos.AgentResponse_Type" json:"type,omitempty"`
-	ReadFile      *AgentResponse_ReadFile `protobuf:"bytes,8,opt,name=read_file,json=readFile" json:"read_file,omitempty"`
+	state         protoimpl.MessageState       `protogen:"open.v1"`
+	Type          *AgentResponse_Type          `protobuf:"varint,1,opt,name=type,enum=berth.mesos.AgentResponse_Type" json:"type,omitempty"`
+	ReadFile      *AgentResponse_ReadFile      `protobuf:"bytes,8,opt,name=read_file,json=readFile" json:"read_file,omitempty"`
+	GetContainers *AgentResponse_GetContainers `protobuf:"bytes,10,opt,name=get_containers,json=getContainers" json:"get_containers,omitempty"`
+	GetTasks      *AgentResponse_GetTasks      `protobuf:"bytes,13,opt,name=get_tasks,json=getTasks" json:"get_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AgentResponse) Reset() {
 	*x = AgentResponse{}
-	mi := &file_operator_proto_msgTypes[11]
+	mi := &file_operator_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1223,7 @@ func (x *AgentResponse) String() string {
 func (*AgentResponse) ProtoMessage() {}
 
 func (x *AgentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[11]
+	mi := &file_operator_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1236,7 @@ func (x *AgentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentResponse.ProtoReflect.Descriptor instead.
 func (*AgentResponse) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{11}
+	return file_operator_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AgentResponse) GetType() AgentResponse_Type {
@@ -1145,6 +1253,20 @@ func (x *AgentResponse) GetReadFile() *AgentResponse_ReadFile {
 	return nil
 }
 
+func (x *AgentResponse) GetGetContainers() *AgentResponse_GetContainers {
+	if x != nil {
+		return x.GetContainers
+	}
+	return nil
+}
+
+func (x *AgentResponse) GetGetTasks() *AgentResponse_GetTasks {
+	if x != nil {
+		return x.GetTasks
+	}
+	return nil
+}
+
 type MaintenanceStatus_DrainingMachine struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            *MachineID             `protobuf:"bytes,1,req,name=id" json:"id,omitempty"`
@@ -1155,7 +1277,7 @@ type MaintenanceStatus_DrainingMachine struct {
 
 func (x *MaintenanceStatus_DrainingMachine) Reset() {
 	*x = MaintenanceStatus_DrainingMachine{}
-	mi := &file_operator_proto_msgTypes[12]
+	mi := &file_operator_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1289,7 @@ func (x *MaintenanceStatus_DrainingMachine) String() string {
 func (*MaintenanceStatus_DrainingMachine) ProtoMessage() {}
 
 func (x *MaintenanceStatus_DrainingMachine) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[12]
+	mi := &file_operator_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1328,7 @@ type MasterCall_UpdateMaintenanceSchedule struct {
 
 func (x *MasterCall_UpdateMaintenanceSchedule) Reset() {
 	*x = MasterCall_UpdateMaintenanceSchedule{}
-	mi := &file_operator_proto_msgTypes[13]
+	mi := &file_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1340,7 @@ func (x *MasterCall_UpdateMaintenanceSchedule) String() string {
 func (*MasterCall_UpdateMaintenanceSchedule) ProtoMessage() {}
 
 func (x *MasterCall_UpdateMaintenanceSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[13]
+	mi := &file_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1372,7 @@ type MasterCall_StartMaintenance struct {
 
 func (x *MasterCall_StartMaintenance) Reset() {
 	*x = MasterCall_StartMaintenance{}
-	mi := &file_operator_proto_msgTypes[14]
+	mi := &file_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1384,7 @@ func (x *MasterCall_StartMaintenance) String() string {
 func (*MasterCall_StartMaintenance) ProtoMessage() {}
 
 func (x *MasterCall_StartMaintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[14]
+	mi := &file_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1416,7 @@ type MasterCall_StopMaintenance struct {
 
 func (x *MasterCall_StopMaintenance) Reset() {
 	*x = MasterCall_StopMaintenance{}
-	mi := &file_operator_proto_msgTypes[15]
+	mi := &file_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1428,7 @@ func (x *MasterCall_StopMaintenance) String() string {
 func (*MasterCall_StopMaintenance) ProtoMessage() {}
 
 func (x *MasterCall_StopMaintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[15]
+	mi := &file_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1460,7 @@ type MasterCall_Teardown struct {
 
 func (x *MasterCall_Teardown) Reset() {
 	*x = MasterCall_Teardown{}
-	mi := &file_operator_proto_msgTypes[16]
+	mi := &file_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1472,7 @@ func (x *MasterCall_Teardown) String() string {
 func (*MasterCall_Teardown) ProtoMessage() {}
 
 func (x *MasterCall_Teardown) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[16]
+	mi := &file_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1504,7 @@ type MasterCall_MarkAgentGone struct {
 
 func (x *MasterCall_MarkAgentGone) Reset() {
 	*x = MasterCall_MarkAgentGone{}
-	mi := &file_operator_proto_msgTypes[17]
+	mi := &file_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1516,7 @@ func (x *MasterCall_MarkAgentGone) String() string {
 func (*MasterCall_MarkAgentGone) ProtoMessage() {}
 
 func (x *MasterCall_MarkAgentGone) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[17]
+	mi := &file_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1550,7 @@ type MasterCall_DrainAgent struct {
 
 func (x *MasterCall_DrainAgent) Reset() {
 	*x = MasterCall_DrainAgent{}
-	mi := &file_operator_proto_msgTypes[18]
+	mi := &file_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1562,7 @@ func (x *MasterCall_DrainAgent) String() string {
 func (*MasterCall_DrainAgent) ProtoMessage() {}
 
 func (x *MasterCall_DrainAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[18]
+	mi := &file_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1608,7 @@ type MasterCall_DeactivateAgent struct {
 
 func (x *MasterCall_DeactivateAgent) Reset() {
 	*x = MasterCall_DeactivateAgent{}
-	mi := &file_operator_proto_msgTypes[19]
+	mi := &file_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1620,7 @@ func (x *MasterCall_DeactivateAgent) String() string {
 func (*MasterCall_DeactivateAgent) ProtoMessage() {}
 
 func (x *MasterCall_DeactivateAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[19]
+	mi := &file_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1652,7 @@ type MasterCall_ReactivateAgent struct {
 
 func (x *MasterCall_ReactivateAgent) Reset() {
 	*x = MasterCall_ReactivateAgent{}
-	mi := &file_operator_proto_msgTypes[20]
+	mi := &file_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1664,7 @@ func (x *MasterCall_ReactivateAgent) String() string {
 func (*MasterCall_ReactivateAgent) ProtoMessage() {}
 
 func (x *MasterCall_ReactivateAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[20]
+	mi := &file_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1696,7 @@ type MasterResponse_GetHealth struct {
 
 func (x *MasterResponse_GetHealth) Reset() {
 	*x = MasterResponse_GetHealth{}
-	mi := &file_operator_proto_msgTypes[21]
+	mi := &file_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1708,7 @@ func (x *MasterResponse_GetHealth) String() string {
 func (*MasterResponse_GetHealth) ProtoMessage() {}
 
 func (x *MasterResponse_GetHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[21]
+	mi := &file_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1740,7 @@ type MasterResponse_GetVersion struct {
 
 func (x *MasterResponse_GetVersion) Reset() {
 	*x = MasterResponse_GetVersion{}
-	mi := &file_operator_proto_msgTypes[22]
+	mi := &file_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +1752,7 @@ func (x *MasterResponse_GetVersion) String() string {
 func (*MasterResponse_GetVersion) ProtoMessage() {}
 
 func (x *MasterResponse_GetVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[22]
+	mi := &file_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1664,7 +1786,7 @@ type MasterResponse_GetAgents struct {
 
 func (x *MasterResponse_GetAgents) Reset() {
 	*x = MasterResponse_GetAgents{}
-	mi := &file_operator_proto_msgTypes[23]
+	mi := &file_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1798,7 @@ func (x *MasterResponse_GetAgents) String() string {
 func (*MasterResponse_GetAgents) ProtoMessage() {}
 
 func (x *MasterResponse_GetAgents) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[23]
+	mi := &file_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1716,7 +1838,7 @@ type MasterResponse_GetFrameworks struct {
 
 func (x *MasterResponse_GetFrameworks) Reset() {
 	*x = MasterResponse_GetFrameworks{}
-	mi := &file_operator_proto_msgTypes[24]
+	mi := &file_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +1850,7 @@ func (x *MasterResponse_GetFrameworks) String() string {
 func (*MasterResponse_GetFrameworks) ProtoMessage() {}
 
 func (x *MasterResponse_GetFrameworks) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[24]
+	mi := &file_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1892,7 @@ type MasterResponse_GetTasks struct {
 
 func (x *MasterResponse_GetTasks) Reset() {
 	*x = MasterResponse_GetTasks{}
-	mi := &file_operator_proto_msgTypes[25]
+	mi := &file_operator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +1904,7 @@ func (x *MasterResponse_GetTasks) String() string {
 func (*MasterResponse_GetTasks) ProtoMessage() {}
 
 func (x *MasterResponse_GetTasks) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[25]
+	mi := &file_operator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1837,7 +1959,7 @@ type MasterResponse_GetMaster struct {
 
 func (x *MasterResponse_GetMaster) Reset() {
 	*x = MasterResponse_GetMaster{}
-	mi := &file_operator_proto_msgTypes[26]
+	mi := &file_operator_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1971,7 @@ func (x *MasterResponse_GetMaster) String() string {
 func (*MasterResponse_GetMaster) ProtoMessage() {}
 
 func (x *MasterResponse_GetMaster) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[26]
+	mi := &file_operator_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +2017,7 @@ type MasterResponse_GetMaintenanceStatus struct {
 
 func (x *MasterResponse_GetMaintenanceStatus) Reset() {
 	*x = MasterResponse_GetMaintenanceStatus{}
-	mi := &file_operator_proto_msgTypes[27]
+	mi := &file_operator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2029,7 @@ func (x *MasterResponse_GetMaintenanceStatus) String() string {
 func (*MasterResponse_GetMaintenanceStatus) ProtoMessage() {}
 
 func (x *MasterResponse_GetMaintenanceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[27]
+	mi := &file_operator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2061,7 @@ type MasterResponse_GetMaintenanceSchedule struct {
 
 func (x *MasterResponse_GetMaintenanceSchedule) Reset() {
 	*x = MasterResponse_GetMaintenanceSchedule{}
-	mi := &file_operator_proto_msgTypes[28]
+	mi := &file_operator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1951,7 +2073,7 @@ func (x *MasterResponse_GetMaintenanceSchedule) String() string {
 func (*MasterResponse_GetMaintenanceSchedule) ProtoMessage() {}
 
 func (x *MasterResponse_GetMaintenanceSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[28]
+	mi := &file_operator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2116,7 @@ type MasterResponse_GetAgents_Agent struct {
 
 func (x *MasterResponse_GetAgents_Agent) Reset() {
 	*x = MasterResponse_GetAgents_Agent{}
-	mi := &file_operator_proto_msgTypes[29]
+	mi := &file_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2128,7 @@ func (x *MasterResponse_GetAgents_Agent) String() string {
 func (*MasterResponse_GetAgents_Agent) ProtoMessage() {}
 
 func (x *MasterResponse_GetAgents_Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[29]
+	mi := &file_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2247,7 @@ type MasterResponse_GetFrameworks_Framework struct {
 
 func (x *MasterResponse_GetFrameworks_Framework) Reset() {
 	*x = MasterResponse_GetFrameworks_Framework{}
-	mi := &file_operator_proto_msgTypes[30]
+	mi := &file_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2259,7 @@ func (x *MasterResponse_GetFrameworks_Framework) String() string {
 func (*MasterResponse_GetFrameworks_Framework) ProtoMessage() {}
 
 func (x *MasterResponse_GetFrameworks_Framework) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[30]
+	mi := &file_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2230,6 +2352,50 @@ func (x *MasterResponse_GetFrameworks_Framework) GetRecovered() bool {
 	return false
 }
 
+type AgentCall_GetContainers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ShowNested    *bool                  `protobuf:"varint,1,opt,name=show_nested,json=showNested" json:"show_nested,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentCall_GetContainers) Reset() {
+	*x = AgentCall_GetContainers{}
+	mi := &file_operator_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentCall_GetContainers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentCall_GetContainers) ProtoMessage() {}
+
+func (x *AgentCall_GetContainers) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentCall_GetContainers.ProtoReflect.Descriptor instead.
+func (*AgentCall_GetContainers) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{10, 0}
+}
+
+func (x *AgentCall_GetContainers) GetShowNested() bool {
+	if x != nil && x.ShowNested != nil {
+		return *x.ShowNested
+	}
+	return false
+}
+
 type AgentCall_ReadFile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          *string                `protobuf:"bytes,1,req,name=path" json:"path,omitempty"`
@@ -2241,7 +2407,7 @@ type AgentCall_ReadFile struct {
 
 func (x *AgentCall_ReadFile) Reset() {
 	*x = AgentCall_ReadFile{}
-	mi := &file_operator_proto_msgTypes[31]
+	mi := &file_operator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2253,7 +2419,7 @@ func (x *AgentCall_ReadFile) String() string {
 func (*AgentCall_ReadFile) ProtoMessage() {}
 
 func (x *AgentCall_ReadFile) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[31]
+	mi := &file_operator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2266,7 +2432,7 @@ func (x *AgentCall_ReadFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentCall_ReadFile.ProtoReflect.Descriptor instead.
 func (*AgentCall_ReadFile) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{10, 0}
+	return file_operator_proto_rawDescGZIP(), []int{10, 1}
 }
 
 func (x *AgentCall_ReadFile) GetPath() string {
@@ -2290,6 +2456,94 @@ func (x *AgentCall_ReadFile) GetLength() uint64 {
 	return 0
 }
 
+type AgentResponse_GetContainers struct {
+	state         protoimpl.MessageState                   `protogen:"open.v1"`
+	Containers    []*AgentResponse_GetContainers_Container `protobuf:"bytes,1,rep,name=containers" json:"containers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentResponse_GetContainers) Reset() {
+	*x = AgentResponse_GetContainers{}
+	mi := &file_operator_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentResponse_GetContainers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentResponse_GetContainers) ProtoMessage() {}
+
+func (x *AgentResponse_GetContainers) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentResponse_GetContainers.ProtoReflect.Descriptor instead.
+func (*AgentResponse_GetContainers) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{12, 0}
+}
+
+func (x *AgentResponse_GetContainers) GetContainers() []*AgentResponse_GetContainers_Container {
+	if x != nil {
+		return x.Containers
+	}
+	return nil
+}
+
+type AgentResponse_GetTasks struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LaunchedTasks []*Task                `protobuf:"bytes,3,rep,name=launched_tasks,json=launchedTasks" json:"launched_tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentResponse_GetTasks) Reset() {
+	*x = AgentResponse_GetTasks{}
+	mi := &file_operator_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentResponse_GetTasks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentResponse_GetTasks) ProtoMessage() {}
+
+func (x *AgentResponse_GetTasks) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentResponse_GetTasks.ProtoReflect.Descriptor instead.
+func (*AgentResponse_GetTasks) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{12, 1}
+}
+
+func (x *AgentResponse_GetTasks) GetLaunchedTasks() []*Task {
+	if x != nil {
+		return x.LaunchedTasks
+	}
+	return nil
+}
+
 type AgentResponse_ReadFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the whole file.
@@ -2301,7 +2555,7 @@ type AgentResponse_ReadFile struct {
 
 func (x *AgentResponse_ReadFile) Reset() {
 	*x = AgentResponse_ReadFile{}
-	mi := &file_operator_proto_msgTypes[32]
+	mi := &file_operator_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2313,7 +2567,7 @@ func (x *AgentResponse_ReadFile) String() string {
 func (*AgentResponse_ReadFile) ProtoMessage() {}
 
 func (x *AgentResponse_ReadFile) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_proto_msgTypes[32]
+	mi := &file_operator_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2326,7 +2580,7 @@ func (x *AgentResponse_ReadFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentResponse_ReadFile.ProtoReflect.Descriptor instead.
 func (*AgentResponse_ReadFile) Descriptor() ([]byte, []int) {
-	return file_operator_proto_rawDescGZIP(), []int{11, 0}
+	return file_operator_proto_rawDescGZIP(), []int{12, 2}
 }
 
 func (x *AgentResponse_ReadFile) GetSize() uint64 {
@@ -2339,6 +2593,75 @@ func (x *AgentResponse_ReadFile) GetSize() uint64 {
 func (x *AgentResponse_ReadFile) GetData() []byte {
 	if x != nil {
 		return x.Data
+	}
+	return nil
+}
+
+// A nested container names neither its framework nor its executor, and its ID lacks the parent.
+type AgentResponse_GetContainers_Container struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	FrameworkId        *FrameworkID           `protobuf:"bytes,1,opt,name=framework_id,json=frameworkId" json:"framework_id,omitempty"`
+	ExecutorId         *ExecutorID            `protobuf:"bytes,2,opt,name=executor_id,json=executorId" json:"executor_id,omitempty"`
+	ContainerId        *ContainerID           `protobuf:"bytes,4,req,name=container_id,json=containerId" json:"container_id,omitempty"`
+	ResourceStatistics *ResourceStatistics    `protobuf:"bytes,6,opt,name=resource_statistics,json=resourceStatistics" json:"resource_statistics,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *AgentResponse_GetContainers_Container) Reset() {
+	*x = AgentResponse_GetContainers_Container{}
+	mi := &file_operator_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentResponse_GetContainers_Container) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentResponse_GetContainers_Container) ProtoMessage() {}
+
+func (x *AgentResponse_GetContainers_Container) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentResponse_GetContainers_Container.ProtoReflect.Descriptor instead.
+func (*AgentResponse_GetContainers_Container) Descriptor() ([]byte, []int) {
+	return file_operator_proto_rawDescGZIP(), []int{12, 0, 0}
+}
+
+func (x *AgentResponse_GetContainers_Container) GetFrameworkId() *FrameworkID {
+	if x != nil {
+		return x.FrameworkId
+	}
+	return nil
+}
+
+func (x *AgentResponse_GetContainers_Container) GetExecutorId() *ExecutorID {
+	if x != nil {
+		return x.ExecutorId
+	}
+	return nil
+}
+
+func (x *AgentResponse_GetContainers_Container) GetContainerId() *ContainerID {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+func (x *AgentResponse_GetContainers_Container) GetResourceStatistics() *ResourceStatistics {
+	if x != nil {
+		return x.ResourceStatistics
 	}
 	return nil
 }
@@ -2515,26 +2838,57 @@ const file_operator_proto_rawDesc = "" +
 	"\n" +
 	"GET_MASTER\x10\x0f\x12\x1a\n" +
 	"\x16GET_MAINTENANCE_STATUS\x10\x10\x12\x1c\n" +
-	"\x18GET_MAINTENANCE_SCHEDULE\x10\x11\"\xee\x01\n" +
+	"\x18GET_MAINTENANCE_SCHEDULE\x10\x11\"\x90\x03\n" +
 	"\tAgentCall\x12/\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1b.berth.mesos.AgentCall.TypeR\x04type\x12<\n" +
-	"\tread_file\x18\x05 \x01(\v2\x1f.berth.mesos.AgentCall.ReadFileR\breadFile\x1aN\n" +
+	"\tread_file\x18\x05 \x01(\v2\x1f.berth.mesos.AgentCall.ReadFileR\breadFile\x12K\n" +
+	"\x0eget_containers\x18\x14 \x01(\v2$.berth.mesos.AgentCall.GetContainersR\rgetContainers\x1a0\n" +
+	"\rGetContainers\x12\x1f\n" +
+	"\vshow_nested\x18\x01 \x01(\bR\n" +
+	"showNested\x1aN\n" +
 	"\bReadFile\x12\x12\n" +
 	"\x04path\x18\x01 \x02(\tR\x04path\x12\x16\n" +
 	"\x06offset\x18\x02 \x02(\x04R\x06offset\x12\x16\n" +
-	"\x06length\x18\x03 \x01(\x04R\x06length\"\"\n" +
+	"\x06length\x18\x03 \x01(\x04R\x06length\"E\n" +
 	"\x04Type\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\r\n" +
-	"\tREAD_FILE\x10\b\"\xde\x01\n" +
+	"\tREAD_FILE\x10\b\x12\x12\n" +
+	"\x0eGET_CONTAINERS\x10\n" +
+	"\x12\r\n" +
+	"\tGET_TASKS\x10\r\"\x88\x02\n" +
+	"\x12ResourceStatistics\x12\x1c\n" +
+	"\ttimestamp\x18\x01 \x02(\x01R\ttimestamp\x12-\n" +
+	"\x13cpus_user_time_secs\x18\x02 \x01(\x01R\x10cpusUserTimeSecs\x121\n" +
+	"\x15cpus_system_time_secs\x18\x03 \x01(\x01R\x12cpusSystemTimeSecs\x12\"\n" +
+	"\rmem_rss_bytes\x18\x05 \x01(\x04R\vmemRssBytes\x12&\n" +
+	"\x0fdisk_used_bytes\x18\x1b \x01(\x04R\rdiskUsedBytes\x12&\n" +
+	"\x0fmem_total_bytes\x18$ \x01(\x04R\rmemTotalBytes\"\xd4\x06\n" +
 	"\rAgentResponse\x123\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1f.berth.mesos.AgentResponse.TypeR\x04type\x12@\n" +
-	"\tread_file\x18\b \x01(\v2#.berth.mesos.AgentResponse.ReadFileR\breadFile\x1a2\n" +
+	"\tread_file\x18\b \x01(\v2#.berth.mesos.AgentResponse.ReadFileR\breadFile\x12O\n" +
+	"\x0eget_containers\x18\n" +
+	" \x01(\v2(.berth.mesos.AgentResponse.GetContainersR\rgetContainers\x12@\n" +
+	"\tget_tasks\x18\r \x01(\v2#.berth.mesos.AgentResponse.GetTasksR\bgetTasks\x1a\xf7\x02\n" +
+	"\rGetContainers\x12R\n" +
+	"\n" +
+	"containers\x18\x01 \x03(\v22.berth.mesos.AgentResponse.GetContainers.ContainerR\n" +
+	"containers\x1a\x91\x02\n" +
+	"\tContainer\x12;\n" +
+	"\fframework_id\x18\x01 \x01(\v2\x18.berth.mesos.FrameworkIDR\vframeworkId\x128\n" +
+	"\vexecutor_id\x18\x02 \x01(\v2\x17.berth.mesos.ExecutorIDR\n" +
+	"executorId\x12;\n" +
+	"\fcontainer_id\x18\x04 \x02(\v2\x18.berth.mesos.ContainerIDR\vcontainerId\x12P\n" +
+	"\x13resource_statistics\x18\x06 \x01(\v2\x1f.berth.mesos.ResourceStatisticsR\x12resourceStatistics\x1aD\n" +
+	"\bGetTasks\x128\n" +
+	"\x0elaunched_tasks\x18\x03 \x03(\v2\x11.berth.mesos.TaskR\rlaunchedTasks\x1a2\n" +
 	"\bReadFile\x12\x12\n" +
 	"\x04size\x18\x01 \x02(\x04R\x04size\x12\x12\n" +
-	"\x04data\x18\x02 \x02(\fR\x04data\"\"\n" +
+	"\x04data\x18\x02 \x02(\fR\x04data\"E\n" +
 	"\x04Type\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\r\n" +
-	"\tREAD_FILE\x10\a*4\n" +
+	"\tREAD_FILE\x10\a\x12\x12\n" +
+	"\x0eGET_CONTAINERS\x10\t\x12\r\n" +
+	"\tGET_TASKS\x10\f*4\n" +
 	"\n" +
 	"DrainState\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\f\n" +
@@ -2554,7 +2908,7 @@ func file_operator_proto_rawDescGZIP() []byte {
 }
 
 var file_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_operator_proto_goTypes = []any{
 	(DrainState)(0),                                // 0: berth.mesos.DrainState
 	(InverseOfferStatus_Status)(0),                 // 1: berth.mesos.InverseOfferStatus.Status
@@ -2573,118 +2927,134 @@ var file_operator_proto_goTypes = []any{
 	(*VersionInfo)(nil),                            // 14: berth.mesos.VersionInfo
 	(*MasterResponse)(nil),                         // 15: berth.mesos.MasterResponse
 	(*AgentCall)(nil),                              // 16: berth.mesos.AgentCall
-	(*AgentResponse)(nil),                          // 17: berth.mesos.AgentResponse
-	(*MaintenanceStatus_DrainingMachine)(nil),      // 18: berth.mesos.MaintenanceStatus.DrainingMachine
-	(*MasterCall_UpdateMaintenanceSchedule)(nil),   // 19: berth.mesos.MasterCall.UpdateMaintenanceSchedule
-	(*MasterCall_StartMaintenance)(nil),            // 20: berth.mesos.MasterCall.StartMaintenance
-	(*MasterCall_StopMaintenance)(nil),             // 21: berth.mesos.MasterCall.StopMaintenance
-	(*MasterCall_Teardown)(nil),                    // 22: berth.mesos.MasterCall.Teardown
-	(*MasterCall_MarkAgentGone)(nil),               // 23: berth.mesos.MasterCall.MarkAgentGone
-	(*MasterCall_DrainAgent)(nil),                  // 24: berth.mesos.MasterCall.DrainAgent
-	(*MasterCall_DeactivateAgent)(nil),             // 25: berth.mesos.MasterCall.DeactivateAgent
-	(*MasterCall_ReactivateAgent)(nil),             // 26: berth.mesos.MasterCall.ReactivateAgent
-	(*MasterResponse_GetHealth)(nil),               // 27: berth.mesos.MasterResponse.GetHealth
-	(*MasterResponse_GetVersion)(nil),              // 28: berth.mesos.MasterResponse.GetVersion
-	(*MasterResponse_GetAgents)(nil),               // 29: berth.mesos.MasterResponse.GetAgents
-	(*MasterResponse_GetFrameworks)(nil),           // 30: berth.mesos.MasterResponse.GetFrameworks
-	(*MasterResponse_GetTasks)(nil),                // 31: berth.mesos.MasterResponse.GetTasks
-	(*MasterResponse_GetMaster)(nil),               // 32: berth.mesos.MasterResponse.GetMaster
-	(*MasterResponse_GetMaintenanceStatus)(nil),    // 33: berth.mesos.MasterResponse.GetMaintenanceStatus
-	(*MasterResponse_GetMaintenanceSchedule)(nil),  // 34: berth.mesos.MasterResponse.GetMaintenanceSchedule
-	(*MasterResponse_GetAgents_Agent)(nil),         // 35: berth.mesos.MasterResponse.GetAgents.Agent
-	(*MasterResponse_GetFrameworks_Framework)(nil), // 36: berth.mesos.MasterResponse.GetFrameworks.Framework
-	(*AgentCall_ReadFile)(nil),                     // 37: berth.mesos.AgentCall.ReadFile
-	(*AgentResponse_ReadFile)(nil),                 // 38: berth.mesos.AgentResponse.ReadFile
-	(*MachineID)(nil),                              // 39: berth.mesos.MachineID
-	(*Unavailability)(nil),                         // 40: berth.mesos.Unavailability
-	(*FrameworkID)(nil),                            // 41: berth.mesos.FrameworkID
-	(*DurationInfo)(nil),                           // 42: berth.mesos.DurationInfo
-	(*AgentID)(nil),                                // 43: berth.mesos.AgentID
-	(*AgentInfo)(nil),                              // 44: berth.mesos.AgentInfo
-	(*Task)(nil),                                   // 45: berth.mesos.Task
-	(*MasterInfo)(nil),                             // 46: berth.mesos.MasterInfo
-	(*TimeInfo)(nil),                               // 47: berth.mesos.TimeInfo
-	(*Resource)(nil),                               // 48: berth.mesos.Resource
-	(*FrameworkInfo)(nil),                          // 49: berth.mesos.FrameworkInfo
-	(*Offer)(nil),                                  // 50: berth.mesos.Offer
-	(*InverseOffer)(nil),                           // 51: berth.mesos.InverseOffer
+	(*ResourceStatistics)(nil),                     // 17: berth.mesos.ResourceStatistics
+	(*AgentResponse)(nil),                          // 18: berth.mesos.AgentResponse
+	(*MaintenanceStatus_DrainingMachine)(nil),      // 19: berth.mesos.MaintenanceStatus.DrainingMachine
+	(*MasterCall_UpdateMaintenanceSchedule)(nil),   // 20: berth.mesos.MasterCall.UpdateMaintenanceSchedule
+	(*MasterCall_StartMaintenance)(nil),            // 21: berth.mesos.MasterCall.StartMaintenance
+	(*MasterCall_StopMaintenance)(nil),             // 22: berth.mesos.MasterCall.StopMaintenance
+	(*MasterCall_Teardown)(nil),                    // 23: berth.mesos.MasterCall.Teardown
+	(*MasterCall_MarkAgentGone)(nil),               // 24: berth.mesos.MasterCall.MarkAgentGone
+	(*MasterCall_DrainAgent)(nil),                  // 25: berth.mesos.MasterCall.DrainAgent
+	(*MasterCall_DeactivateAgent)(nil),             // 26: berth.mesos.MasterCall.DeactivateAgent
+	(*MasterCall_ReactivateAgent)(nil),             // 27: berth.mesos.MasterCall.ReactivateAgent
+	(*MasterResponse_GetHealth)(nil),               // 28: berth.mesos.MasterResponse.GetHealth
+	(*MasterResponse_GetVersion)(nil),              // 29: berth.mesos.MasterResponse.GetVersion
+	(*MasterResponse_GetAgents)(nil),               // 30: berth.mesos.MasterResponse.GetAgents
+	(*MasterResponse_GetFrameworks)(nil),           // 31: berth.mesos.MasterResponse.GetFrameworks
+	(*MasterResponse_GetTasks)(nil),                // 32: berth.mesos.MasterResponse.GetTasks
+	(*MasterResponse_GetMaster)(nil),               // 33: berth.mesos.MasterResponse.GetMaster
+	(*MasterResponse_GetMaintenanceStatus)(nil),    // 34: berth.mesos.MasterResponse.GetMaintenanceStatus
+	(*MasterResponse_GetMaintenanceSchedule)(nil),  // 35: berth.mesos.MasterResponse.GetMaintenanceSchedule
+	(*MasterResponse_GetAgents_Agent)(nil),         // 36: berth.mesos.MasterResponse.GetAgents.Agent
+	(*MasterResponse_GetFrameworks_Framework)(nil), // 37: berth.mesos.MasterResponse.GetFrameworks.Framework
+	(*AgentCall_GetContainers)(nil),                // 38: berth.mesos.AgentCall.GetContainers
+	(*AgentCall_ReadFile)(nil),                     // 39: berth.mesos.AgentCall.ReadFile
+	(*AgentResponse_GetContainers)(nil),            // 40: berth.mesos.AgentResponse.GetContainers
+	(*AgentResponse_GetTasks)(nil),                 // 41: berth.mesos.AgentResponse.GetTasks
+	(*AgentResponse_ReadFile)(nil),                 // 42: berth.mesos.AgentResponse.ReadFile
+	(*AgentResponse_GetContainers_Container)(nil),  // 43: berth.mesos.AgentResponse.GetContainers.Container
+	(*MachineID)(nil),                              // 44: berth.mesos.MachineID
+	(*Unavailability)(nil),                         // 45: berth.mesos.Unavailability
+	(*FrameworkID)(nil),                            // 46: berth.mesos.FrameworkID
+	(*DurationInfo)(nil),                           // 47: berth.mesos.DurationInfo
+	(*AgentID)(nil),                                // 48: berth.mesos.AgentID
+	(*AgentInfo)(nil),                              // 49: berth.mesos.AgentInfo
+	(*Task)(nil),                                   // 50: berth.mesos.Task
+	(*MasterInfo)(nil),                             // 51: berth.mesos.MasterInfo
+	(*TimeInfo)(nil),                               // 52: berth.mesos.TimeInfo
+	(*Resource)(nil),                               // 53: berth.mesos.Resource
+	(*FrameworkInfo)(nil),                          // 54: berth.mesos.FrameworkInfo
+	(*Offer)(nil),                                  // 55: berth.mesos.Offer
+	(*InverseOffer)(nil),                           // 56: berth.mesos.InverseOffer
+	(*ExecutorID)(nil),                             // 57: berth.mesos.ExecutorID
+	(*ContainerID)(nil),                            // 58: berth.mesos.ContainerID
 }
 var file_operator_proto_depIdxs = []int32{
-	39, // 0: berth.mesos.MaintenanceWindow.machine_ids:type_name -> berth.mesos.MachineID
-	40, // 1: berth.mesos.MaintenanceWindow.unavailability:type_name -> berth.mesos.Unavailability
+	44, // 0: berth.mesos.MaintenanceWindow.machine_ids:type_name -> berth.mesos.MachineID
+	45, // 1: berth.mesos.MaintenanceWindow.unavailability:type_name -> berth.mesos.Unavailability
 	6,  // 2: berth.mesos.MaintenanceSchedule.windows:type_name -> berth.mesos.MaintenanceWindow
 	1,  // 3: berth.mesos.InverseOfferStatus.status:type_name -> berth.mesos.InverseOfferStatus.Status
-	41, // 4: berth.mesos.InverseOfferStatus.framework_id:type_name -> berth.mesos.FrameworkID
-	18, // 5: berth.mesos.MaintenanceStatus.draining_machines:type_name -> berth.mesos.MaintenanceStatus.DrainingMachine
-	42, // 6: berth.mesos.DrainConfig.max_grace_period:type_name -> berth.mesos.DurationInfo
+	46, // 4: berth.mesos.InverseOfferStatus.framework_id:type_name -> berth.mesos.FrameworkID
+	19, // 5: berth.mesos.MaintenanceStatus.draining_machines:type_name -> berth.mesos.MaintenanceStatus.DrainingMachine
+	47, // 6: berth.mesos.DrainConfig.max_grace_period:type_name -> berth.mesos.DurationInfo
 	0,  // 7: berth.mesos.DrainInfo.state:type_name -> berth.mesos.DrainState
 	10, // 8: berth.mesos.DrainInfo.config:type_name -> berth.mesos.DrainConfig
 	2,  // 9: berth.mesos.MasterCall.type:type_name -> berth.mesos.MasterCall.Type
-	19, // 10: berth.mesos.MasterCall.update_maintenance_schedule:type_name -> berth.mesos.MasterCall.UpdateMaintenanceSchedule
-	20, // 11: berth.mesos.MasterCall.start_maintenance:type_name -> berth.mesos.MasterCall.StartMaintenance
-	21, // 12: berth.mesos.MasterCall.stop_maintenance:type_name -> berth.mesos.MasterCall.StopMaintenance
-	22, // 13: berth.mesos.MasterCall.teardown:type_name -> berth.mesos.MasterCall.Teardown
-	23, // 14: berth.mesos.MasterCall.mark_agent_gone:type_name -> berth.mesos.MasterCall.MarkAgentGone
-	24, // 15: berth.mesos.MasterCall.drain_agent:type_name -> berth.mesos.MasterCall.DrainAgent
-	25, // 16: berth.mesos.MasterCall.deactivate_agent:type_name -> berth.mesos.MasterCall.DeactivateAgent
-	26, // 17: berth.mesos.MasterCall.reactivate_agent:type_name -> berth.mesos.MasterCall.ReactivateAgent
+	20, // 10: berth.mesos.MasterCall.update_maintenance_schedule:type_name -> berth.mesos.MasterCall.UpdateMaintenanceSchedule
+	21, // 11: berth.mesos.MasterCall.start_maintenance:type_name -> berth.mesos.MasterCall.StartMaintenance
+	22, // 12: berth.mesos.MasterCall.stop_maintenance:type_name -> berth.mesos.MasterCall.StopMaintenance
+	23, // 13: berth.mesos.MasterCall.teardown:type_name -> berth.mesos.MasterCall.Teardown
+	24, // 14: berth.mesos.MasterCall.mark_agent_gone:type_name -> berth.mesos.MasterCall.MarkAgentGone
+	25, // 15: berth.mesos.MasterCall.drain_agent:type_name -> berth.mesos.MasterCall.DrainAgent
+	26, // 16: berth.mesos.MasterCall.deactivate_agent:type_name -> berth.mesos.MasterCall.DeactivateAgent
+	27, // 17: berth.mesos.MasterCall.reactivate_agent:type_name -> berth.mesos.MasterCall.ReactivateAgent
 	3,  // 18: berth.mesos.MasterResponse.type:type_name -> berth.mesos.MasterResponse.Type
-	27, // 19: berth.mesos.MasterResponse.get_health:type_name -> berth.mesos.MasterResponse.GetHealth
-	28, // 20: berth.mesos.MasterResponse.get_version:type_name -> berth.mesos.MasterResponse.GetVersion
-	29, // 21: berth.mesos.MasterResponse.get_agents:type_name -> berth.mesos.MasterResponse.GetAgents
-	30, // 22: berth.mesos.MasterResponse.get_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks
-	31, // 23: berth.mesos.MasterResponse.get_tasks:type_name -> berth.mesos.MasterResponse.GetTasks
-	32, // 24: berth.mesos.MasterResponse.get_master:type_name -> berth.mesos.MasterResponse.GetMaster
-	33, // 25: berth.mesos.MasterResponse.get_maintenance_status:type_name -> berth.mesos.MasterResponse.GetMaintenanceStatus
-	34, // 26: berth.mesos.MasterResponse.get_maintenance_schedule:type_name -> berth.mesos.MasterResponse.GetMaintenanceSchedule
+	28, // 19: berth.mesos.MasterResponse.get_health:type_name -> berth.mesos.MasterResponse.GetHealth
+	29, // 20: berth.mesos.MasterResponse.get_version:type_name -> berth.mesos.MasterResponse.GetVersion
+	30, // 21: berth.mesos.MasterResponse.get_agents:type_name -> berth.mesos.MasterResponse.GetAgents
+	31, // 22: berth.mesos.MasterResponse.get_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks
+	32, // 23: berth.mesos.MasterResponse.get_tasks:type_name -> berth.mesos.MasterResponse.GetTasks
+	33, // 24: berth.mesos.MasterResponse.get_master:type_name -> berth.mesos.MasterResponse.GetMaster
+	34, // 25: berth.mesos.MasterResponse.get_maintenance_status:type_name -> berth.mesos.MasterResponse.GetMaintenanceStatus
+	35, // 26: berth.mesos.MasterResponse.get_maintenance_schedule:type_name -> berth.mesos.MasterResponse.GetMaintenanceSchedule
 	4,  // 27: berth.mesos.AgentCall.type:type_name -> berth.mesos.AgentCall.Type
-	37, // 28: berth.mesos.AgentCall.read_file:type_name -> berth.mesos.AgentCall.ReadFile
-	5,  // 29: berth.mesos.AgentResponse.type:type_name -> berth.mesos.AgentResponse.Type
-	38, // 30: berth.mesos.AgentResponse.read_file:type_name -> berth.mesos.AgentResponse.ReadFile
-	39, // 31: berth.mesos.MaintenanceStatus.DrainingMachine.id:type_name -> berth.mesos.MachineID
-	8,  // 32: berth.mesos.MaintenanceStatus.DrainingMachine.statuses:type_name -> berth.mesos.InverseOfferStatus
-	7,  // 33: berth.mesos.MasterCall.UpdateMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
-	39, // 34: berth.mesos.MasterCall.StartMaintenance.machines:type_name -> berth.mesos.MachineID
-	39, // 35: berth.mesos.MasterCall.StopMaintenance.machines:type_name -> berth.mesos.MachineID
-	41, // 36: berth.mesos.MasterCall.Teardown.framework_id:type_name -> berth.mesos.FrameworkID
-	43, // 37: berth.mesos.MasterCall.MarkAgentGone.agent_id:type_name -> berth.mesos.AgentID
-	43, // 38: berth.mesos.MasterCall.DrainAgent.agent_id:type_name -> berth.mesos.AgentID
-	12, // 39: berth.mesos.MasterCall.DrainAgent.max_grace_period:type_name -> berth.mesos.Duration
-	43, // 40: berth.mesos.MasterCall.DeactivateAgent.agent_id:type_name -> berth.mesos.AgentID
-	43, // 41: berth.mesos.MasterCall.ReactivateAgent.agent_id:type_name -> berth.mesos.AgentID
-	14, // 42: berth.mesos.MasterResponse.GetVersion.version_info:type_name -> berth.mesos.VersionInfo
-	35, // 43: berth.mesos.MasterResponse.GetAgents.agents:type_name -> berth.mesos.MasterResponse.GetAgents.Agent
-	44, // 44: berth.mesos.MasterResponse.GetAgents.recovered_agents:type_name -> berth.mesos.AgentInfo
-	36, // 45: berth.mesos.MasterResponse.GetFrameworks.frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
-	36, // 46: berth.mesos.MasterResponse.GetFrameworks.completed_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
-	45, // 47: berth.mesos.MasterResponse.GetTasks.pending_tasks:type_name -> berth.mesos.Task
-	45, // 48: berth.mesos.MasterResponse.GetTasks.tasks:type_name -> berth.mesos.Task
-	45, // 49: berth.mesos.MasterResponse.GetTasks.completed_tasks:type_name -> berth.mesos.Task
-	45, // 50: berth.mesos.MasterResponse.GetTasks.unreachable_tasks:type_name -> berth.mesos.Task
-	46, // 51: berth.mesos.MasterResponse.GetMaster.master_info:type_name -> berth.mesos.MasterInfo
-	9,  // 52: berth.mesos.MasterResponse.GetMaintenanceStatus.status:type_name -> berth.mesos.MaintenanceStatus
-	7,  // 53: berth.mesos.MasterResponse.GetMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
-	44, // 54: berth.mesos.MasterResponse.GetAgents.Agent.agent_info:type_name -> berth.mesos.AgentInfo
-	47, // 55: berth.mesos.MasterResponse.GetAgents.Agent.registered_time:type_name -> berth.mesos.TimeInfo
-	47, // 56: berth.mesos.MasterResponse.GetAgents.Agent.reregistered_time:type_name -> berth.mesos.TimeInfo
-	48, // 57: berth.mesos.MasterResponse.GetAgents.Agent.total_resources:type_name -> berth.mesos.Resource
-	48, // 58: berth.mesos.MasterResponse.GetAgents.Agent.allocated_resources:type_name -> berth.mesos.Resource
-	48, // 59: berth.mesos.MasterResponse.GetAgents.Agent.offered_resources:type_name -> berth.mesos.Resource
-	11, // 60: berth.mesos.MasterResponse.GetAgents.Agent.drain_info:type_name -> berth.mesos.DrainInfo
-	47, // 61: berth.mesos.MasterResponse.GetAgents.Agent.estimated_drain_start_time:type_name -> berth.mesos.TimeInfo
-	49, // 62: berth.mesos.MasterResponse.GetFrameworks.Framework.framework_info:type_name -> berth.mesos.FrameworkInfo
-	47, // 63: berth.mesos.MasterResponse.GetFrameworks.Framework.registered_time:type_name -> berth.mesos.TimeInfo
-	47, // 64: berth.mesos.MasterResponse.GetFrameworks.Framework.reregistered_time:type_name -> berth.mesos.TimeInfo
-	47, // 65: berth.mesos.MasterResponse.GetFrameworks.Framework.unregistered_time:type_name -> berth.mesos.TimeInfo
-	50, // 66: berth.mesos.MasterResponse.GetFrameworks.Framework.offers:type_name -> berth.mesos.Offer
-	51, // 67: berth.mesos.MasterResponse.GetFrameworks.Framework.inverse_offers:type_name -> berth.mesos.InverseOffer
-	48, // 68: berth.mesos.MasterResponse.GetFrameworks.Framework.allocated_resources:type_name -> berth.mesos.Resource
-	48, // 69: berth.mesos.MasterResponse.GetFrameworks.Framework.offered_resources:type_name -> berth.mesos.Resource
-	70, // [70:70] is the sub-list for method output_type
-	70, // [70:70] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	39, // 28: berth.mesos.AgentCall.read_file:type_name -> berth.mesos.AgentCall.ReadFile
+	38, // 29: berth.mesos.AgentCall.get_containers:type_name -> berth.mesos.AgentCall.GetContainers
+	5,  // 30: berth.mesos.AgentResponse.type:type_name -> berth.mesos.AgentResponse.Type
+	42, // 31: berth.mesos.AgentResponse.read_file:type_name -> berth.mesos.AgentResponse.ReadFile
+	40, // 32: berth.mesos.AgentResponse.get_containers:type_name -> berth.mesos.AgentResponse.GetContainers
+	41, // 33: berth.mesos.AgentResponse.get_tasks:type_name -> berth.mesos.AgentResponse.GetTasks
+	44, // 34: berth.mesos.MaintenanceStatus.DrainingMachine.id:type_name -> berth.mesos.MachineID
+	8,  // 35: berth.mesos.MaintenanceStatus.DrainingMachine.statuses:type_name -> berth.mesos.InverseOfferStatus
+	7,  // 36: berth.mesos.MasterCall.UpdateMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
+	44, // 37: berth.mesos.MasterCall.StartMaintenance.machines:type_name -> berth.mesos.MachineID
+	44, // 38: berth.mesos.MasterCall.StopMaintenance.machines:type_name -> berth.mesos.MachineID
+	46, // 39: berth.mesos.MasterCall.Teardown.framework_id:type_name -> berth.mesos.FrameworkID
+	48, // 40: berth.mesos.MasterCall.MarkAgentGone.agent_id:type_name -> berth.mesos.AgentID
+	48, // 41: berth.mesos.MasterCall.DrainAgent.agent_id:type_name -> berth.mesos.AgentID
+	12, // 42: berth.mesos.MasterCall.DrainAgent.max_grace_period:type_name -> berth.mesos.Duration
+	48, // 43: berth.mesos.MasterCall.DeactivateAgent.agent_id:type_name -> berth.mesos.AgentID
+	48, // 44: berth.mesos.MasterCall.ReactivateAgent.agent_id:type_name -> berth.mesos.AgentID
+	14, // 45: berth.mesos.MasterResponse.GetVersion.version_info:type_name -> berth.mesos.VersionInfo
+	36, // 46: berth.mesos.MasterResponse.GetAgents.agents:type_name -> berth.mesos.MasterResponse.GetAgents.Agent
+	49, // 47: berth.mesos.MasterResponse.GetAgents.recovered_agents:type_name -> berth.mesos.AgentInfo
+	37, // 48: berth.mesos.MasterResponse.GetFrameworks.frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
+	37, // 49: berth.mesos.MasterResponse.GetFrameworks.completed_frameworks:type_name -> berth.mesos.MasterResponse.GetFrameworks.Framework
+	50, // 50: berth.mesos.MasterResponse.GetTasks.pending_tasks:type_name -> berth.mesos.Task
+	50, // 51: berth.mesos.MasterResponse.GetTasks.tasks:type_name -> berth.mesos.Task
+	50, // 52: berth.mesos.MasterResponse.GetTasks.completed_tasks:type_name -> berth.mesos.Task
+	50, // 53: berth.mesos.MasterResponse.GetTasks.unreachable_tasks:type_name -> berth.mesos.Task
+	51, // 54: berth.mesos.MasterResponse.GetMaster.master_info:type_name -> berth.mesos.MasterInfo
+	9,  // 55: berth.mesos.MasterResponse.GetMaintenanceStatus.status:type_name -> berth.mesos.MaintenanceStatus
+	7,  // 56: berth.mesos.MasterResponse.GetMaintenanceSchedule.schedule:type_name -> berth.mesos.MaintenanceSchedule
+	49, // 57: berth.mesos.MasterResponse.GetAgents.Agent.agent_info:type_name -> berth.mesos.AgentInfo
+	52, // 58: berth.mesos.MasterResponse.GetAgents.Agent.registered_time:type_name -> berth.mesos.TimeInfo
+	52, // 59: berth.mesos.MasterResponse.GetAgents.Agent.reregistered_time:type_name -> berth.mesos.TimeInfo
+	53, // 60: berth.mesos.MasterResponse.GetAgents.Agent.total_resources:type_name -> berth.mesos.Resource
+	53, // 61: berth.mesos.MasterResponse.GetAgents.Agent.allocated_resources:type_name -> berth.mesos.Resource
+	53, // 62: berth.mesos.MasterResponse.GetAgents.Agent.offered_resources:type_name -> berth.mesos.Resource
+	11, // 63: berth.mesos.MasterResponse.GetAgents.Agent.drain_info:type_name -> berth.mesos.DrainInfo
+	52, // 64: berth.mesos.MasterResponse.GetAgents.Agent.estimated_drain_start_time:type_name -> berth.mesos.TimeInfo
+	54, // 65: berth.mesos.MasterResponse.GetFrameworks.Framework.framework_info:type_name -> berth.mesos.FrameworkInfo
+	52, // 66: berth.mesos.MasterResponse.GetFrameworks.Framework.registered_time:type_name -> berth.mesos.TimeInfo
+	52, // 67: berth.mesos.MasterResponse.GetFrameworks.Framework.reregistered_time:type_name -> berth.mesos.TimeInfo
+	52, // 68: berth.mesos.MasterResponse.GetFrameworks.Framework.unregistered_time:type_name -> berth.mesos.TimeInfo
+	55, // 69: berth.mesos.MasterResponse.GetFrameworks.Framework.offers:type_name -> berth.mesos.Offer
+	56, // 70: berth.mesos.MasterResponse.GetFrameworks.Framework.inverse_offers:type_name -> berth.mesos.InverseOffer
+	53, // 71: berth.mesos.MasterResponse.GetFrameworks.Framework.allocated_resources:type_name -> berth.mesos.Resource
+	53, // 72: berth.mesos.MasterResponse.GetFrameworks.Framework.offered_resources:type_name -> berth.mesos.Resource
+	43, // 73: berth.mesos.AgentResponse.GetContainers.containers:type_name -> berth.mesos.AgentResponse.GetContainers.Container
+	50, // 74: berth.mesos.AgentResponse.GetTasks.launched_tasks:type_name -> berth.mesos.Task
+	46, // 75: berth.mesos.AgentResponse.GetContainers.Container.framework_id:type_name -> berth.mesos.FrameworkID
+	57, // 76: berth.mesos.AgentResponse.GetContainers.Container.executor_id:type_name -> berth.mesos.ExecutorID
+	58, // 77: berth.mesos.AgentResponse.GetContainers.Container.container_id:type_name -> berth.mesos.ContainerID
+	17, // 78: berth.mesos.AgentResponse.GetContainers.Container.resource_statistics:type_name -> berth.mesos.ResourceStatistics
+	79, // [79:79] is the sub-list for method output_type
+	79, // [79:79] is the sub-list for method input_type
+	79, // [79:79] is the sub-list for extension type_name
+	79, // [79:79] is the sub-list for extension extendee
+	0,  // [0:79] is the sub-list for field type_name
 }
 
 func init() { file_operator_proto_init() }
@@ -2701,7 +3071,7 @@ func file_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_operator_proto_rawDesc), len(file_operator_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   33,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
