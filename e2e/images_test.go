@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"crypto/rand"
-	"debug/elf"
 	"fmt"
 	"maps"
 	"os"
@@ -49,19 +48,8 @@ func startSite(t *testing.T, replicas int, options mesostest.Options, serverFlag
 
 // imageFiles returns a root file system of BusyBox and the workload, neither of which needs a library.
 func imageFiles(t *testing.T) string {
-	mesostest.SkipWithout(t, "busybox")
-	w, dir := &world{t: t}, t.TempDir()
-	busybox, err := exec.LookPath("busybox")
-	w.check(err)
-	binary, err := elf.Open(busybox)
-	w.check(err)
-	defer binary.Close()
-	if binary.Section(".interp") != nil {
-		t.Skip("needs a static BusyBox, such as Debian's package busybox-static")
-	}
-	script := exec.Command("sh", "-ec", `chmod 755 "$1"; mkdir "$1/bin" "$1/app" "$1/etc"; cp "$2" "$1/bin/busybox"
-for applet in $("$2" --list); do [ $applet = busybox ] || ln -s busybox "$1/bin/$applet"; done
-CGO_ENABLED=0 go build -buildvcs=false -ldflags='-s -w' -o "$1/bin" ./internal/workload`, "sh", dir, busybox)
+	dir := mesostest.BusyBox(t)
+	script := exec.Command("sh", "-ec", `CGO_ENABLED=0 go build -buildvcs=false -ldflags='-s -w' -o "$1/bin" ./internal/workload`, "sh", dir)
 	if output, err := script.CombinedOutput(); err != nil {
 		t.Fatalf("making the images' files: %v\n%s", err, output)
 	}

@@ -98,8 +98,9 @@ func TestOnMesosATaskOfTheDefaultExecutorIsLimitedAndMeasuredAlone(t *testing.T)
 		measuresEachTaskOrTheWholeExecutor(t, f)
 
 		// Instance 0 would fit in the memory of the four together.
-		launch := f.Run(`{name: web, executor: {slots: 4}, resources: {cpus: 0.1, mem: 100}, health: {command: 'true', interval: 1s, timeout: 1m},
+		launch := drivertest.Place(t, f.Offer(large), `{name: web, executor: {slots: 4}, resources: {cpus: 0.1, mem: 100}, health: {command: 'true', interval: 1s, timeout: 1m},
   command: '[ $BERTH_INSTANCE = 0 ] || exec sleep 600; until [ $(ls ../../tasks | wc -l) = 4 ]; do sleep 0.1; done; dd if=/dev/zero of=/dev/null bs=200M count=1'}`, 4)
+		f.Call(launch)
 		same(t, protocol.OutOfMemory, f.Await(launch.Tasks[0].Task, protocol.Failed).Because)
 		for _, sibling := range launch.Tasks[1:] {
 			f.Await(sibling.Task, protocol.Running, func(u *protocol.Update) bool { return u.Health == state.Healthy })

@@ -117,3 +117,22 @@ func TestAnAgentThatCannotMeasureATaskIsNamedAsTheCause(t *testing.T) {
 		test(t, drivertest.Real(t, roomyAgent), "only if its --isolation has cgroups")
 	}
 }
+
+func TestOnMesosADockerContainerAndADiskAreMeasured(t *testing.T) {
+	mesostest.Isolate(t, func(t *testing.T) {
+		cluster := mesostest.Start(t, mesostest.Options{Containers: true, AgentFlags: []string{"--container_disk_watch_interval=200ms"}})
+		image := cluster.PushImage("busy", mesostest.BusyBox(t), "ENV PATH=/bin")
+		f := drivertest.Start(t, mesos.Config{Masters: cluster.URLs()})
+		launch := drivertest.Place(t, f.Offer(), fmt.Sprintf(busy, ", image: "+image), 1)
+		stop := run(f, launch)
+		same(t, false, awaitBusy(t, f, launch, 0).WholeExecutor)
+		stop()
+
+		launch = drivertest.Place(t, f.Offer(large), `{name: writer, resources: {cpus: 0.1, mem: 64, disk: 100}, command: head -c 5M /dev/urandom >file; sleep 600}`, 1)
+		run(f, launch)
+		drivertest.Eventually(t, "the file is counted", func() bool {
+			usage, _ := readUsage(t, f, launch, 0)
+			return usage.Disk.Value >= 5<<20 && usage.Disk.Value < 6<<20
+		})
+	})
+}

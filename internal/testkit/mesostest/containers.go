@@ -102,7 +102,7 @@ func (c *Cluster) containerFlags(a *Agent) []string {
 	return []string{
 		"--containerizers=docker,mesos",
 		"--launcher=linux",
-		"--isolation=cgroups/cpu,cgroups/mem,filesystem/linux,docker/runtime",
+		"--isolation=cgroups/cpu,cgroups/mem,disk/du,filesystem/linux,docker/runtime",
 		"--cgroups_root=" + c.cgroup(a.Host),
 		"--image_providers=docker",
 		"--docker_store_dir=" + filepath.Join(c.dir, a.Host, "images"),
