@@ -94,6 +94,9 @@ func everyKindOfCall(t *testing.T) []protocol.Call {
 	return calls
 }
 
+// newerThanMesosGo leaves out a field that only the tests on real Mesos can check.
+var newerThanMesosGo = protocmp.IgnoreFields(&pb.LinuxInfo{}, "share_cgroups")
+
 func TestMesosGoDecodesEveryKindOfCallToTheSameValues(t *testing.T) {
 	program := build(t, "decode", t.TempDir())
 	master := drivertest.NewMaster(t, &drivertest.Master{})
@@ -112,7 +115,7 @@ func TestMesosGoDecodesEveryKindOfCallToTheSameValues(t *testing.T) {
 		if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, theirs); err != nil {
 			t.Fatalf("%v in %s", err, text)
 		}
-		if diff := cmp.Diff(ours.SchedulerCall, theirs, protocmp.Transform(), protocmp.IgnoreDefaultScalars()); diff != "" {
+		if diff := cmp.Diff(ours.SchedulerCall, theirs, protocmp.Transform(), protocmp.IgnoreDefaultScalars(), newerThanMesosGo); diff != "" {
 			t.Errorf("%v: %s", ours.GetType(), diff)
 		}
 		launches += len(theirs.GetAccept().GetOfferIds())
