@@ -13,6 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // rights gives the least role of each route, and what a token with a prefix gets, whatever its role:
@@ -21,7 +22,8 @@ func rights() map[string][2]string {
 	table := map[string][2]string{
 		"GET /healthz": {"", "part"}, "GET /readyz": {"", "part"},
 		"GET /metrics": {"read", "never"}, "GET /v1/backup": {"admin", "never"},
-		"POST /v1/leader/resign": {"admin", "never"}, "POST /v1/leader/crash": {"admin", "never"},
+		"POST /v1/replicas/{id}/forget": {"operate", "never"},
+		"POST /v1/leader/resign":        {"admin", "never"}, "POST /v1/leader/crash": {"admin", "never"},
 		"POST /v1/pause": {"operate", "never"}, "POST /v1/resume": {"operate", "never"},
 		"PUT /v1/jobs/{name}": {"deploy", "own"}, "DELETE /v1/jobs/{name}": {"deploy", "own"}, "POST /v1/tasks/{id}/kill": {"deploy", "own"},
 		"GET /openapi.json": {"read", "part"},
@@ -143,8 +145,12 @@ func TestAPrefixHidesOtherJobsFromReasonsPreviewsProblemsAndAgents(t *testing.T)
 	f.put("alien-next", whole)
 	f.pass(10 * time.Minute) // room is now held back for it
 	f.put("team-web", web)
-	f.with(func() { f.damaged = []string{`the stored record "job/alien.1" cannot be decoded`} })
 	f.pass(time.Second, &protocol.Update{Task: "team-", Agent: "S1", Phase: protocol.Running})
+	f.with(func() {
+		if f.stored = f.stored.Snapshot(); f.stored.Load(state.Entry{Key: "job/alien.1", Value: []byte("?")}) == nil {
+			t.Error("the record was decoded")
+		}
+	})
 	f.send("admin", "GET /v1/status", "").is(200, "job/alien.1")
 	for line, body := range map[string]string{
 		"GET /v1/status": "", "GET /v1/jobs/team-web": "", "PUT /v1/jobs/team-new?dry_run=true": whole,

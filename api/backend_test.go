@@ -37,7 +37,7 @@ type memory struct {
 	output  map[string]string // by task ID and file
 
 	term             int
-	damaged          []string
+	problems         []backend.Problem
 	asked            []scheduler.Query
 	noLeader, noEtcd bool
 }
@@ -178,7 +178,7 @@ func (m *memory) Status(context.Context) (status backend.Status) {
 		Self: "a", Etcd: backend.EtcdStatus{Members: 3, Healthy: 3, Quorum: true, SizeBytes: 1 << 20, QuotaBytes: 2 << 30}, Mesos: backend.MesosStatus{Connected: true},
 		Replicas: []backend.Replica{{ID: "a", URL: "http://a", PID: 1, Version: "1", CaughtUp: true}, {ID: "b", URL: "http://b", PID: 2, Version: "1", CaughtUp: true}},
 	}
-	m.with(func() { status.Leader, status.Damaged = status.Replicas[m.term%2].ID, m.damaged })
+	m.with(func() { status.Leader, status.Problems = status.Replicas[m.term%2].ID, m.problems })
 	return status
 }
 
@@ -189,12 +189,13 @@ func (m *memory) Ready() error {
 	return err
 }
 
-func (m *memory) Resign(context.Context, string) error {
+func (m *memory) Depose(ctx context.Context, _ backend.Deposition) (previous string, _ error) {
+	previous = m.Status(ctx).Leader
 	m.with(func() { m.term++ })
-	return nil
+	return previous, nil
 }
 
-func (m *memory) Crash(ctx context.Context, actor string) error { return m.Resign(ctx, actor) }
+func (m *memory) ForgetReplica(context.Context, string) error { return nil }
 
 func (m *memory) Backup(_ context.Context, to io.Writer) error {
 	if _, err := io.WriteString(to, "the store"); err != nil {

@@ -97,7 +97,7 @@ func TestADrainSaysWhatWouldMoveWhatBlocksItAndWhenTheRackIsEmpty(t *testing.T) 
 	f.pass(10 * time.Minute)
 	rack := must(f.Rack(f.ctx, "r1"))(t)
 	same(t, rack.State, v1.Decommissioned)
-	same(t, *rack.Drain, v1.Drain{Moved: 4, Blocked: []v1.Blocker{}, Foreign: v1.Foreign{Counted: true, Count: 1, Names: []string{"spark/7"}}})
+	same(t, *rack.Drain, v1.Drain{Moved: 2, Ended: 2, Blocked: []v1.Blocker{}, Foreign: v1.Foreign{Counted: true, Count: 1, Names: []string{"spark/7"}}})
 	same(t, must(f.Agent(f.ctx, "agent-2"))(t).Drain.Empty, true)
 }
 
@@ -131,12 +131,12 @@ func TestStatusShowsTheBrakeAndWhatResumingWouldDo(t *testing.T) {
 	f.put("web", web)
 	status := must(f.Client.Status(f.ctx))(t)
 	same(t, status.Brake.OnResume, []v1.Held{{Job: "web", Launch: 2}})
-	same(t, each(status.Attention, func(a v1.Attention) v1.AttentionKind { return a.Kind }), []v1.AttentionKind{v1.BrakeHeld, v1.BelowBudget, v1.WorkWaiting})
+	same(t, each(status.Attention, func(a v1.Attention) v1.AttentionKind { return a.Kind }), []v1.AttentionKind{v1.BrakeHeld, v1.BelowBudget})
 
 	must(f.Resume(f.ctx, v1.Note{}))(t)
 	f.pass(time.Second, &protocol.Update{Task: "unheard-of", Agent: "S1", Phase: protocol.Running})
 	f.send("read", "GET /v1/status", "").is(200, `"leader":"a"`, `-berth"`, `{"id":"a","url":"http://a","pid":1,"version":"1","leader":true`,
-		`"problems":[]`, `"attention":[]`, `"used":{"cpus":2,"mem":128`, `"strays":[{"task":"unheard-of","agent":"S1"}]`).lacks("brake")
+		`"problems":[]`, `"attention":[{"kind":"strays"`, `"used":{"cpus":2,"mem":128`, `"strays":[{"task":"unheard-of","agent":"S1"}]`).lacks("brake")
 }
 
 func TestWithoutEtcdReadsAreUnavailableButStatusAndMetricsAnswer(t *testing.T) {

@@ -84,7 +84,7 @@ func (s *server) jobActionRoutes() {
 		handleAction(s, verb, summary, func(body *v1.Note) (v1.Note, service.JobAction) { return orZero(body), service.JobAction{} })
 	}
 	handleAction(s, v1.Scale, "Change only the count", func(body v1.ScaleRequest) (v1.Note, service.JobAction) {
-		return body.Note, service.JobAction{Instances: body.Instances}
+		return body.Note, service.JobAction{Instances: body.Instances, Relative: body.Relative}
 	})
 	handleAction(s, v1.Rollback, "Return to an earlier spec", func(body *v1.RollbackRequest) (v1.Note, service.JobAction) {
 		return orZero(body).Note, service.JobAction{Version: orZero(body).Version}

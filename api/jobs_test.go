@@ -152,7 +152,7 @@ func TestBadRequestsNameTheirCauseAndChangeNothing(t *testing.T) {
 		{"PUT /v1/jobs/a?x=1;dry_run=true", web, 400, "malformed"},
 		{"DELETE /v1/jobs/web?dry_run=true", "", 400, "query.dry_run: unknown"},
 		{"POST /v1/jobs/web/scale", "{}", 400, "instances"},
-		{"POST /v1/jobs/web/scale", `{"instances": -1}`, 400, "body.instances"},
+		{"POST /v1/jobs/web/scale", `{"instances": -1}`, 400, "instances: -1"},
 		{"POST /v1/jobs/web/scale", `{"instances": 4294967297}`, 400, "body.instances"},
 		{"POST /v1/jobs/web/stop", `{"force": true}`, 400, "body.force"},
 		{"POST /v1/jobs/web/stop", `{`, 400, "JSON"},

@@ -46,8 +46,8 @@ func TestTheServiceItselfChecksRightsAndInput(t *testing.T) {
 			errorOf(read.DeleteJob(ctx, "web", none)), errorOf(team.DeleteJob(ctx, "web", none)),
 			errorOf(read.KillTask(ctx, task, none.Write)), errorOf(team.KillTask(ctx, task, none.Write)),
 			errorOf(deploy.ActOnMachines(ctx, v1.Freeze, rack, "")), errorOf(team.ActOnMachines(ctx, v1.Freeze, rack, "")),
-			errorOf(deploy.SetBrake(ctx, true, none.Write)), errorOf(team.SetBrake(ctx, true, none.Write)),
-			errorOf(operate.Resign(ctx)), errorOf(operate.Crash(ctx)), operate.Backup(ctx, io.Discard), team.Backup(ctx, io.Discard),
+			errorOf(deploy.SetBrake(ctx, true, "", none.Write)), errorOf(team.SetBrake(ctx, true, "", none.Write)),
+			errorOf(operate.Resign(ctx, service.Write{})), errorOf(operate.Crash(ctx, service.Write{})), operate.Backup(ctx, io.Discard), team.Backup(ctx, io.Discard),
 			team.CopyLog(ctx, io.Discard, task, v1.LogQuery{}, nil),
 		},
 		failure.BadInput: {

@@ -16,6 +16,7 @@
 //	election/leader      the leader, and the token of its term
 //	election/challenge   the challenger's ID
 //	replicas/ID          each live replica, under a lease
+//	roster/ID            each replica that should be running
 package election
 
 import (

@@ -25,15 +25,8 @@ var errUnregistered = errors.New("the registration has ended")
 
 // Replicas lists the registered replicas by ID. One that was killed stays for some seconds.
 func (e *Election) Replicas(ctx context.Context) ([]Replica, error) {
-	ctx, cancel := e.etcd.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	resp, err := e.etcd.Read(ctx, etcd.GetPrefix(e.etcd.Key(store.ReplicasPrefix)))
-	if err != nil {
-		return nil, err
-	}
-	replicas := e.decodeReplicas(etcd.Found(resp, 0))
-	e.proofs.learn(replicas)
-	return replicas, nil
+	registered, _, err := e.Roster(ctx)
+	return registered, err
 }
 
 func (e *Election) decodeReplicas(registrations []*mvccpb.KeyValue) (replicas []Replica) {
@@ -50,44 +43,58 @@ func (e *Election) decodeReplicas(registrations []*mvccpb.KeyValue) (replicas []
 
 func (e *Election) stayRegistered(ctx context.Context) {
 	var lease int64
+	var joined bool
 	for pause := time.Duration(0); e.etcd.Pause(ctx, pause); {
 		var err error
 		if lease != 0 {
 			err = e.renew(ctx, lease)
 		}
 		if lease == 0 || errors.Is(err, errUnregistered) {
-			lease, err = e.register(ctx)
+			var newcomer bool
+			if lease, newcomer, err = e.register(ctx); newcomer && !joined {
+				e.takeVacantPlace(ctx)
+			}
+			joined = joined || err == nil
 		}
 		if pause = renewInterval; err != nil {
 			e.log.Debug("cannot register this replica", "error", err)
 			pause = renewInterval / 4
 		}
 	}
-	ctx, cancel := e.etcd.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	e.unregister(context.WithoutCancel(ctx))
+}
+
+// unregister may fail, and the lease then expires.
+func (e *Election) unregister(ctx context.Context) {
+	ctx, cancel := e.etcd.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	// If this fails, the lease expires.
-	_, _ = e.etcd.Txn(ctx, &pb.TxnRequest{
-		Compare: []*pb.Compare{etcd.Holds(e.registryKey(), encode(e.self))},
-		Success: []*pb.RequestOp{etcd.Delete(e.registryKey())},
-	})
+	deletions := []*pb.RequestOp{etcd.Delete(e.registryKey())}
+	if registered, _ := e.Replicas(ctx); len(registered) > enoughReplicas {
+		deletions = append(deletions, etcd.Delete(e.rosterKey(e.self.ID)))
+	}
+	_, _ = e.etcd.Txn(ctx, &pb.TxnRequest{Compare: []*pb.Compare{etcd.Holds(e.registryKey(), encode(e.self))}, Success: deletions})
 }
 
 func (e *Election) registryKey() string { return e.etcd.Key(store.ReplicasPrefix + e.self.ID) }
 
-func (e *Election) register(ctx context.Context) (lease int64, err error) {
+// register also reports whether this ID is new to the roster.
+func (e *Election) register(ctx context.Context) (lease int64, first bool, err error) {
 	ctx, cancel := e.etcd.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	grant, err := etcd.Call(ctx, e.etcd, 0, func(ctx context.Context, conn *grpc.ClientConn) (*pb.LeaseGrantResponse, error) {
 		return pb.NewLeaseClient(conn).LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(e.etcd.Scaled(registrationTTL).Seconds())})
 	})
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
-	put := etcd.PutLeased(e.registryKey(), encode(e.self), grant.ID)
-	if _, err := e.etcd.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{put}}); err != nil {
-		return 0, err
+	entry := e.rosterKey(e.self.ID)
+	resp, err := e.etcd.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{
+		etcd.Get(entry), etcd.Put(entry, encode(e.self)), etcd.PutLeased(e.registryKey(), encode(e.self), grant.ID),
+	}})
+	if err != nil {
+		return 0, false, err
 	}
-	return grant.ID, nil
+	return grant.ID, etcd.First(resp, 0) == nil, nil
 }
 
 func (e *Election) renew(ctx context.Context, lease int64) error {
@@ -109,8 +116,8 @@ func (e *Election) renew(ctx context.Context, lease int64) error {
 		return errUnregistered
 	}
 	// A registration that timed out can still arrive late, and the key then ends with that one's lease.
-	read, err := e.etcd.Read(ctx, etcd.Get(e.registryKey()))
-	if err == nil && etcd.First(read, 0) == nil {
+	read, err := e.etcd.Read(ctx, etcd.Get(e.registryKey()), etcd.Get(e.rosterKey(e.self.ID)))
+	if err == nil && (etcd.First(read, 0) == nil || etcd.First(read, 1) == nil) {
 		return errUnregistered
 	}
 	return err

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -29,16 +31,35 @@ type Backend interface {
 	Leader() (url string, self bool)
 	// Ready returns nil on a leader, and on a standby that is caught up.
 	Ready() error
-	// Resign has the leader hand over, and returns once another leads.
-	Resign(ctx context.Context, actor string) error
-	// Crash has the leader's process exit at once, for a drill. It refuses without a caught-up standby.
-	Crash(ctx context.Context, actor string) error
+	// Depose has the leader hand over or crash, once for each ID, and returns which replica that was. It refuses without
+	// a caught-up standby. After a handover it returns once another leads.
+	Depose(ctx context.Context, d Deposition) (previous string, err error)
+	// ForgetReplica ends the listing of a replica that is down. A refusal is a *scheduler.Refusal.
+	ForgetReplica(ctx context.Context, id string) error
 	// Backup writes the store as it is at one revision.
 	Backup(ctx context.Context, to io.Writer) error
 	// SignOut stores, for every replica, that a session of the named token has ended.
 	SignOut(ctx context.Context, token string, session Session) error
 	// SignOuts returns the ended sessions of the named token. Without etcd it answers promptly, from what it last read.
 	SignOuts(ctx context.Context, token string) (SignOuts, error)
+}
+
+// Deposition is an operator's order to the leader.
+type Deposition struct {
+	ID     string `json:"id,omitempty"`
+	Actor  string `json:"actor"`
+	Reason string `json:"reason,omitempty"`
+	// Crash has the process exit at once, for a drill.
+	Crash bool `json:"crash,omitempty"`
+}
+
+// Problem is a fault of Berth, or of what it depends on.
+type Problem struct {
+	Kind v1.AttentionKind `json:"kind"`
+	// Replica is set if the problem is that of one replica.
+	Replica string `json:"replica,omitempty"`
+	// Detail is a sentence that names the cause.
+	Detail string `json:"detail"`
 }
 
 // Status describes the replicas and what they depend on.
@@ -48,9 +69,13 @@ type Status struct {
 	Replicas []Replica
 	Etcd     EtcdStatus
 	Mesos    MesosStatus
-	Problems []string // each a sentence that names its cause
-	// Damaged holds the problems with stored records. They are apart because they name jobs.
-	Damaged []string
+	Problems []Problem
+}
+
+// With returns the status with a problem of the replica that answers. Requests share a status, so it is not changed.
+func (s Status) With(kind v1.AttentionKind, detail string) Status {
+	s.Problems = append(slices.Clip(s.Problems), Problem{kind, s.Self, s.Self + ": " + detail})
+	return s
 }
 
 // Replica is one Berth process.
@@ -61,6 +86,7 @@ type Replica struct {
 	Version  string
 	CaughtUp bool
 	Lag      uint64 // commits behind the leader
+	Down     bool
 }
 
 // EtcdStatus describes the store.

@@ -21,7 +21,7 @@ const (
 	MaxNameLength = 255
 	// MaxKeyLength is that of an idempotency key, in bytes.
 	MaxKeyLength    = 256
-	maxReasonLength = 1000 // characters
+	maxReasonLength = 1000 // bytes
 	// maxParameterLength is in bytes. It has room for a reason or a cursor.
 	maxParameterLength = 4 * maxReasonLength
 	// maxJobListLength is in bytes, and leaves room in the headers for the rest of the request.
@@ -44,9 +44,9 @@ func checkNames(what string, names ...string) error {
 func (w Write) check() error {
 	switch {
 	case len(w.Key) > MaxKeyLength:
-		return failure.BadInput.Errorf("the idempotency key is longer than %d characters", MaxKeyLength)
+		return failure.BadInput.Errorf("the idempotency key is longer than %d bytes", MaxKeyLength)
 	case utf8.RuneCountInString(w.Reason) > maxReasonLength:
-		return failure.BadInput.Errorf("the reason is longer than %d characters", maxReasonLength)
+		return failure.BadInput.Errorf("the reason is longer than %d bytes", maxReasonLength)
 	}
 	return nil
 }

@@ -26,6 +26,7 @@ type JobWrite struct {
 type JobAction struct {
 	Verb      v1.JobVerb
 	Instances int  // for scale
+	Relative  bool // for scale: Instances is added to the count
 	Version   int  // for rollback; zero is the latest that differs
 	Run       int  // for retry; zero is the current run
 	Latest    bool // for retry: go on with the job's current version
@@ -92,7 +93,7 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	}
 	action := &scheduler.JobAction{
 		Name: name, Verb: scheduler.JobVerb(a.Verb), IfMatch: w.IfMatch,
-		Instances: int32(a.Instances), Version: int32(a.Version), Run: int32(a.Run), Latest: a.Latest,
+		Instances: int32(a.Instances), Relative: a.Relative, Version: int32(a.Version), Run: int32(a.Run), Latest: a.Latest,
 	}
 	if w.DryRun {
 		return c.previewAction(ctx, action)
@@ -124,7 +125,7 @@ func (a JobAction) check(dryRun bool) error {
 	switch {
 	case len(a.Verb) > MaxNameLength:
 		return checkNames("action", string(a.Verb))
-	case a.Instances < 0 || a.Instances > job.MaxInstances:
+	case a.Instances < 0 && !a.Relative || max(a.Instances, -a.Instances) > job.MaxInstances:
 		return failure.BadInput.Errorf("instances: %d is not from 0 to %d", a.Instances, job.MaxInstances)
 	case !isNumber(a.Version):
 		return failure.BadInput.Errorf("version: %d is not the number of a version", a.Version)

@@ -54,7 +54,7 @@ func existing[T any](ctx context.Context, names []string, find func(context.Cont
 
 func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.MachineAction, error) {
 	action := &scheduler.MachineAction{
-		Verb: scheduler.MachineVerb(verb), KillAtDeadline: request.OnDeadline == v1.KillAtDeadline, Forget: request.ForgetWhenGone,
+		Verb: scheduler.MachineVerb(verb), IfMatch: request.IfMatch, KillAtDeadline: request.OnDeadline == v1.KillAtDeadline, Forget: request.ForgetWhenGone,
 	}
 	for _, name := range request.Agents {
 		action.Targets = append(action.Targets, state.Target{Scope: state.HostScope, Name: name})
@@ -62,7 +62,7 @@ func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.M
 	for _, name := range request.Racks {
 		action.Targets = append(action.Targets, state.Target{Scope: state.RackScope, Name: name})
 	}
-	err := cmp.Or(checkNames("agents", request.Agents...), checkNames("racks", request.Racks...), checkNames("deadline", request.Deadline), checkNames("action", string(verb)))
+	err := cmp.Or(checkNames("agents", request.Agents...), checkNames("racks", request.Racks...), checkNames("deadline", request.Deadline), checkNames("if_match", request.IfMatch), checkNames("action", string(verb)))
 	switch {
 	case err != nil:
 	case len(action.Targets) == 0:
@@ -71,7 +71,7 @@ func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.M
 		err = failure.BadInput.Errorf("name at most %d agents and %[1]d racks", maxMachines)
 	case request.OnDeadline != "" && request.OnDeadline != v1.FailAtDeadline && !action.KillAtDeadline:
 		err = failure.BadInput.Errorf("on_deadline: %.80q is neither fail nor kill", request.OnDeadline)
-	case verb != v1.Decommission && request.MachineOptions != v1.MachineOptions{Note: request.Note}:
+	case verb != v1.Decommission && request.MachineOptions != v1.MachineOptions{Note: request.Note, IfMatch: request.IfMatch}:
 		err = failure.BadInput.Errorf("dry_run, deadline, on_deadline and forget_when_gone are for decommission, not for %s", verb)
 	case request.Deadline != "":
 		action.Deadline, err = parseWait("deadline", request.Deadline)

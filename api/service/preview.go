@@ -38,7 +38,9 @@ func (c Caller) previewAction(ctx context.Context, action *scheduler.JobAction) 
 	wanted := *current
 	switch action.Verb {
 	case scheduler.Scale:
-		wanted.Instances = new(int(action.Instances))
+		if wanted.Instances = new(int(action.Instances)); action.Relative {
+			*wanted.Instances += int(j.Instances)
+		}
 	case scheduler.Rollback:
 		target, err := c.pinRollback(ctx, v, action)
 		if err != nil {

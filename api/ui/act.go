@@ -46,6 +46,9 @@ func (d *dashboard) showRefusal(w http.ResponseWriter, r *request, c *confirmati
 	if c.Problem = problem.Detail; problem.Status < http.StatusInternalServerError {
 		c.Key = uuid.NewString() // the old one would bring this refusal back, even once its cause is gone
 	}
+	if problem.Status == http.StatusPreconditionFailed {
+		c.Problem, c.Tag = "Nothing was done, because this form is out of date. Check it, and confirm again: "+c.Problem, ""
+	}
 	d.show(func(r *request) (page, error) {
 		p, err := confirmPage(r, c)
 		p.Status = problem.Status
@@ -65,32 +68,40 @@ func (c *confirmation) perform(r *request) (v1.Result, error) {
 	ctx, write := r.Context(), service.Write{Key: c.Key, Reason: c.Form.Reason}
 	switch {
 	case c.Kind == agents || c.Kind == racks:
-		options := v1.MachineOptions{Note: v1.Note{Reason: write.Reason}, Deadline: c.Form.Deadline, OnDeadline: v1.OnDeadline(c.Form.OnDeadline)}
+		options := v1.MachineOptions{Note: v1.Note{Reason: write.Reason}, IfMatch: c.Tag, Deadline: c.Form.Deadline, OnDeadline: v1.OnDeadline(c.Form.OnDeadline)}
 		result, err := r.ActOnMachines(ctx, v1.MachineVerb(c.Verb), c.machineRequest(options), write.Key)
 		return v1.Result{Changed: result.Changed, Note: result.Note}, err
 	case c.Verb == "resign":
-		_, err := r.Resign(ctx)
+		_, err := r.Resign(ctx, write)
 		return v1.Result{Changed: true}, err
 	case c.Kind == cluster:
-		return r.SetBrake(ctx, c.Verb == "pause", write)
+		return r.SetBrake(ctx, c.Verb == "pause", c.Tag, write)
 	case c.Kind == tasks:
 		return r.KillTask(ctx, c.Name, write)
 	case c.Verb == "delete":
-		return r.DeleteJob(ctx, c.Name, service.JobWrite{Write: write})
+		return r.DeleteJob(ctx, c.Name, service.JobWrite{Write: write, IfMatch: c.Tag})
 	}
-	result, err := c.actOnJob(r, service.JobWrite{Write: write})
+	result, err := c.actOnJob(r, service.JobWrite{Write: write, IfMatch: c.Tag})
 	return v1.Result{Changed: result.Changed, Note: result.Note}, err
 }
 
 func (c *confirmation) actOnJob(r *request, write service.JobWrite) (result v1.JobResult, err error) {
 	action := service.JobAction{Verb: v1.JobVerb(c.Verb), Latest: c.Form.Latest}
-	if field := map[string]*int{"instances": &action.Instances, "version": &action.Version, "run": &action.Run}[c.Field]; field != nil {
-		if c.Form.Number == "" {
-			return result, failure.BadInput.Errorf("%s: enter a number", c.Field)
+	switch field := map[string]*int{"version": &action.Version, "run": &action.Run}[c.Field]; {
+	case c.Field == "":
+	case c.Form.Number == "":
+		err = failure.BadInput.Errorf("%s: enter a number", c.Field)
+	case field != nil:
+		*field, err = wholeNumber(c.Field, c.Form.Number)
+	default:
+		var scale v1.ScaleRequest
+		if scale, err = v1.ParseScale(c.Form.Number); err != nil {
+			err = failure.BadInput.Errorf("%s: %v", c.Field, err)
 		}
-		if *field, err = wholeNumber(c.Field, c.Form.Number); err != nil {
-			return result, err
-		}
+		action.Instances, action.Relative = scale.Instances, scale.Relative
+	}
+	if err != nil {
+		return result, err
 	}
 	return r.ActOnJob(r.Context(), c.Name, action, write)
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/berth-scheduler/berth/api/service"
+	v1 "github.com/berth-scheduler/berth/api/v1"
 )
 
 // kind is what an action is done to, as it is spelled in addresses.
@@ -31,7 +32,7 @@ type action struct {
 var machineActions = map[string]action{
 	"decommission": {Label: "Decommission", Done: "The decommission has begun.", Danger: true,
 		Explain: "It takes no new tasks. Services move off within their budgets, and batch tasks are left to end. Activating it cancels this at any step."},
-	"freeze":   {Label: "Freeze", Done: "Frozen.", Explain: "It keeps its tasks, and takes no new ones until it is activated."},
+	"freeze":   {Label: "Freeze", Done: "Frozen.", Explain: "It keeps its tasks, and takes no new ones until it is activated. A decommission of its own is cancelled."},
 	"activate": {Label: "Activate", Done: "Activated.", Explain: "It takes tasks again, and a decommission is cancelled. Tasks that have moved stay where they are."},
 	"gone": {Label: "Mark as gone", Done: "Marked as gone.", Danger: true,
 		Explain: "This confirms that it will not return, so its tasks are replaced now. If it is in fact still running, they will run twice."},
@@ -42,11 +43,11 @@ var actions = map[kind]map[string]action{
 	agents: machineActions,
 	racks:  machineActions,
 	jobs: {
-		"scale":     {Label: "Scale", Done: "The count is set.", Field: "instances", Explain: "Only the count changes. No task is restarted."},
+		"scale":     {Label: "Scale", Done: "The count is set.", Field: "instances", Explain: "Only the count changes, and no task is restarted. Enter the new count, or a change such as +2 or -2."},
 		"restart":   {Label: "Restart", Done: "The restart has begun.", Explain: "Every task is replaced, within the job's budget."},
 		"rebalance": {Label: "Rebalance", Done: "The rebalance has begun.", Explain: "Tasks move until racks and hosts are as even as the job asks, within its budget."},
 		"rollback":  {Label: "Roll back", Done: "The rollback has begun.", Field: "version", Explain: "The spec of this version is stored again as a new version, and deployed like any other."},
-		"start":     {Label: "Start", Done: "Started.", Explain: "The job runs again, with the spec that it had."},
+		"start":     {Label: "Start", Done: "Started.", Explain: "A service or a schedule starts again, and a run that was stopped goes on. A run that had ended is not repeated."},
 		"trigger":   {Label: "Run", Done: "A run is under way or queued.", Explain: "A new run starts now, apart from any schedule."},
 		"retry":     {Label: "Retry", Done: "The run goes on.", Field: "run", Explain: "The run goes on from the tasks that did not finish."},
 		"stop":      {Label: "Stop", Done: "Stopped.", Danger: true, Explain: "All of its tasks are killed, whatever its budget. The job is kept, and can be started again."},
@@ -60,6 +61,14 @@ var actions = map[kind]map[string]action{
 		"resume": {Label: "Resume", Done: "Resumed.", Explain: "The launches and kills that were held go ahead."},
 		"resign": {Label: "Hand over", Done: "Another replica leads.", Explain: "The leader resigns, and a standby takes over. No task is touched."},
 	},
+}
+
+func explainBatchRollback(j v1.Job) string {
+	const stored = "The spec of this version is stored again as a new version. "
+	if !j.NextRun.IsZero() {
+		return stored + "Later runs use it, and a run that is under way keeps its own."
+	}
+	return stored + "If that version has no schedule and its tasks differ, a run that is under way is killed, and a new run starts from the beginning."
 }
 
 // permission decides what is offered. What is done, the service decides.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
 // maxPreviewJobs keeps the button that confirms within reach.
@@ -24,6 +26,9 @@ type confirmation struct {
 	Subject string // the name as it is shown
 	Form    form
 	Key     string // makes it take effect once, however often it is sent
+	// Tag names the subject as it was when the form was first shown. The action is refused if that has changed.
+	Tag     string
+	Intent  *v1.Intent // of a host or rack
 	Problem string
 
 	Preview    *drainPreview
@@ -66,7 +71,7 @@ func readConfirmation(r *request) (*confirmation, error) {
 	// Only the number may come from a link: nobody else fills in a deadline that kills.
 	posted := func(name string) string { return strings.TrimSpace(r.PostForm.Get(name)) }
 	c.Form = form{posted("reason"), strings.TrimSpace(r.Form.Get("number")), posted("deadline"), posted("on_deadline"), posted("latest") != ""}
-	c.Key = cmp.Or(posted("key"), uuid.NewString())
+	c.Key, c.Tag = cmp.Or(posted("key"), uuid.NewString()), posted("tag")
 	return c, r.Require(permission(c.Kind, c.Verb))
 }
 
@@ -93,7 +98,9 @@ func (c *confirmation) describe(r *request) error {
 	switch v := r.view.Quiet(); c.Kind {
 	case jobs:
 		j, err := v.Job(r.Context(), c.Name, true)
-		c.Subject = j.Name
+		if c.Subject, c.Tag = j.Name, cmp.Or(c.Tag, j.Tag); c.Verb == "rollback" && j.Kind != job.Service {
+			c.Explain = explainBatchRollback(j)
+		}
 		if usual, has := map[string]int{"instances": j.Instances, "run": j.Run}[c.Field]; has {
 			c.Form.Number = cmp.Or(c.Form.Number, strconv.Itoa(usual))
 		}
@@ -104,13 +111,14 @@ func (c *confirmation) describe(r *request) error {
 		return err
 	case agents:
 		agent, err := v.Agent(r.Context(), c.Name)
-		c.Subject = agent.Host
+		c.Subject, c.Intent, c.Tag = agent.Host, agent.Intent, cmp.Or(c.Tag, agent.Tag)
 		return err
 	case racks:
 		rack, err := v.Rack(r.Context(), c.Name)
-		c.Subject = "rack " + rack.ID
+		c.Subject, c.Intent, c.Tag = "rack "+rack.ID, rack.Intent, cmp.Or(c.Tag, rack.Tag)
 		return err
 	}
+	c.Tag = cmp.Or(c.Tag, scheduler.BrakeTag(r.view.State.Control().Brake))
 	if c.Subject = "Berth"; c.Verb == "resign" {
 		c.Subject = "leadership"
 	}

@@ -61,7 +61,7 @@ type failovers struct {
 	Buttons []button
 }
 
-func (f failovers) Median() int  { return f.Times[len(f.Times)/2] }
+func (f failovers) Median() int  { return (f.Times[(len(f.Times)-1)/2] + f.Times[len(f.Times)/2]) / 2 }
 func (f failovers) Longest() int { return f.Times[len(f.Times)-1] }
 
 func failoverList(r *request) (page, error) {

@@ -32,7 +32,7 @@ func functions(hostSuffix string) template.FuncMap {
 		"jobParts": wording.JobStates, "machineParts": wording.MachineStates, "taskParts": wording.TaskConditions, "condition": wording.TaskCondition,
 		"deploy": wording.Deploy, "skipped": wording.Skipped, "queued": wording.Queued, "startedBy": wording.StartedBy,
 		"jobPreview": wording.JobPreview, "jobVerdict": wording.JobVerdict, "hindrances": wording.JobHindrances,
-		"liveness": wording.Liveness, "intent": wording.Intent, "drain": wording.Drain, "foreign": wording.Foreign,
+		"liveness": wording.Liveness, "intent": wording.Intent, "drain": wording.Drain, "departures": wording.Departures, "foreign": wording.Foreign,
 		"strays": wording.Strays, "doubts": wording.Doubts, "taskVersion": wording.TaskVersion,
 		"drainPreview": wording.DrainPreview, "drainVerdict": wording.DrainVerdict,
 		"machineStates": func() string { return wording.MachineStateNames },
@@ -54,9 +54,9 @@ var tones = func() map[string]string {
 		"done": "finished deployed",
 		"busy": "launching deploying starting",
 		"wait": "pending queued waiting",
-		"hold": "frozen brake",
-		"warn": "decommissioning killing stopping unheard unreachable unhealthy rolling_back rolled_back paused drain_blocked",
-		"bad":  "dead failed lost set_aside below_budget drain_failed deploy_failed",
+		"hold": "frozen deactivated",
+		"warn": "decommissioning killing stopping unheard unreachable unhealthy rolling_back rolled_back paused warning",
+		"bad":  "dead failed lost below_budget critical",
 	} {
 		for state := range strings.FieldsSeq(states) {
 			byState[state] = tone

@@ -28,7 +28,7 @@ func TestTheLeadersNoteAndAnActionWithoutEffectStayOnThePage(t *testing.T) {
 		t.Errorf("the retry is %+v", c)
 	}
 	f.outcome = state.Outcome{}
-	expect(t, v.post("/ui/act/jobs/rebalance?name=web", nil), http.StatusOK, "Nothing has changed.")
+	expect(t, v.post("/ui/act/jobs/rebalance?name=web", nil), http.StatusOK, "Nothing changed.")
 }
 
 func TestAPausedDeployShowsTheWayOn(t *testing.T) {

@@ -272,7 +272,7 @@ func TestARefusedActionChangesNothingAndKeepsWhatWasTyped(t *testing.T) {
 	v := f.signIn(operator)
 	expect(t, v.post("/ui/act/racks/decommission?name=r1", url.Values{"deadline": {"soon"}, "reason": {"new power"}}), http.StatusBadRequest, "is not a time above zero", `value="new power"`)
 	expect(t, v.post("/ui/act/jobs/scale?name=web", url.Values{"number": {""}}), http.StatusBadRequest, "enter a number")
-	expect(t, v.post("/ui/act/jobs/scale?name=web", url.Values{"number": {"1.5"}}), http.StatusBadRequest, "not a whole number")
+	expect(t, v.post("/ui/act/jobs/scale?name=web", url.Values{"number": {"1.5"}}), http.StatusBadRequest, "neither a count")
 	expect(t, v.post("/ui/act/cluster/resign", nil), http.StatusForbidden, "needs the role admin")
 	expect(t, f.signIn(reader).post("/ui/act/jobs/stop?name=web", nil), http.StatusForbidden, "needs the role deploy")
 	expect(t, f.signIn(shop).post("/ui/act/jobs/stop?name=web", nil), http.StatusForbidden, "outside the prefix")

@@ -1,6 +1,8 @@
 package v1
 
 import (
+	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -16,6 +18,8 @@ const (
 	JobFinished JobState = "finished"
 	JobFailed   JobState = "failed"
 	JobStopped  JobState = "stopped"
+	// JobSuspended is a service that is scaled to 0.
+	JobSuspended JobState = "suspended"
 )
 
 // JobQuery selects jobs.
@@ -23,7 +27,7 @@ type JobQuery struct {
 	Page
 	Prefix string   `query:"prefix" doc:"Only jobs whose names start with this."`
 	Kind   job.Kind `query:"kind" enum:"service,batch,workflow"`
-	State  JobState `query:"state" enum:"pending,running,finished,failed,stopped"`
+	State  JobState `query:"state" enum:"pending,running,finished,failed,stopped,suspended"`
 	Brief  bool     `query:"brief" doc:"Leave out the specs."`
 }
 
@@ -31,7 +35,7 @@ type JobQuery struct {
 type Job struct {
 	Name      string    `json:"name"`
 	Kind      job.Kind  `json:"kind"`
-	State     JobState  `json:"state" enum:"pending,running,finished,failed,stopped"`
+	State     JobState  `json:"state" enum:"pending,running,finished,failed,stopped,suspended"`
 	Spec      *job.Spec `json:"spec,omitempty"`
 	Version   int       `json:"version"`
 	Tag       string    `json:"tag" doc:"The ETag, for If-Match."`
@@ -45,10 +49,20 @@ type Job struct {
 	Moving         int       `json:"moving,omitempty" doc:"Tasks of a service that a drain or a rebalance has yet to replace."`
 	Deploy         *Deploy   `json:"deploy,omitempty" doc:"The latest; absent while a service has its first version."`
 	Run            int       `json:"run,omitempty" doc:"The number of the current run."`
+	RunInstances   int       `json:"run_instances,omitempty" doc:"The instances of that run, which keeps its count when the job's is changed."`
+	Restarts       int64     `json:"restarts" doc:"Attempts that followed a failure or a loss, since the job was created."`
+	LastFailure    *Failure  `json:"last_failure,omitempty" doc:"The latest attempt that failed and is still stored. Left out of lists."`
 	NextRun        time.Time `json:"next_run,omitzero"`
 	Locality       *Locality `json:"locality,omitempty" doc:"Present if the job prefers hosts."`
 	CreatedAt      time.Time `json:"created_at,omitzero"`
 	UpdatedAt      time.Time `json:"updated_at,omitzero"`
+}
+
+// Failure is an attempt that failed, was lost, or was killed as unhealthy.
+type Failure struct {
+	Task    string    `json:"task"`
+	At      time.Time `json:"at"`
+	Message string    `json:"message"`
 }
 
 // Counts tallies tasks. Healthy, Unhealthy and Unheard are parts of Running; a task without a health check counts as healthy.
@@ -158,7 +172,17 @@ func (v JobVerb) HasDryRun() bool {
 // ScaleRequest is the body of scale.
 type ScaleRequest struct {
 	Note
-	Instances int `json:"instances" minimum:"0" maximum:"1000000"`
+	Instances int  `json:"instances" minimum:"-1000000" maximum:"1000000"`
+	Relative  bool `json:"relative,omitempty" doc:"Add instances to the job's count. Only then may it be negative."`
+}
+
+// ParseScale reads a count as people type it: 6, or +2 or -2 for a change.
+func ParseScale(text string) (ScaleRequest, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || max(n, -n) > job.MaxInstances {
+		return ScaleRequest{}, fmt.Errorf("%.40q is neither a count from 0 to %d nor a change such as +2 or -2", text, job.MaxInstances)
+	}
+	return ScaleRequest{Instances: n, Relative: text[0] == '+' || text[0] == '-'}, nil
 }
 
 // RollbackRequest is the body of rollback.

@@ -11,7 +11,8 @@ const (
 	Frozen          MachineState = "frozen"
 	Decommissioning MachineState = "decommissioning"
 	Decommissioned  MachineState = "decommissioned"
-	Unheard         MachineState = "unheard" // a new Mesos master has not heard from it yet
+	Deactivated     MachineState = "deactivated" // drained or deactivated in Mesos itself
+	Unheard         MachineState = "unheard"     // a new Mesos master has not heard from it yet
 	Dead            MachineState = "dead"
 )
 
@@ -19,13 +20,13 @@ const (
 type AgentQuery struct {
 	Page
 	Rack  string       `query:"rack"`
-	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
+	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
 }
 
 // RackQuery selects racks.
 type RackQuery struct {
 	Page
-	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
+	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
 }
 
 // Agent is one registration of a host with Mesos.
@@ -33,7 +34,7 @@ type Agent struct {
 	ID           string              `json:"id"`
 	Host         string              `json:"host"`
 	Rack         string              `json:"rack"`
-	State        MachineState        `json:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
+	State        MachineState        `json:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
 	IP           string              `json:"ip,omitempty"`
 	Attributes   map[string][]string `json:"attributes,omitempty"`
 	Liveness     string              `json:"liveness,omitempty" enum:"alive,missing,gone" doc:"A missing agent may return; a gone one will not."`
@@ -46,6 +47,7 @@ type Agent struct {
 	Used         Resources           `json:"used" doc:"By Berth's tasks."`
 	Intent       *Intent             `json:"intent,omitempty" doc:"The host's own or its rack's, whichever asks more. It stays while the agent is dead."`
 	Drain        *Drain              `json:"drain,omitempty"`
+	Tag          string              `json:"tag,omitempty" doc:"Names the intents over the host, for if_match."`
 }
 
 // Window is a Mesos maintenance window.
@@ -57,13 +59,14 @@ type Window struct {
 // Rack sums up the agents that share a rack name.
 type Rack struct {
 	ID     string        `json:"id"`
-	State  MachineState  `json:"state" enum:"active,frozen,decommissioning,decommissioned,unheard,dead"`
+	State  MachineState  `json:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
 	Agents MachineCounts `json:"agents"`
 	Tasks  int           `json:"tasks"`
 	Total  Resources     `json:"total" doc:"Of its live agents."`
-	Used   Resources     `json:"used" doc:"By Berth's tasks."`
+	Used   Resources     `json:"used" doc:"By Berth's tasks on its live agents."`
 	Intent *Intent       `json:"intent,omitempty" doc:"It stays while the rack is dead."`
 	Drain  *Drain        `json:"drain,omitempty"`
+	Tag    string        `json:"tag,omitempty" doc:"Names the rack's intent, for if_match."`
 }
 
 // MachineCounts tallies agents or racks by state.
@@ -73,6 +76,7 @@ type MachineCounts struct {
 	Frozen          int `json:"frozen"`
 	Decommissioning int `json:"decommissioning"`
 	Decommissioned  int `json:"decommissioned"`
+	Deactivated     int `json:"deactivated"`
 	Unheard         int `json:"unheard"`
 	Dead            int `json:"dead"`
 }
@@ -86,12 +90,15 @@ type Intent struct {
 	Since          time.Time   `json:"since,omitzero"`
 	Deadline       time.Time   `json:"deadline,omitzero"`
 	OnDeadline     OnDeadline  `json:"on_deadline,omitempty" enum:"fail,kill"`
+	DeadlineActor  string      `json:"deadline_actor,omitempty" doc:"Who set the deadline, if that is not the actor."`
 	ForgetWhenGone bool        `json:"forget_when_gone,omitempty"`
 }
 
 // Drain is the progress of a decommission.
 type Drain struct {
-	Moved     int       `json:"moved" doc:"Zero for an agent that drains as part of its rack."`
+	Moved     int       `json:"moved" doc:"Like killed and ended, it is zero for an agent that drains as part of its rack."`
+	Killed    int       `json:"killed" doc:"Tasks that the deadline killed."`
+	Ended     int       `json:"ended" doc:"Tasks that finished, failed, were lost, or were stopped for another cause."`
 	Remaining int       `json:"remaining"`
 	Blocked   []Blocker `json:"blocked"`
 	// BlockedUnknown says that Blocked is empty because the leader was not heard.
@@ -101,6 +108,9 @@ type Drain struct {
 	Strays         Strays  `json:"strays"`
 	Empty          bool    `json:"empty" doc:"No task of any framework is left."`
 }
+
+// Gone counts the tasks that have left, in whatever way.
+func (d *Drain) Gone() int { return d.Moved + d.Killed + d.Ended }
 
 // Foreign describes other frameworks' tasks.
 type Foreign struct {
@@ -142,9 +152,10 @@ const (
 	KillAtDeadline OnDeadline = "kill"
 )
 
-// MachineOptions is the optional body of an action on an agent or rack. All but the reason is for decommission alone.
+// MachineOptions is the optional body of an action on an agent or rack. All but the reason and if_match is for decommission alone.
 type MachineOptions struct {
 	Note
+	IfMatch        string     `json:"if_match,omitempty" doc:"The tag that the agent or rack must still have."`
 	Deadline       string     `json:"deadline,omitempty" example:"30m" doc:"How long the drain may take."`
 	OnDeadline     OnDeadline `json:"on_deadline,omitempty" enum:"fail,kill" doc:"Default fail."`
 	ForgetWhenGone bool       `json:"forget_when_gone,omitempty" doc:"Forget it once it is empty and no longer registered."`

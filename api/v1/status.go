@@ -11,14 +11,14 @@ type Status struct {
 	Replicas    []Replica `json:"replicas"`
 	Etcd        Etcd      `json:"etcd"`
 	Mesos       Mesos     `json:"mesos"`
-	Problems    []string  `json:"problems" doc:"Faults of Berth or of what it depends on, a sentence each."`
+	Problems    []string  `json:"problems" doc:"Faults of Berth or of what it depends on, a sentence each. They are in attention too."`
 
 	Jobs   JobCounts     `json:"jobs"`
 	Tasks  Counts        `json:"tasks"`
 	Agents MachineCounts `json:"agents"`
 	Racks  MachineCounts `json:"racks"`
-	Total  Resources     `json:"total" doc:"Of the live agents."`
-	Used   Resources     `json:"used" doc:"By Berth's tasks."`
+	Total  Resources     `json:"total" doc:"What is used, and the free room on the agents that take tasks."`
+	Used   Resources     `json:"used" doc:"By Berth's tasks on live agents."`
 
 	Attention      []Attention `json:"attention"`
 	AttentionTotal int         `json:"attention_total"`
@@ -41,6 +41,7 @@ type Replica struct {
 	Leader   bool   `json:"leader"`
 	CaughtUp bool   `json:"caught_up"`
 	Lag      uint64 `json:"lag" doc:"Commits behind the leader."`
+	Down     bool   `json:"down,omitempty" doc:"It does not answer. It is listed until it returns, a new replica takes its place, or it is forgotten."`
 }
 
 // Etcd describes the store.
@@ -64,36 +65,13 @@ type Mesos struct {
 
 // JobCounts tallies jobs by state.
 type JobCounts struct {
-	Total    int `json:"total"`
-	Pending  int `json:"pending"`
-	Running  int `json:"running"`
-	Finished int `json:"finished"`
-	Failed   int `json:"failed"`
-	Stopped  int `json:"stopped"`
-}
-
-// AttentionKind sorts what needs an operator's eye.
-type AttentionKind string
-
-// The kinds of attention, most urgent first.
-const (
-	BrakeHeld     AttentionKind = "brake"
-	JobSetAside   AttentionKind = "set_aside"
-	BelowBudget   AttentionKind = "below_budget"
-	DrainFailed   AttentionKind = "drain_failed"
-	DrainBlocked  AttentionKind = "drain_blocked"
-	DeployFailed  AttentionKind = "deploy_failed"
-	AgentsUnheard AttentionKind = "unheard"
-	WorkWaiting   AttentionKind = "waiting"
-)
-
-// Attention is one thing that needs an operator's eye.
-type Attention struct {
-	Kind   AttentionKind `json:"kind" enum:"brake,set_aside,below_budget,drain_failed,drain_blocked,deploy_failed,unheard,waiting"`
-	Job    string        `json:"job,omitempty"`
-	Host   string        `json:"host,omitempty"`
-	Rack   string        `json:"rack,omitempty"`
-	Detail string        `json:"detail"`
+	Total     int `json:"total"`
+	Pending   int `json:"pending"`
+	Running   int `json:"running"`
+	Finished  int `json:"finished"`
+	Failed    int `json:"failed"`
+	Stopped   int `json:"stopped"`
+	Suspended int `json:"suspended"`
 }
 
 // Brake holds Berth back until it is resumed.

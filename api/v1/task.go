@@ -50,7 +50,7 @@ type Task struct {
 	Attempt  int       `json:"attempt"`
 	State    TaskState `json:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
 	Healthy  bool      `json:"healthy" doc:"It runs and passes its health check, if it has one."`
-	Health   string    `json:"health,omitempty" enum:"awaited,healthy,unhealthy,unknown" doc:"The check's last result; absent without a check. With or without one, it is unknown while the agent is unheard."`
+	Health   string    `json:"health,omitempty" enum:"awaited,healthy,unhealthy,unknown" doc:"The check's last result; absent without a check, and once the task is being killed or has ended. With or without one, it is unknown while the agent is unheard or unreachable."`
 	Recovery bool      `json:"recovery" doc:"It replaces a task that failed or was lost."`
 	Local    bool      `json:"local,omitempty" doc:"It was placed on a preferred host."`
 

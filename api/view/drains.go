@@ -44,7 +44,7 @@ func (v View) drain(target state.Target, i *state.Intent) *v1.Drain {
 		}
 	}
 	if (i.Target.Scope == state.RackScope) == (target.Scope == state.RackScope) {
-		d.Moved = max(int(i.Tasks)-d.Remaining, 0)
+		d.Moved, d.Killed, d.Ended = max(int(i.Tasks-i.Killed-i.Ended)-d.Remaining, 0), int(i.Killed), int(i.Ended)
 	}
 	d.Failed = i.Failed() && d.Remaining > 0
 	d.Empty = d.Remaining == 0 && d.Foreign.Counted && d.Foreign.Count+d.Strays.Count == 0

@@ -39,7 +39,33 @@ func (v View) Job(ctx context.Context, name string, brief bool) (v1.Job, error) 
 	if err != nil {
 		return v1.Job{}, err
 	}
-	return v.explained(ctx, []*state.Job{j}, brief)[0], nil
+	item := v.explained(ctx, []*state.Job{j}, brief)[0]
+	if t := v.lastFailure(j); t != nil {
+		item.LastFailure = &v1.Failure{Task: t.ID.String(), At: instant(t.ChangedAt), Message: t.Message}
+	}
+	return item, nil
+}
+
+// lastFailure returns the latest attempt of a service, or of a job's latest run that had one, which ended when it should not have. It may be nil.
+func (v View) lastFailure(j *state.Job) (last *state.Task) {
+	runs := []int32{0}
+	for r := range v.State.Runs(j.Key) {
+		runs = append(runs, r.Number)
+	}
+	for _, run := range slices.Backward(runs) {
+		if c := v.State.RunCounts(j.Key, run); c.Records() == c.Live() || run > 0 && c.Records() == c.Live()+c.Finished {
+			continue
+		}
+		for t := range v.State.RunTasks(j.Key, run) {
+			if t.EndedBadly() && (last == nil || t.ChangedAt > last.ChangedAt) {
+				last = t
+			}
+		}
+		if last != nil {
+			break
+		}
+	}
+	return last
 }
 
 // FindJob returns the record of a job that the token may see.
@@ -104,13 +130,13 @@ func (v View) job(j *state.Job, brief bool) v1.Job {
 	item := v1.Job{
 		Name: j.Key.Name, Kind: j.Kind, State: v1.JobState(progress), Version: int(j.Version), Tag: scheduler.Tag(j),
 		Instances: int(j.Instances), Counts: counts(tally), Waiting: []v1.Waiting{}, Deploy: v.deploy(j),
-		CreatedAt: instant(j.CreatedAt), UpdatedAt: instant(j.UpdatedAt),
+		Restarts: j.Restarts, CreatedAt: instant(j.CreatedAt), UpdatedAt: instant(j.UpdatedAt),
 	}
 	if j.Idle() {
 		item.SetAside = j.DescribeSetAside()
 	}
-	if run := v.State.CurrentRun(j.Key); run != nil {
-		item.Run = int(run.Number)
+	if run := v.State.ShownRun(j.Key); run != nil {
+		item.Run, item.RunInstances = int(run.Number), v.instancesOf(run)
 	}
 	version := v.State.Version(j.Key, j.Version)
 	if version == nil {
@@ -119,17 +145,22 @@ func (v View) job(j *state.Job, brief bool) v1.Job {
 	if !brief {
 		item.Spec = v.shown(v.State.Spec(j))
 	}
-	if j.Kind == job.Workflow {
-		item.Instances = 0
-		for _, stage := range version.Stages {
-			item.Instances += stage.Instances
-		}
-	}
+	item.Instances = v.instancesOf(&state.Run{Job: j.Key, Version: j.Version, Instances: j.Instances})
 	item.BelowBudget = item.Counts.Healthy < v.floor(j)
 	item.Moving = v.moving(j)
 	item.NextRun = instant(NextTick(v.State, j))
 	item.Locality = v.locality(version, int32(item.Run), tally)
 	return item
+}
+
+// instancesOf sums a run's stages.
+func (v View) instancesOf(run *state.Run) (n int) {
+	if version := v.State.Version(run.Job, run.Version); version != nil {
+		for _, stage := range version.Stages {
+			n += int(run.Size(stage))
+		}
+	}
+	return n
 }
 
 func (v View) shown(spec *job.Spec) *job.Spec {

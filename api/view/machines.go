@@ -29,7 +29,7 @@ func (v View) Agents(ctx context.Context, q v1.AgentQuery) (v1.List[v1.Agent], e
 		candidates = slices.Values(slices.SortedFunc(v.State.AgentsOf(rackTarget(q.Rack)), byHost))
 	}
 	page, next := paged(where(candidates, func(a *state.Agent) bool {
-		return byHost(a, &after) > 0 && (q.State == "" || q.State == v1.MachineState(v.State.AgentState(a)))
+		return byHost(a, &after) > 0 && !v.State.Superseded(a) && (q.State == "" || q.State == v1.MachineState(v.State.AgentState(a)))
 	}), q.Limit, func(a *state.Agent) string { return url.PathEscape(a.Host) + "/" + a.ID })
 
 	list := v1.List[v1.Agent]{Items: convert(page, v.agent), Next: next}
@@ -78,6 +78,7 @@ func (v View) agent(a *state.Agent) v1.Agent {
 		ID: a.ID, Host: a.Host, Rack: a.Rack, State: v1.MachineState(v.State.AgentState(a)), IP: a.IP, Attributes: a.Attributes,
 		Liveness: string(a.Liveness), Since: instant(a.Since), UnheardSince: instant(a.UnheardSince), Deactivated: a.Deactivated, Tasks: v.tasksOn(a),
 		Total: resources(a.Total), Used: resources(usage.Total), Intent: intent(governing), Drain: v.drain(hostTarget(a.Host), governing),
+		Tag: scheduler.MachineTag(&v.State.Reader, hostTarget(a.Host)),
 	}
 	if a.Maintenance != (state.Window{}) {
 		item.Maintenance = &v1.Window{Start: instant(a.Maintenance.Start), End: instant(a.Maintenance.End)}
@@ -100,10 +101,10 @@ func (v View) tasksOn(a *state.Agent) (n int) {
 
 // Racks lists racks by ID.
 func (v View) Racks(ctx context.Context, q v1.RackQuery) v1.List[v1.Rack] {
-	page, next := paged(where(slices.Values(v.State.RackIDs()), func(id string) bool {
-		return id > q.After && (q.State == "" || q.State == v1.MachineState(v.State.Rack(id).State))
-	}), q.Limit, func(id string) string { return id })
-	return v1.List[v1.Rack]{Items: v.racks(ctx, convert(page, v.State.Rack)), Next: next}
+	page, next := paged(where(v.State.Racks(), func(r *state.Rack) bool {
+		return r.ID > q.After && matches(q.State, v1.MachineState(r.State))
+	}), q.Limit, func(r *state.Rack) string { return r.ID })
+	return v1.List[v1.Rack]{Items: v.racks(ctx, page), Next: next}
 }
 
 // Rack returns one rack.
@@ -120,10 +121,13 @@ func (v View) racks(ctx context.Context, racks []*state.Rack) []v1.Rack {
 	items := convert(racks, func(r *state.Rack) v1.Rack {
 		item := v1.Rack{
 			ID: r.ID, State: v1.MachineState(r.State), Total: resources(r.Total),
-			Used: resources(r.Usage.Total), Intent: intent(r.Intent), Drain: v.drain(rackTarget(r.ID), r.Intent),
+			Used: resources(r.Used), Intent: intent(r.Intent), Drain: v.drain(rackTarget(r.ID), r.Intent),
+			Tag: scheduler.MachineTag(&v.State.Reader, rackTarget(r.ID)),
 		}
 		for _, a := range r.Agents {
 			countMachine(&item.Agents, v.State.AgentState(a))
+		}
+		for a := range v.State.AgentsOf(rackTarget(r.ID)) {
 			item.Tasks += v.tasksOn(a)
 		}
 		drains.add(rackTarget(r.ID), item.Drain)
@@ -144,6 +148,8 @@ func countMachine(c *v1.MachineCounts, s state.MachineState) {
 		c.Decommissioning++
 	case state.Decommissioned:
 		c.Decommissioned++
+	case state.Deactivated:
+		c.Deactivated++
 	case state.Unheard:
 		c.Unheard++
 	case state.Dead:
@@ -157,7 +163,7 @@ func intent(i *state.Intent) *v1.Intent {
 	}
 	item := &v1.Intent{
 		Want: v1.MachineVerb(i.Want), Scope: string(i.Target.Scope), Actor: i.Actor, Reason: i.Reason,
-		Since: instant(i.Since), Deadline: instant(i.Deadline), ForgetWhenGone: i.Forget,
+		Since: instant(i.Since), Deadline: instant(i.Deadline), DeadlineActor: i.DeadlineActor, ForgetWhenGone: i.Forget,
 	}
 	if i.KillAtDeadline {
 		item.OnDeadline = v1.KillAtDeadline

@@ -6,123 +6,90 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/api/backend"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
-	"github.com/berth-scheduler/berth/pkg/placement"
-	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// Census is what the stored state says of the cluster, without a word from the leader.
-type Census struct {
-	Jobs          v1.JobCounts
-	Tasks         v1.Counts
-	Agents, Racks v1.MachineCounts
-	Total, Used   v1.Resources
-
-	SetAside, BelowBudget, DeployFailed, Waiting []*state.Job
-	// Drains are the decommissions that still have tasks to move.
-	Drains []*state.Intent
+// Status returns the cluster at a glance, given what the replicas say of themselves.
+func (v View) Status(ctx context.Context, control backend.Status, now time.Time) v1.Status {
+	r := v.report(ctx, control, now, true)
+	status := v1.Status{
+		Leader: control.Leader, Self: control.Self, FrameworkID: v.State.Control().FrameworkID, HostSuffix: v.HostSuffix, Etcd: v1.Etcd(control.Etcd),
+		Replicas: convert(control.Replicas, func(r backend.Replica) v1.Replica {
+			return v1.Replica{ID: r.ID, URL: r.URL, PID: r.PID, Version: r.Version, Leader: r.ID == control.Leader, CaughtUp: r.CaughtUp, Lag: r.Lag, Down: r.Down}
+		}),
+		Mesos: v1.Mesos{
+			Connected: control.Mesos.Connected, Master: control.Mesos.Master, FrameworkName: control.Mesos.FrameworkName,
+			Offers: r.overview.Offers, Suppressed: r.overview.Suppressed, Reconciling: r.overview.Unanswered,
+		},
+		Problems: convert(r.Control.Problems, func(p backend.Problem) string { return p.Detail }),
+		Jobs:     r.Jobs, Tasks: r.Tasks, Agents: r.Agents, Racks: r.Racks, Total: r.Total, Used: r.Used,
+		Brake: v.brake(r.overview.OnResume),
+	}
+	status.Attention, status.AttentionTotal = firstListed(r.Attention), len(r.Attention)
+	status.Strays, status.StraysTotal = firstListed(r.strays), len(r.strays)
+	status.Damaged, status.DamagedTotal = firstListed(r.Damaged), len(r.Damaged)
+	return status
 }
 
-// Census counts the token's jobs and tasks, and all machines.
-func (v View) Census() Census {
-	c := Census{Tasks: counts(v.State.TotalCounts()), Drains: v.drains()}
-	for j := range v.jobsAfter("", "") {
-		v.countJob(&c, j)
-	}
-	if v.Token.Prefix != "" {
-		c.Tasks = v.ownTasks()
-	}
-	for t := range v.unheardTasks() {
-		countUnheard(&c.Tasks, t)
-	}
-	var total, used resource.Amounts
-	for _, id := range v.State.RackIDs() {
-		rack := v.State.Rack(id)
-		countMachine(&c.Racks, rack.State)
-		total, used = total.Plus(rack.Total), used.Plus(rack.Usage.Total)
-		for _, a := range rack.Agents {
-			countMachine(&c.Agents, v.State.AgentState(a))
-		}
-	}
-	c.Total, c.Used = resources(total), resources(used)
-	return c
+// Report is the one account of the cluster from which the status and the metrics are both made.
+type Report struct {
+	Census
+	View    View
+	Control backend.Status
+	// Attention is the whole list, most urgent first.
+	Attention []v1.Attention
+	Damaged   []v1.Damaged
+
+	overview scheduler.Overview
+	strays   []v1.Stray
 }
 
-func (v View) countJob(c *Census, j *state.Job) {
-	progress, tally := v.State.JobProgress(j)
-	c.Jobs.Total++
-	switch progress {
-	case state.JobPending:
-		c.Jobs.Pending++
-	case state.JobRunning:
-		c.Jobs.Running++
-	case state.JobFinished:
-		c.Jobs.Finished++
-	case state.JobFailed:
-		c.Jobs.Failed++
-	case state.JobStopped:
-		c.Jobs.Stopped++
-	}
-	if j.Idle() {
-		c.SetAside = append(c.SetAside, j)
-	}
-	if tally.Healthy < j.Instances && int(tally.Healthy) < v.floor(j) {
-		c.BelowBudget = append(c.BelowBudget, j)
-	}
-	if d := j.Deploy; d != nil && !j.Stopped && (d.State == state.DeployHeld || d.State == state.RollingBack) {
-		c.DeployFailed = append(c.DeployFailed, j)
-	}
-	if tally.Pending > 0 {
-		c.Waiting = append(c.Waiting, j)
-	}
+// Report lists the same items as Status, but spares the leader the work of putting their causes into words.
+func (v View) Report(ctx context.Context, control backend.Status, now time.Time) Report {
+	return v.report(ctx, control, now, false)
 }
 
-func (v View) ownTasks() (sum v1.Counts) {
-	for j := range v.jobsAfter("", "") {
-		addCounts(&sum, v.State.RunCounts(j.Key, 0))
-		for r := range v.State.Runs(j.Key) {
-			addCounts(&sum, v.State.RunCounts(j.Key, r.Number))
-		}
+func (v View) report(ctx context.Context, control backend.Status, now time.Time, explained bool) Report {
+	if control.Leader == "" {
+		v = v.Quiet()
 	}
-	return sum
-}
-
-// AddStatus fills in the parts of a status that come from the stored state and from the leader.
-func (v View) AddStatus(ctx context.Context, status *v1.Status) {
-	c := v.Census()
-	status.FrameworkID, status.HostSuffix = v.State.Control().FrameworkID, v.HostSuffix
-	status.Jobs, status.Tasks, status.Agents, status.Racks, status.Total, status.Used = c.Jobs, c.Tasks, c.Agents, c.Racks, c.Total, c.Used
-
+	r := Report{Census: v.census(), View: v, Control: control}
 	var drains drainSet
-	for _, i := range c.Drains {
+	for _, i := range r.Drains {
 		target := i.Target
 		if target.Scope == state.MaintenanceScope {
 			target = hostTarget(target.Name)
 		}
 		drains.add(target, v.drain(target, i))
 	}
-	names := convert(firstListed(c.Waiting), func(j *state.Job) string { return j.Key.Name })
-	answer, heard := v.ask(ctx, scheduler.Query{Waiting: names, Blocked: drains.targets, Overview: true})
+	answer, heard := v.ask(ctx, scheduler.Query{Blocked: drains.targets, Overview: true, Brief: !explained})
 	if !heard && v.Leader != nil {
-		status.Problems = append(status.Problems, "The leader did not answer in time, so strays and the reasons for waiting are missing.")
+		r.Control = r.Control.With(v1.ReplicaProblem, "the leader did not answer in time, so strays, blocked drains and the reasons for waiting are missing")
+	} else if answer.Overview != nil {
+		r.overview = *answer.Overview
 	}
 	v.fillBlockers(drains, answer)
-	overview := answer.Overview
-	if overview == nil {
-		overview = &scheduler.Overview{}
+	if r.strays, r.Damaged = v.oddities(r.overview.Strays); len(r.Damaged) > 0 {
+		detail := fmt.Sprintf("%s cannot be decoded, such as %q: %s", wording.Count(len(r.Damaged), "stored record"), r.Damaged[0].Key, r.Damaged[0].Cause)
+		r.Control.Problems = append(slices.Clip(r.Control.Problems), backend.Problem{Kind: v1.RecordsDamaged, Detail: detail})
 	}
-	status.Mesos.Offers, status.Mesos.Suppressed, status.Mesos.Reconciling = overview.Offers, overview.Suppressed, overview.Unanswered
-	status.Brake = v.brake(overview.OnResume)
 
-	attention := v.attention(c, drains, answer)
-	status.Attention, status.AttentionTotal = firstListed(attention), len(attention)
-	strays, damaged := v.oddities(overview.Strays)
-	status.Strays, status.StraysTotal = firstListed(strays), len(strays)
-	status.Damaged, status.DamagedTotal = firstListed(damaged), len(damaged)
+	list := attentionList{View: v, now: state.At(now)}
+	list.addControlPlane(r.Control)
+	list.addMachines(r.Census, drains)
+	list.addJobs(r.overview.Waiting, r.strays)
+	if r.Attention = list.sorted(); explained {
+		if !heard {
+			v = v.Quiet()
+		}
+		v.explainAttention(ctx, r.Attention[:min(len(r.Attention), v1.MaxListed)])
+	}
+	return r
 }
 
 func firstListed[T any](items []T) []T {
@@ -155,89 +122,4 @@ func (v View) oddities(unknown []protocol.TaskRef) (strays []v1.Stray, damaged [
 		}
 	}
 	return strays, damaged
-}
-
-var brakeDetails = map[state.BrakeCause]string{
-	state.ManualPause: "Berth is paused: nothing is launched or killed until it is resumed",
-	state.Restored:    "the store was restored: nothing is launched or killed until Berth is resumed",
-	state.MassLoss:    "many agents vanished at once: their tasks are not replaced until they return or Berth is resumed",
-}
-
-// attention lists what needs an operator's eye, most urgent first.
-func (v View) attention(c Census, drains drainSet, answer scheduler.Answer) (list []v1.Attention) {
-	if b := v.State.Control().Brake; b != nil {
-		list = append(list, v1.Attention{Kind: v1.BrakeHeld, Detail: brakeDetails[b.Cause]})
-	}
-	for _, j := range c.SetAside {
-		list = append(list, v1.Attention{Kind: v1.JobSetAside, Job: j.Key.Name, Detail: j.DescribeSetAside()})
-	}
-	for _, j := range c.BelowBudget {
-		detail := fmt.Sprintf("%d of %d instances are healthy, and the budget asks for %d", v.State.RunCounts(j.Key, 0).Healthy, j.Instances, v.floor(j))
-		list = append(list, v1.Attention{Kind: v1.BelowBudget, Job: j.Key.Name, Detail: detail})
-	}
-	stalled := v.stalledSince(state.At(time.Now().Add(-pacePatience)))
-	for i, d := range drains.drains {
-		if item, needed := drainAttention(drains.targets[i], d, stalled); needed {
-			list = append(list, item)
-		}
-	}
-	for _, j := range c.DeployFailed {
-		detail := fmt.Sprintf("the deploy of version %d failed and is %s: %s", j.Deploy.To, wording.Words(j.Deploy.State), j.Deploy.Message)
-		if j.Deploy.State == state.DeployHeld {
-			detail += "; " + wording.WayOn("berth", j.Key.Name, int(j.Deploy.From))
-		}
-		list = append(list, v1.Attention{Kind: v1.DeployFailed, Job: j.Key.Name, Detail: detail})
-	}
-	if c.Agents.Unheard > 0 {
-		detail := fmt.Sprintf("the new Mesos master has not heard from %s, so the health of %s is not known", wording.Count(c.Agents.Unheard, "agent"), wording.Count(c.Tasks.Unheard, "task"))
-		list = append(list, v1.Attention{Kind: v1.AgentsUnheard, Detail: detail})
-	}
-	for _, j := range c.Waiting {
-		if j.Idle() {
-			continue // it is listed above, for the same reason
-		}
-		item := v1.Attention{Kind: v1.WorkWaiting, Job: j.Key.Name, Detail: "tasks are waiting"}
-		if reasons := answer.Waiting[j.Key.Name]; len(reasons) > 0 {
-			item.Detail = reasons[0].Detail
-		}
-		list = append(list, item)
-	}
-	return list
-}
-
-// pacePatience is how long a job's budget may hold a drain up without a new task, before that needs an eye.
-const pacePatience = time.Minute
-
-// stalledSince tells real blockers from the jobs that are moving at their budgets' pace.
-func (v View) stalledSince(since state.Time) func(v1.Blocker) bool {
-	moving := map[string]bool{}
-	return func(b v1.Blocker) bool {
-		j := v.State.Job(b.Job)
-		if j == nil || b.Reason != string(placement.Budget) {
-			return true
-		}
-		if _, known := moving[b.Job]; !known {
-			moving[b.Job] = false
-			for t := range v.State.JobTasks(j.Key) {
-				if t.LaunchedAt > since && !t.Recovery {
-					moving[b.Job] = true
-					break
-				}
-			}
-		}
-		return !moving[b.Job]
-	}
-}
-
-func drainAttention(target state.Target, d *v1.Drain, stalled func(v1.Blocker) bool) (item v1.Attention, needed bool) {
-	if item.Host = target.Name; target.Scope == state.RackScope {
-		item.Host, item.Rack = "", target.Name
-	}
-	switch first := slices.IndexFunc(d.Blocked, stalled); {
-	case d.Failed:
-		item.Kind, item.Detail = v1.DrainFailed, fmt.Sprintf("the deadline passed; tasks left: %d", d.Remaining)
-	case first >= 0:
-		item.Kind, item.Detail = v1.DrainBlocked, fmt.Sprintf("tasks left: %d; %s: %s", d.Remaining, d.Blocked[first].Job, d.Blocked[first].Detail)
-	}
-	return item, item.Kind != ""
 }

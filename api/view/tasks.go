@@ -194,11 +194,13 @@ func (v View) task(t *state.Task) v1.Task {
 		Agent: t.Agent, Host: t.Host, Rack: t.Rack, Ports: ports(t), Resources: resources(t.Need), Executor: t.Executor,
 		Cause: t.Cause.String(), Message: t.Message, CreatedAt: instant(t.CreatedAt), StartedAt: instant(t.StartedAt),
 	}
-	if v.unheard(t) {
+	switch {
+	case v.unheard(t) || t.State == state.Unreachable:
 		item.Healthy, item.Health = false, v1.HealthUnknown
-	}
-	if t.State.Ended() {
-		item.EndedAt = instant(t.ChangedAt)
+	case t.State.Ended():
+		item.Health, item.EndedAt = "", instant(t.ChangedAt)
+	case t.State == state.Killing:
+		item.Health = ""
 	}
 	return item
 }

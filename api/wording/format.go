@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,27 @@ func Labelled(label, text string) string {
 	}
 	return label + text
 }
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellWord quotes text if a shell would not take it as one plain word.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Command gives a command of Berth's in backquotes, with operands that stay text when it is pasted into a shell.
+func Command(words string, operands ...string) string {
+	for _, operand := range operands {
+		words += " " + ShellWord(operand)
+	}
+	return "`berth " + words + "`"
+}
+
+// Unchanged tells of an action that found nothing to do, given its note.
+func Unchanged(why string) string { return "Nothing changed" + Labelled(": ", why) + "." }
 
 // CPUs gives an amount of cpus or gpus, without its fraction if it is large.
 func CPUs(n float64) string {

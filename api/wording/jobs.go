@@ -1,6 +1,7 @@
 package wording
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,18 +12,15 @@ import (
 
 // JobStates lists the states that jobs are in.
 func JobStates(c v1.JobCounts) []Part {
-	return Present(Part{"running", c.Running}, Part{"pending", c.Pending}, Part{"finished", c.Finished}, Part{"failed", c.Failed}, Part{"stopped", c.Stopped})
+	return Present(Part{"running", c.Running}, Part{"pending", c.Pending}, Part{"finished", c.Finished}, Part{"failed", c.Failed}, Part{"stopped", c.Stopped}, Part{"suspended", c.Suspended})
 }
 
 // Progress returns how many of a service's instances are healthy, or how many of a run's have finished, and of how many.
 func Progress(j v1.Job) (done, expected int) {
-	switch {
-	case j.Kind == job.Service:
+	if j.Kind == job.Service {
 		return j.Counts.Healthy, j.Instances
-	case j.State == v1.JobFinished:
-		return j.Counts.Finished, j.Counts.Finished // the job may have been scaled since
 	}
-	return j.Counts.Finished, j.Instances
+	return j.Counts.Finished, cmp.Or(j.RunInstances, j.Instances)
 }
 
 // TaskCondition gives a task's state or, where that says more, how a running task's health stands.

@@ -9,12 +9,12 @@ import (
 )
 
 // MachineStateNames are the states of agents and racks, separated by spaces.
-const MachineStateNames = "active frozen decommissioning decommissioned unheard dead"
+const MachineStateNames = "active frozen decommissioning decommissioned deactivated unheard dead"
 
 // MachineStates lists the states that agents or racks are in.
 func MachineStates(c v1.MachineCounts) []Part {
 	return Present(Part{"active", c.Active}, Part{"frozen", c.Frozen}, Part{"decommissioning", c.Decommissioning},
-		Part{"decommissioned", c.Decommissioned}, Part{"unheard", c.Unheard}, Part{"dead", c.Dead})
+		Part{"decommissioned", c.Decommissioned}, Part{"deactivated", c.Deactivated}, Part{"unheard", c.Unheard}, Part{"dead", c.Dead})
 }
 
 // Liveness says since when an agent has been out of touch. It is empty for one that is not.
@@ -22,6 +22,8 @@ func Liveness(a v1.Agent) string {
 	switch {
 	case a.State == v1.Unheard:
 		return fmt.Sprintf("the new Mesos master has not heard from it for %s, so its tasks' health is not known", Span(time.Since(a.UnheardSince)))
+	case a.State == v1.Deactivated:
+		return "it is drained or deactivated in Mesos, which offers nothing of it"
 	case a.State != v1.Dead:
 		return ""
 	case a.Since.IsZero():
@@ -38,9 +40,15 @@ func Intent(intent *v1.Intent) string {
 	return fmt.Sprintf("%s %s%s%s", intent.Scope, intent.Want, Labelled(" by ", intent.Actor), Labelled(": ", intent.Reason))
 }
 
+// Departures says what has become of the tasks that have left in a drain.
+func Departures(drain *v1.Drain) string {
+	others := Present(Part{"killed at the deadline", drain.Killed}, Part{"ended", drain.Ended})
+	return Tally(append([]Part{{"moved", drain.Moved}}, others...))
+}
+
 // Drain says how far a drain has come.
 func Drain(drain *v1.Drain) string {
-	text := fmt.Sprintf("%s moved, %s remaining", Number(drain.Moved), Number(drain.Remaining))
+	text := fmt.Sprintf("%s, %s remaining", Departures(drain), Number(drain.Remaining))
 	if drain.Failed {
 		text += "; it missed its deadline"
 	}

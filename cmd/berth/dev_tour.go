@@ -37,12 +37,20 @@ type tour struct {
 
 // give submits the jobs before it says "ready", so that whoever waits for that line finds them.
 func (t *tour) give(ctx context.Context, specs []*job.Spec) error {
+	var notes []string
 	for _, spec := range specs {
-		if _, err := t.api.PutJob(ctx, spec, client.PutOptions{}); err != nil {
+		result, err := t.api.PutJob(ctx, spec, client.PutOptions{})
+		if err != nil {
 			return fmt.Errorf("%s: %w", spec.Name, err)
+		}
+		if result.Changed && !result.Created {
+			notes = append(notes, fmt.Sprintf("%s differed from its file, and is updated%s", spec.Name, wording.Labelled(": ", result.Note)))
 		}
 	}
 	t.announce()
+	for _, note := range notes {
+		t.app.Out.Prosef("Note: %s", screen.Notice.On(note))
+	}
 	jobs := t.awaitJobs(ctx)
 	if ctx.Err() == nil {
 		t.showJobs(ctx, jobs)

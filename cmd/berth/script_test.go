@@ -169,7 +169,7 @@ func TestEveryExampleIsValidUsage(t *testing.T) {
 	eachCommand(newApp().Root, func(shown *cobra.Command) {
 		for _, example := range regexp.MustCompile(`\bberth ([^|>\n#]+)`).FindAllStringSubmatch(shown.Example, -1) {
 			words := regexp.MustCompile(`'[^']*'|\S+`).FindAllString(example[1], -1)
-			command, args, err := newApp().Root.Find(words)
+			command, args, err := newApp().Root.Find(newApp().ShieldNegative(words))
 			if err == nil {
 				command.InitDefaultHelpFlag()
 				err = errors.Join(command.ParseFlags(args), command.ValidateArgs(command.Flags().Args()), command.ValidateFlagGroups())

@@ -1,77 +1,173 @@
 # Alerts for Berth. They expect every replica to be scraped under the job "berth".
 # To watch several clusters, give each one's targets a label named "cluster".
+#
+# An alert fires for each item that `berth status` has listed for some time. It has the item's
+# labels: kind, severity, subject and, for a job's item, berth_job.
 groups:
   - name: berth
     rules:
+      # A replica that is not ready has an old copy of the store, so only its word on the control plane counts.
+      - record: berth:attention
+        expr: |
+          max by (cluster, kind, severity, subject, berth_job) (
+            berth_attention and on (cluster, instance) berth_ready == 1
+            or berth_attention{kind=~"no_leader|etcd_.*|replica_.*"}
+          )
+
       - alert: BerthNoLeader
         expr: |
-          max by (cluster) (berth_leader) == 0
+          max by (cluster) (berth:attention{kind="no_leader"}) unless max by (cluster) (berth_leader) == 1
           or max by (cluster) (up{job="berth"}) == 0
           or absent(up{job="berth"})
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: No replica leads, or none can be scraped. Tasks run on, but none is started or replaced.
+          next: Check that a replica runs and reaches etcd.
 
-      - alert: BerthNoStandby
-        expr: max by (cluster) (berth_standbys and berth_leader == 1) == 0
-        for: 5m
-        labels: {severity: warning}
+      - alert: BerthEtcdUnavailable
+        expr: berth:attention{kind="etcd_unavailable"}
+        for: 1m
         annotations:
-          summary: No standby is caught up, so nothing can take over from the leader.
+          summary: "A replica cannot use etcd. Without a quorum, nothing is launched or killed."
+          next: "Run `berth status`."
 
       - alert: BerthMesosDisconnected
-        expr: max by (cluster) (berth_mesos_connected and berth_leader == 1) == 0
+        expr: berth:attention{kind="mesos_disconnected"}
         for: 2m
-        labels: {severity: critical}
         annotations:
-          summary: The leader is not subscribed to Mesos. `berth status` gives the cause.
+          summary: "The leader is not subscribed to Mesos."
+          next: "Run `berth status`."
 
-      - alert: BerthBelowBudget
-        expr: max by (cluster) (berth_jobs_below_budget and berth_ready == 1) > 0
-        for: 5m
-        labels: {severity: critical}
+      - alert: BerthDamagedRecords
+        expr: berth:attention{kind="damaged"}
+        for: 1m
         annotations:
-          summary: "Services with fewer healthy instances than their budget allows: {{ $value }}. `berth status` names them."
+          summary: "Stored records cannot be decoded, and their jobs are not scheduled."
+          next: "Run `berth status`."
+
+      - alert: BerthRackLost
+        expr: berth:attention{kind="rack_lost"}
+        for: 2m
+        annotations:
+          summary: "Rack {{ $labels.subject }} has no live agent."
+          next: "Run `berth rack show {{ $labels.subject }}`."
 
       - alert: BerthJobSetAside
-        expr: max by (cluster) (berth_jobs_set_aside and berth_ready == 1) > 0
+        expr: berth:attention{kind="set_aside"}
         for: 1m
-        labels: {severity: critical}
         annotations:
-          summary: "Jobs that Berth failed to plan, and whose tasks it no longer replaces: {{ $value }}. `berth status` gives the cause."
+          summary: "Berth failed to plan {{ $labels.subject }}, and no longer replaces its tasks."
+          next: "Run `berth job show {{ $labels.subject }}`."
 
-      - alert: BerthDrainStuck
-        expr: |
-          max by (cluster) (berth_drains{state="failed"} and ignoring (state) berth_ready == 1) > 0
-          or max by (cluster) (
-            berth_drain_remaining_tasks > 0 and changes(berth_drain_remaining_tasks[30m]) == 0
-            and berth_drain_remaining_tasks offset 30m and berth_ready == 1
-          )
-        for: 1m
-        labels: {severity: warning}
-        annotations:
-          summary: A decommission has passed its deadline, or none has moved a task in 30 minutes. `berth status` says what blocks it.
-
-      - alert: BerthScheduleMissed
-        expr: |
-          max by (cluster) (berth_schedule_overdue_seconds and berth_ready == 1) > 120
-          or time() - max by (cluster) (max_over_time(berth_schedule_last_missed_timestamp_seconds[15m]) > 0) < 900
-        for: 1m
-        labels: {severity: warning}
-        annotations:
-          summary: A scheduled run is overdue, or was skipped. `berth events` names the job.
-
-      - alert: BerthEtcdNearQuota
-        expr: max by (cluster) (berth_etcd_size_bytes / (berth_etcd_quota_bytes > 0)) > 0.8
+      - alert: BerthBelowBudget
+        expr: berth:attention{kind="below_budget"}
         for: 5m
-        labels: {severity: warning}
         annotations:
-          summary: "etcd is at {{ $value | humanizePercentage }} of its quota. When it is full, nothing is launched."
+          summary: "{{ $labels.subject }} has fewer healthy instances than its budget allows."
+          next: "Run `berth job show {{ $labels.subject }}`."
 
       - alert: BerthBrakeHeld
-        expr: max by (cluster, cause) (berth_brake and ignoring (cause) berth_ready == 1) == 1
+        expr: berth:attention{kind="brake"}
         for: 10m
-        labels: {severity: warning}
         annotations:
-          summary: "The brake is on ({{ $labels.cause }}). `berth status` shows what `berth resume` would do."
+          summary: "Berth is paused, or holds back the replacement of lost tasks."
+          next: "Run `berth status`."
+
+      - alert: BerthReplicaDown
+        expr: berth:attention{kind="replica_down"}
+        for: 5m
+        annotations:
+          summary: "Replica {{ $labels.subject }} is down."
+          next: "Run `berth status`."
+
+      - alert: BerthNoStandby
+        expr: berth:attention{kind="no_standby"}
+        for: 5m
+        annotations:
+          summary: "No standby is caught up, so nothing can take over from the leader."
+          next: "Run `berth status`."
+
+      - alert: BerthReplicaProblem
+        expr: berth:attention{kind="replica_problem"}
+        for: 5m
+        annotations:
+          summary: "A replica lags, has a wrong clock, or cannot use its tokens file."
+          next: "Run `berth status`."
+
+      - alert: BerthEtcdDegraded
+        expr: berth:attention{kind="etcd_degraded"}
+        for: 5m
+        annotations:
+          summary: "A member of etcd does not answer, or etcd cannot be compacted."
+          next: "Run `berth status`."
+
+      - alert: BerthEtcdNearQuota
+        expr: berth:attention{kind="etcd_space"}
+        for: 5m
+        annotations:
+          summary: "etcd is near its quota. When it is full, nothing is launched."
+          next: "Run `berth status`."
+
+      - alert: BerthAgentsLost
+        expr: berth:attention{kind=~"agents_lost|unheard"}
+        for: 10m
+        annotations:
+          summary: "Mesos has lost agents, or has not heard from them."
+          next: "Run `berth status`."
+
+      - alert: BerthDrainStuck
+        expr: berth:attention{kind="drain_failed"}
+        for: 1m
+        annotations:
+          summary: "The decommission of {{ $labels.subject }} has passed its deadline."
+          next: "Run `berth status`."
+
+      - alert: BerthDrainStuck
+        expr: berth:attention{kind="drain_blocked"}
+        for: 30m
+        annotations:
+          summary: "The decommission of {{ $labels.subject }} is blocked."
+          next: "Run `berth status`."
+
+      - alert: BerthDeployFailed
+        expr: berth:attention{kind="deploy_failed"}
+        for: 1m
+        annotations:
+          summary: "The deploy of {{ $labels.subject }} has failed."
+          next: "Run `berth job show {{ $labels.subject }}`."
+
+      - alert: BerthRunFailed
+        expr: berth:attention{kind="run_failed"}
+        for: 1m
+        annotations:
+          summary: "The last run of {{ $labels.subject }} has failed."
+          next: "Run `berth job show {{ $labels.subject }}`."
+
+      - alert: BerthScheduleMissed
+        expr: berth:attention{kind="schedule_missed"}
+        for: 1m
+        annotations:
+          summary: "A scheduled run of {{ $labels.subject }} is overdue, or was skipped."
+          next: "Run `berth job runs {{ $labels.subject }}`."
+
+      - alert: BerthJobUnsteady
+        expr: berth:attention{kind=~"unreachable|restarting|stalled"}
+        for: 10m
+        annotations:
+          summary: "{{ $labels.subject }} has tasks that are out of reach, keep failing, or do not come on."
+          next: "Run `berth job show {{ $labels.subject }}`."
+
+      - alert: BerthStrayTasks
+        expr: berth:attention{kind="strays"}
+        for: 10m
+        annotations:
+          summary: "Mesos runs tasks that the store lacks."
+          next: "Run `berth status`."
+
+      - alert: BerthWorkWaiting
+        expr: berth:attention{kind="waiting"}
+        for: 30m
+        annotations:
+          summary: "Tasks of {{ $labels.subject }} have been waiting for 30 minutes."
+          next: "Run `berth job show {{ $labels.subject }}`."

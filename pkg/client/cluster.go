@@ -65,6 +65,11 @@ func (c *Client) Resume(ctx context.Context, note v1.Note) (v1.Result, error) {
 	return post[v1.Result](ctx, c, route("resume"), note)
 }
 
+// ForgetReplica ends the listing of a replica that is down, and is not to return.
+func (c *Client) ForgetReplica(ctx context.Context, id string) (v1.Result, error) {
+	return post[v1.Result](ctx, c, route("replicas", id, "forget"), v1.Note{})
+}
+
 // Ready returns nil once some replica is ready.
 func (c *Client) Ready(ctx context.Context) error {
 	_, err := c.do(ctx, request{method: http.MethodGet, path: "/readyz"})

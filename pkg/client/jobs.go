@@ -93,7 +93,12 @@ func (c *Client) PreviewJobAction(ctx context.Context, name string, verb v1.JobV
 
 // PreviewScale says what ScaleJob would do.
 func (c *Client) PreviewScale(ctx context.Context, name string, instances int) (v1.JobResult, error) {
-	return c.previewJob(ctx, name, v1.Scale, v1.ScaleRequest{Instances: instances})
+	return c.PreviewScaleJob(ctx, name, v1.ScaleRequest{Instances: instances})
+}
+
+// PreviewScaleJob is PreviewScale for any request, such as a relative one.
+func (c *Client) PreviewScaleJob(ctx context.Context, name string, body v1.ScaleRequest) (v1.JobResult, error) {
+	return c.previewJob(ctx, name, v1.Scale, body)
 }
 
 // PreviewRollback says what RollbackJob would do. A version of zero is the latest that differs.

@@ -24,8 +24,6 @@ const (
 	// Nobody counts the fraction of a MiB in a size below the first, or writes one from the second on in MiB.
 	leastBareFraction = 128
 	mostBareSize      = 32 << 20
-	// Thousandths are written as 250m or 500m. Docker's and the JVM's 256m and 512m are not multiples of this.
-	roundThousandths = 50
 )
 
 var countUnits = regexp.MustCompile(`^(?i:(v?cpu|core|gpu)s?)?$`)
@@ -100,8 +98,6 @@ func (s *Size) readTyped(text string) error {
 		other = number + "GiB for gibibytes"
 	case unit == "" && value >= mostBareSize && value < math.MaxInt64:
 		other = number + "B for bytes"
-	case unit == "m" && value > 0 && math.Mod(value, roundThousandths) == 0:
-		other = strconv.FormatFloat(value/1000, 'f', -1, 64) + "GiB if m means thousandths, as it does for cpus"
 	default:
 		return s.UnmarshalText([]byte(text))
 	}

@@ -58,7 +58,7 @@ func (s Stage) launched() Stage {
 // Hidden stands in for a value that a reader may not see.
 const Hidden = "(hidden)"
 
-// Redacted returns a copy with the values of variables hidden. The copy shares the rest with s.
+// Redacted returns a copy that hides the values of variables and JVM properties, and the credentials in URIs. The copy shares the rest with s.
 func (s *Spec) Redacted() *Spec {
 	c := *s
 	c.Steps = slices.Clone(s.Steps)
@@ -75,6 +75,10 @@ func (t *Template) redact() {
 			hidden[name] = Hidden
 		}
 		t.Env = hidden
+	}
+	t.JVMOptions, t.Fetch = jvmProperty.ReplaceAllString(t.JVMOptions, "${1}"+Hidden), slices.Clone(t.Fetch)
+	for i, f := range t.Fetch {
+		t.Fetch[i].URI = uriCredential.ReplaceAllString(f.URI, "${1}${4}"+Hidden+"${3}")
 	}
 	if t.Docker == nil {
 		return

@@ -2,6 +2,7 @@ package job
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -29,6 +30,17 @@ func (f Fetch) check() *Error {
 		return invalid("output", "is required, since the URI does not end in a file's name")
 	}
 	return insideSandbox("output", f.Output)
+}
+
+// uriCredential matches a URI's login (group 2), and its query (group 5), which is where a signed URL has its key.
+var uriCredential = regexp.MustCompile(`(://)([^/]+)(@)|(\?)(.+)`)
+
+// Credentials returns the parts of the URI that may be secret.
+func (f Fetch) Credentials() (parts []string) {
+	for _, match := range uriCredential.FindAllStringSubmatch(f.URI, -1) {
+		parts = append(parts, match[2]+match[5])
+	}
+	return parts
 }
 
 func (f Fetch) isURL() bool {

@@ -12,6 +12,9 @@ const leastJVMAllowance = 128 * mib
 
 var heapPattern = regexp.MustCompile(`^[0-9]{1,15}[kKmMgGtT]?$`)
 
+// jvmProperty matches a system property, whose value may be quoted. The group is all but the value.
+var jvmProperty = regexp.MustCompile(`(-D[^\s=]+=)(?:"[^"]*"|'[^']*'|\S)+`)
+
 // heapOf returns the heap limit that options set, or zero. As in the JVM, the last one wins.
 func heapOf(options string) (heap Size, _ *Error) {
 	for option := range strings.FieldsSeq(options) {

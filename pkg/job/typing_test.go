@@ -64,7 +64,6 @@ func TestWhatHasTwoReadingsIsRefusedWithBoth(t *testing.T) {
 		mem + "0.5}":                                 "write 0.5GiB for gibibytes, or 0.5MiB",
 		mem + "1.5}":                                 "write 1.5GiB for gibibytes, or 1.5MiB",
 		mem + "536870912}":                           "write 536870912B for bytes, or 536870912MiB",
-		mem + "500m}":                                "write 0.5GiB if m means thousandths, as it does for cpus, or 500MiB",
 		mem + "1,024}":                               `"024" has no ": " after it`,
 		service + "instances: 1,000":                 "write 1000 if it marks thousands, or 1 if",
 		batch + "timeout: 1M":                        "write 1m for minutes, or days for months",

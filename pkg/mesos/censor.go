@@ -68,6 +68,9 @@ func (c *Config) censor(text string, stage *job.Stage) string {
 			values.Secrets = append(values.Secrets, secret)
 		}
 	}
+	for _, file := range stage.Fetch {
+		values.Secrets = append(values.Secrets, file.Credentials()...)
+	}
 	if stage.Docker != nil && stage.Docker.Login != "" {
 		login, _ := readSecret(c.SecretsDir, stage.Docker.Login) // empty if it has gone
 		values.Secrets = append(values.Secrets, credentials([]byte(login))...)

@@ -124,7 +124,7 @@ func TestAnExecutorHasItsOwnDiskAndPorts(t *testing.T) {
 	launches := w.cycle()
 	a := launches[0].Tasks[0]
 	w.expect([]any{w.where("map"), a.Ports, a.Executor.Ports, a.Executor.Takes.Amounts(false)}, "[[0@h] [31000] [31001] 10 MiB disk]")
-	w.expect(a.Executor.ID, "executor."+a.Task.ID.String())
+	w.expect(a.Executor.ID, "shared."+a.Task.ID.String())
 }
 
 func TestExecutorsAreFilledBeforeMoreAreStarted(t *testing.T) {

@@ -254,7 +254,8 @@ func (ps *pass) startExecutor(q *queue, c choice) (*sharedExecutor, resource.Req
 	// The ports are chosen together, so that neither takes a port that the other has fixed.
 	ports := o.pool.ChoosePorts(q.class.whole)
 	task.Ports, ports = ports[:len(task.Ports)], ports[len(task.Ports):]
-	e := &sharedExecutor{Executor: Executor{ID: "executor." + c.task.ID.String()}, offer: o, first: q, slots: max(q.stage.Executor.Slots, 1)}
+	// Package mesos takes an ID that starts with "executor." for that of an earlier release.
+	e := &sharedExecutor{Executor: Executor{ID: "shared." + c.task.ID.String()}, offer: o, first: q, slots: max(q.stage.Executor.Slots, 1)}
 	e.Takes, e.Ports = o.take(resource.Request{Amounts: q.class.overhead, Revocable: task.Revocable, Ports: ports})
 	ps.charge(charged(q.class.overhead, task.Revocable), o.role)
 	o.executors, ps.executors[q.stage] = append(o.executors, e), append(ps.executors[q.stage], e)

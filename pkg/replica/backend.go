@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -114,31 +115,26 @@ func (r *Replica) Leader() (url string, self bool) {
 	return known.URL, known.Instance == r.election.Self().Instance
 }
 
-// Resign has the leader hand over, and returns once another leads.
-func (r *Replica) Resign(ctx context.Context, actor string) error {
-	return r.dismiss(ctx, order{Actor: actor})
-}
-
-// Crash has the leader's process exit, for a drill. It refuses without a caught-up standby.
-func (r *Replica) Crash(ctx context.Context, actor string) error {
-	return r.dismiss(ctx, order{Actor: actor, Crash: true})
-}
-
-func (r *Replica) dismiss(ctx context.Context, o order) error {
-	return r.hold(ctx, writePatience, func(ctx context.Context) error {
-		if !r.awaitLeader(ctx, func(known election.Leader) bool { o.Token = known.Token; return o.Token != "" }) {
+// Depose has the leader hand over or crash, once for each ID, and returns which replica that was.
+func (r *Replica) Depose(ctx context.Context, d backend.Deposition) (previous string, err error) {
+	err = r.hold(ctx, writePatience, func(ctx context.Context) error {
+		var asked election.Leader
+		if !r.awaitLeader(ctx, func(known election.Leader) bool { asked = known; return known.Token != "" }) {
 			return errNoLeader
 		}
-		if _, err := r.toLeader(ctx, request{Order: &o}); err != nil || o.Crash {
+		resp, err := r.toLeader(ctx, request{Order: &order{asked.Token, d}})
+		_, deposed, _ := strings.Cut(resp.Outcome.Tag, " ")
+		if previous = cmp.Or(deposed, asked.ID); err != nil || d.Crash {
 			return err
 		}
-		if !r.awaitLeader(ctx, func(known election.Leader) bool { return known.Token != o.Token }) {
+		if !resp.Repeated && !r.awaitLeader(ctx, func(known election.Leader) bool { return known.Token != asked.Token }) {
 			return errNoLeader
 		}
 		// Only a leader that has started answers a query.
-		_, err := r.toLeader(ctx, request{Query: &scheduler.Query{}})
+		_, err = r.toLeader(ctx, request{Query: &scheduler.Query{}})
 		return err
 	})
+	return previous, err
 }
 
 // Backup writes the store as it is at one revision.

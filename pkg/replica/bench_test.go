@@ -66,7 +66,7 @@ func BenchmarkHandover(b *testing.B) {
 			c.run(first, service("stored", tasks), int32(tasks))
 			c.start(1).settle(c.nodes...)
 			for launched := tasks + 1; b.Loop(); launched++ {
-				c.check(first.Resign(b.Context(), "benchmark"))
+				c.check(first.depose(b.Context(), false))
 				c.submit(first, c.putCommand(service(fmt.Sprint("job", launched), 1)))
 				c.check(c.master.Wait(b.Context(), func(counts local.Counts) bool { return counts.Launches >= launched }))
 			}

@@ -36,7 +36,7 @@ func (r *Replica) compareClocks(ctx context.Context) {
 	for wait := retryPause; ; {
 		replicas, err := r.replicas(ctx) // with an error, the last known
 		var asking sync.WaitGroup
-		for _, replica := range replicas {
+		for _, replica := range replicas.registered {
 			if replica.ID != r.config.ID {
 				asking.Go(func() { r.askClock(ctx, replica) })
 			}

@@ -9,9 +9,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/berth-scheduler/berth/api/backend"
+	"github.com/berth-scheduler/berth/api/view"
 	"github.com/berth-scheduler/berth/internal/testkit/etcdtest"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/local"
@@ -141,6 +144,11 @@ func (n *node) terminate() {
 	<-n.ended
 }
 
+func (n *node) depose(ctx context.Context, crash bool) error {
+	_, err := n.Depose(ctx, backend.Deposition{Actor: "test", Crash: crash})
+	return err
+}
+
 func (n *node) leads() bool { return n.leading.Load().leader != nil }
 
 // settle waits until one of the nodes leads and is subscribed, and all of them are caught up.
@@ -152,11 +160,11 @@ func (c *cluster) settle(nodes ...*node) (leader *node, standbys []*node) {
 			return false
 		}
 		leader, standbys = nodes[i], slices.Delete(slices.Clone(nodes), i, i+1)
-		registered, _ := leader.replicas(c.t.Context())
+		replicas, _ := leader.replicas(c.t.Context())
 		own, _ := leader.standing(c.t.Context(), standingRequest{})
 		return own.Mesos.Connected && !slices.ContainsFunc(standbys, func(n *node) bool {
 			url, _ := n.Leader()
-			return n.leads() || n.Ready() != nil || url != leader.config.URL || !slices.Contains(registered, n.election.Self())
+			return n.leads() || n.Ready() != nil || url != leader.config.URL || !slices.Contains(replicas.registered, n.election.Self())
 		})
 	})
 	return leader, standbys
@@ -210,8 +218,8 @@ func (c *cluster) wantUntouched(tasks int) {
 func (c *cluster) awaitProblem(via *node, words string) {
 	c.t.Helper()
 	c.await("the status says "+words, func() bool {
-		status := via.Status(c.t.Context())
-		return strings.Contains(strings.Join(append(status.Problems, status.Damaged...), "\n"), words)
+		stored, _ := via.Watch()
+		return strings.Contains(fmt.Sprint(view.View{State: stored}.Report(c.t.Context(), via.Status(c.t.Context()), time.Now()).Attention), words)
 	})
 }
 

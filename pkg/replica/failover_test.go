@@ -18,12 +18,12 @@ func TestLeadershipGoesThereAndBackAndNoTaskIsTouched(t *testing.T) {
 	a, standbys := c.settle(c.nodes...)
 	b := standbys[0]
 	c.run(b, service("first", 3), 3)
-	c.check(b.Resign(t.Context(), "test"))
+	c.check(b.depose(t.Context(), false))
 	if !b.leads() {
 		t.Fatal("Resign returned before the standby led")
 	}
 	c.run(a, service("second", 2), 5)
-	c.check(b.Resign(t.Context(), "test"))
+	c.check(b.depose(t.Context(), false))
 	if !a.leads() {
 		t.Fatal("leadership did not come back")
 	}
@@ -157,13 +157,13 @@ func TestACrashOnRequestNeedsAStandbyAndEndsOneLeader(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t).start(1)
 	first, _ := c.settle(c.nodes...)
-	for _, err := range []error{first.Crash(t.Context(), "test"), first.Resign(t.Context(), "test")} {
+	for _, err := range []error{first.depose(t.Context(), true), first.depose(t.Context(), false)} {
 		if !errors.Is(err, errNoStandby) {
 			t.Fatalf("a lone leader answered %v", err)
 		}
 	}
 	leader, standbys := c.start(1).settle(c.nodes...)
-	c.check(standbys[0].Crash(t.Context(), "test"))
+	c.check(standbys[0].depose(t.Context(), true))
 	c.await("the leader has crashed", func() bool { return leader.Ready() != nil })
 	c.run(standbys[0], service("web", 1), 1)
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -55,7 +58,7 @@ func (l *leader) findSuccessor(ctx context.Context, mustReachMesos bool) *electi
 	defer cancel()
 	replicas, _ := l.replicas(ctx) // if etcd is slow, the last known will do
 	ask := standingRequest{Commit: l.committed.Load().at.Number, ProbeMesos: mustReachMesos}
-	for answer := range l.askStandings(ctx, replicas, ask) {
+	for answer := range l.askStandings(ctx, replicas.registered, ask) {
 		// An older replica cannot read what this one has stored.
 		if answer.err == nil && answer.replica.Format >= store.Format && !answer.Leading && answer.CaughtUp && (answer.ReachesMesos || !mustReachMesos) {
 			return &answer.replica
@@ -86,22 +89,33 @@ func (l *leader) leaveWhenDone(ctx context.Context, done <-chan struct{}) {
 	}
 }
 
-// stepAside carries out an operator's order to resign or crash.
+// stepAside carries out an operator's order to resign or crash. The order is stored first, with this term in its receipt,
+// so that no successor follows it again. The outcome is that receipt's.
 func (l *leader) stepAside(ctx context.Context, o *order) (response, error) {
-	if o.Token != l.term.Token {
+	term := fmt.Sprint(l.term.Fence.Revision, " ", l.config.ID)
+	if receipt := l.committed.Load().state.Receipt(o.ID); receipt != nil && receipt.Outcome.Tag != term {
+		return response{Outcome: receipt.Outcome, Repeated: true}, nil
+	} else if o.Token != l.term.Token {
 		return response{}, nil // that leader has gone already, and its successor must stay
 	}
 	successor := l.findSuccessor(ctx, false)
 	if successor == nil {
 		return response{Refusal: errNoStandby}, nil
 	}
+	resp, err := l.awaitReply(ctx, l.inbox.submit(&scheduler.Command{
+		ID: cmp.Or(o.ID, uuid.NewString()), Actor: o.Actor, Reason: o.Reason, Depose: &scheduler.Depose{Leader: l.config.ID, Term: term, Crash: o.Crash},
+	}))
+	if err != nil {
+		return resp, err
+	}
 	if o.Crash {
 		l.log.Warn("crashing on request", "actor", o.Actor)
 		time.AfterFunc(crashDelay, l.config.Crash)
-		return response{}, nil
+		return resp, nil
 	}
 	l.log.Info("resigning on request", "actor", o.Actor)
-	return response{}, l.leave(ctx, successor)
+	// What is stored as done is done, even if whoever asked has gone.
+	return resp, l.leave(context.WithoutCancel(ctx), successor)
 }
 
 // superviseMesos reports a lost subscription, and hands over if only a standby can reach Mesos.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/berth-scheduler/berth/api/backend"
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/store"
 )
 
@@ -42,6 +44,17 @@ var headlines = [topics]string{
 	upkeepProblem:   "cannot look after etcd's space",
 	mesosProblem:    "not subscribed to Mesos",
 	clockProblem:    "the clock disagrees",
+}
+
+var kinds = [topics]v1.AttentionKind{
+	stoppingProblem: v1.ReplicaProblem,
+	etcdProblem:     v1.EtcdUnavailable,
+	mirrorProblem:   v1.ReplicaProblem,
+	lagProblem:      v1.ReplicaProblem,
+	spaceProblem:    v1.EtcdSpace,
+	upkeepProblem:   v1.EtcdDegraded,
+	mesosProblem:    v1.MesosDisconnected,
+	clockProblem:    v1.ReplicaProblem,
 }
 
 // problems is what is wrong now.
@@ -84,10 +97,10 @@ func (p *problems) first(among ...topic) error {
 	return nil
 }
 
-func (p *problems) sentences() (all []string) {
+func (p *problems) list() (all []backend.Problem) {
 	for t := range topics {
 		if err := p.first(t); err != nil {
-			all = append(all, err.Error())
+			all = append(all, backend.Problem{Kind: kinds[t], Detail: err.Error()})
 		}
 	}
 	return all

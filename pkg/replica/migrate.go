@@ -21,12 +21,14 @@ func (c *migratingCore) Take() *scheduler.Batch {
 	return batch
 }
 
-// refuseForOlderLeader keeps a spec from a leader of format 1, which would store it without the fields that it does not know.
+// refuseForOlderLeader keeps a request from a leader of format 1, which would carry it out without the fields that it does not know.
 func refuseForOlderLeader(leader election.Leader, req request) *scheduler.Refusal {
 	var spec *job.Spec
 	switch {
 	case leader.Format != 1:
 		return nil
+	case req.Command != nil && req.Command.Job != nil && req.Command.Job.Relative, req.Query != nil && req.Query.Job != nil && req.Query.Job.Relative:
+		return &scheduler.Refusal{Kind: scheduler.Conflict, Message: "the leader runs an older version, which cannot scale by a difference: give the whole count"}
 	case req.Command != nil && req.Command.Put != nil:
 		spec = req.Command.Put.Spec
 	case req.Query != nil && req.Query.Put != nil:

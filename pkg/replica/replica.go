@@ -83,7 +83,7 @@ type Replica struct {
 	leading        leadership
 	problems       problems
 	space          atomic.Pointer[store.Space]
-	roster         atomic.Pointer[[]election.Replica] // as last read
+	roster         atomic.Pointer[roster] // as last read
 	calls          *semaphore.Weighted
 	queries        queryLanes
 	forwardedLarge *semaphore.Weighted
@@ -121,7 +121,7 @@ func New(config Config) (*Replica, error) {
 	r.leading.set(nil)
 	r.problems.log, r.signOuts.byToken = r.log, map[string]storedSignOuts{}
 	r.space.Store(&store.Space{Members: len(config.Etcd.Endpoints)})
-	r.roster.Store(new([]election.Replica))
+	r.roster.Store(&roster{})
 	r.stopped, r.stop = context.WithCancel(context.Background())
 	return r, nil
 }

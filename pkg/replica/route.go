@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-scheduler/berth/api/backend"
 	"github.com/berth-scheduler/berth/election"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -29,8 +30,7 @@ type request struct {
 // order tells the leader of one term to resign, or to crash.
 type order struct {
 	Token string `json:"token"`
-	Actor string `json:"actor"`
-	Crash bool   `json:"crash,omitempty"`
+	backend.Deposition
 }
 
 type response struct {
@@ -39,6 +39,8 @@ type response struct {
 	Commit  uint64             `json:"commit,omitempty"`
 	Answer  scheduler.Answer   `json:"answer,omitzero"`
 	Refusal *scheduler.Refusal `json:"refusal,omitempty"`
+	// Repeated marks an order that an earlier leader has followed.
+	Repeated bool `json:"repeated,omitempty"`
 }
 
 // leadership holds the running leader of this replica, if there is one.

@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -10,7 +11,9 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/api/backend"
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/election"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
 const (
@@ -34,7 +37,7 @@ type standing struct {
 	CaughtUp     bool                `json:"caught_up"`
 	ReachesMesos bool                `json:"reaches_mesos,omitempty"`
 	Mesos        backend.MesosStatus `json:"mesos,omitzero"`
-	Problems     []string            `json:"problems,omitempty"`
+	Problems     []backend.Problem   `json:"faults,omitempty"`
 }
 
 func (r *Replica) standing(ctx context.Context, ask standingRequest) (standing, error) {
@@ -42,7 +45,7 @@ func (r *Replica) standing(ctx context.Context, ask standingRequest) (standing, 
 	defer cancel()
 	_, err := r.committed.await(catchingUp, ask.Commit)
 	s := standing{
-		Instance: r.election.Self().Instance, Commit: r.committed.Load().at.Number, Problems: r.problems.sentences(),
+		Instance: r.election.Self().Instance, Commit: r.committed.Load().at.Number, Problems: r.problems.list(),
 		CaughtUp:     err == nil && r.problems.first(stoppingProblem, mirrorProblem) == nil,
 		ReachesMesos: ask.ProbeMesos && r.reachesMesos(ctx),
 	}
@@ -84,17 +87,22 @@ func (r *Replica) askStanding(ctx context.Context, replica election.Replica, ask
 	return a
 }
 
-// replicas lists the registered replicas, with this one. With an error, they are the last known.
-func (r *Replica) replicas(ctx context.Context) ([]election.Replica, error) {
+// roster is the replicas that are registered, and those that should be.
+type roster struct{ registered, down []election.Replica }
+
+// replicas counts this one as registered. With an error, they are the last known.
+func (r *Replica) replicas(ctx context.Context) (roster, error) {
 	ctx, cancel := r.etcd.WithTimeout(ctx, statusPatience)
 	defer cancel()
-	registered, err := r.election.Replicas(ctx)
+	registered, down, err := r.election.Roster(ctx)
 	if err == nil {
-		r.roster.Store(&registered)
+		r.roster.Store(&roster{registered, down})
 	}
-	self := r.election.Self()
-	others := slices.DeleteFunc(slices.Clone(*r.roster.Load()), func(o election.Replica) bool { return o.ID == self.ID })
-	return append(others, self), err
+	known, self := r.roster.Load(), r.election.Self()
+	others := func(all []election.Replica) []election.Replica {
+		return slices.DeleteFunc(slices.Clone(all), func(o election.Replica) bool { return o.ID == self.ID })
+	}
+	return roster{append(others(known.registered), self), others(known.down)}, err
 }
 
 // Status describes the cluster as this replica sees it. It waits only briefly for etcd and the others.
@@ -107,17 +115,19 @@ func (r *Replica) Status(ctx context.Context) backend.Status {
 	}
 	replicas, latest, err := r.survey(ctx)
 	if status.Etcd.Quorum = err == nil; err != nil && r.problems.first(etcdProblem) == nil {
-		status.Problems = append(status.Problems, fmt.Sprintf("%s: %v", headlines[etcdProblem], err))
+		status.Problems = append(status.Problems, backend.Problem{Kind: v1.EtcdUnavailable, Detail: fmt.Sprintf("%s: %v", headlines[etcdProblem], err)})
 	}
 	ctx, cancel := r.etcd.WithTimeout(ctx, statusPatience)
 	defer cancel()
-	answers := slices.SortedFunc(r.askStandings(ctx, replicas, standingRequest{Commit: latest}), func(a, b standingAnswer) int {
-		return strings.Compare(a.replica.ID, b.replica.ID)
-	})
+	answers := slices.Collect(r.askStandings(ctx, replicas.registered, standingRequest{Commit: latest}))
+	for _, down := range replicas.down {
+		answers = append(answers, standingAnswer{replica: down, err: fmt.Errorf("replica %s at %s has stopped, or cannot reach etcd", down.ID, down.URL)})
+	}
+	slices.SortFunc(answers, func(a, b standingAnswer) int { return strings.Compare(a.replica.ID, b.replica.ID) })
 	for _, a := range answers {
 		status.Replicas = append(status.Replicas, backend.Replica{
 			ID: a.replica.ID, URL: a.replica.URL, PID: a.replica.PID, Version: a.replica.Version,
-			CaughtUp: a.CaughtUp, Lag: latest - min(a.Commit, latest),
+			CaughtUp: a.CaughtUp, Lag: latest - min(a.Commit, latest), Down: a.err != nil,
 		})
 		if a.replica.ID == known.ID && a.err == nil {
 			if status.Mesos = a.Mesos; !a.Leading {
@@ -126,15 +136,15 @@ func (r *Replica) Status(ctx context.Context) backend.Status {
 		}
 	}
 	if status.Leader == "" {
-		status.Problems = append(status.Problems, errNoLeader.Error())
+		status.Problems = append(status.Problems, backend.Problem{Kind: v1.NoLeader, Detail: errNoLeader.Error()})
 	}
 	status.Mesos.FrameworkName = r.mesos.Name()
-	status.Problems, status.Damaged = append(status.Problems, problemsOf(answers)...), r.damagedRecords()
+	status.Problems = append(status.Problems, problemsOf(answers)...)
 	return status
 }
 
 // survey asks etcd for the replicas and the last commit's number. With an error, both are the last known.
-func (r *Replica) survey(ctx context.Context) ([]election.Replica, uint64, error) {
+func (r *Replica) survey(ctx context.Context) (roster, uint64, error) {
 	ctx, cancel := r.etcd.WithTimeout(ctx, statusPatience)
 	defer cancel()
 	replicas, listErr := r.replicas(ctx)
@@ -146,12 +156,12 @@ func (r *Replica) survey(ctx context.Context) ([]election.Replica, uint64, error
 }
 
 // problemsOf says each problem once, with the replicas that have it.
-func problemsOf(answers []standingAnswer) (sentences []string) {
-	var distinct []string
-	owners := map[string][]string{}
+func problemsOf(answers []standingAnswer) (problems []backend.Problem) {
+	var distinct []backend.Problem
+	owners := map[backend.Problem][]string{}
 	for _, a := range answers {
 		if a.err != nil {
-			sentences = append(sentences, a.err.Error())
+			problems = append(problems, backend.Problem{Kind: v1.ReplicaDown, Replica: a.replica.ID, Detail: a.err.Error()})
 		}
 		for _, problem := range a.Problems {
 			if owners[problem] == nil {
@@ -161,20 +171,24 @@ func problemsOf(answers []standingAnswer) (sentences []string) {
 		}
 	}
 	for _, problem := range distinct {
-		sentences = append(sentences, strings.Join(owners[problem], ", ")+": "+problem)
+		ids := owners[problem]
+		if problem.Detail = strings.Join(ids, ", ") + ": " + problem.Detail; len(ids) == 1 {
+			problem.Replica = ids[0]
+		}
+		problems = append(problems, problem)
 	}
-	return sentences
+	return problems
 }
 
-// maxDamagedListed keeps the status short. The log names every damaged record.
-const maxDamagedListed = 10
-
-func (r *Replica) damagedRecords() (sentences []string) {
-	for key, cause := range r.committed.Load().state.Damaged() {
-		if len(sentences) == maxDamagedListed {
-			return append(sentences, "more stored records cannot be decoded; the log names them")
+// ForgetReplica ends the listing of a replica that is down.
+func (r *Replica) ForgetReplica(ctx context.Context, id string) error {
+	return r.hold(ctx, readPatience, func(ctx context.Context) error {
+		err := r.election.Forget(ctx, id)
+		if errors.Is(err, election.ErrNotOnRoster) {
+			return &scheduler.Refusal{Kind: scheduler.NotFound, Message: fmt.Sprintf("there is no replica %q: `berth status` lists them", id)}
+		} else if errors.Is(err, election.ErrRegistered) {
+			return &scheduler.Refusal{Kind: scheduler.Conflict, Message: fmt.Sprintf("replica %s cannot be forgotten: %v", id, err)}
 		}
-		sentences = append(sentences, fmt.Sprintf("the stored record %q cannot be decoded: %s", key, cause))
-	}
-	return sentences
+		return err
+	})
 }

@@ -21,6 +21,7 @@ type Command struct {
 	Kill    *KillTask      `json:"kill,omitempty"`
 	Machine *MachineAction `json:"machine,omitempty"`
 	Brake   *SetBrake      `json:"brake,omitempty"`
+	Depose  *Depose        `json:"depose,omitempty"`
 }
 
 // IsEvent lets a command stand among the core's inputs.
@@ -41,9 +42,6 @@ func (c *Command) Prepare() {
 		c.Put.prepared = state.NewContent(c.Put.Spec)
 	}
 }
-
-// Tag names one revision of a job, for conditional updates.
-func Tag(j *state.Job) string { return fmt.Sprintf("%08x-%d", j.Key.UID, j.Revision) }
 
 // JobVerb is something to do to a job.
 type JobVerb string
@@ -67,6 +65,7 @@ type JobAction struct {
 	Verb      JobVerb `json:"verb"`
 	IfMatch   string  `json:"if_match,omitempty"`
 	Instances int32   `json:"instances,omitempty"` // for Scale
+	Relative  bool    `json:"relative,omitempty"`  // for Scale: Instances is added to the count
 	Version   int32   `json:"version,omitempty"`   // for Rollback; zero is the latest that differs
 	Run       int32   `json:"run,omitempty"`       // for Retry; zero is the current run
 	Latest    bool    `json:"latest,omitempty"`    // for Retry: go on with the job's current version, not the run's
@@ -93,6 +92,8 @@ const (
 type MachineAction struct {
 	Verb    MachineVerb    `json:"verb"`
 	Targets []state.Target `json:"targets"`
+	// IfMatch, if set, must be the MachineTag of every target.
+	IfMatch string `json:"if_match,omitempty"`
 
 	// The rest is for Decommission.
 	Deadline       time.Duration `json:"deadline,omitempty"`
@@ -103,6 +104,16 @@ type MachineAction struct {
 // SetBrake pauses or resumes.
 type SetBrake struct {
 	On bool `json:"on"`
+	// IfMatch, if set, must be the BrakeTag.
+	IfMatch string `json:"if_match,omitempty"`
+}
+
+// Depose records that a leader is about to resign or crash on request. The outcome's Tag is the Term that was
+// first named with the command's ID, so that a request which is sent again ends no later term.
+type Depose struct {
+	Leader string `json:"leader"`
+	Term   string `json:"term"`
+	Crash  bool   `json:"crash,omitempty"`
 }
 
 // Reply answers a command.

@@ -15,6 +15,7 @@ type Query struct {
 	Put      *job.Spec      `json:"put,omitempty"`     // preview storing this normalized spec
 	Job      *JobAction     `json:"job,omitempty"`     // preview this action; the answer is in Put
 	Overview bool           `json:"overview,omitempty"`
+	Brief    bool           `json:"brief,omitempty"` // leave OnResume out of the overview
 }
 
 // Answer has one part for each part of the query.
@@ -65,6 +66,8 @@ type Overview struct {
 	Suppressed bool               `json:"suppressed"`
 	Unanswered int                `json:"unanswered"` // jobs with tasks that are not yet reconciled
 	Strays     []protocol.TaskRef `json:"strays,omitempty"`
+	// Waiting names the jobs that have a step to take, such as a move, and may not take it yet.
+	Waiting []string `json:"waiting,omitempty"`
 	// OnResume is set while launches and kills are held.
 	OnResume []Held `json:"on_resume,omitempty"`
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/fault"
@@ -31,6 +32,19 @@ type result struct {
 
 func refused(kind RefusalKind, format string, args ...any) result {
 	return result{refusal: refuse(kind, format, args...)}
+}
+
+// needless is the result of a command that finds nothing to do, with the reason.
+func needless(format string, args ...any) result {
+	return result{Outcome: state.Outcome{Note: fmt.Sprintf(format, args...)}}
+}
+
+// remark adds to what whoever asked should read.
+func (r *result) remark(format string, args ...any) {
+	if r.Note != "" {
+		r.Note += "; "
+	}
+	r.Note += fmt.Sprintf(format, args...)
 }
 
 // reply carries the command out, unless it has been already. Its receipt is in the same atomic group.
@@ -78,6 +92,8 @@ func (r request) decide() result {
 		return r.actOnMachines()
 	case r.Brake != nil:
 		return r.setBrake()
+	case r.Depose != nil:
+		return r.depose()
 	}
 	return refused(BadInput, "the leader does not know this command; it may run an older version of Berth")
 }
@@ -104,8 +120,10 @@ func (r request) killTask() result {
 		return refused(Conflict, "%s", r.core.applier.Damage(id.Job))
 	}
 	step := plan.Kill(v, task)
-	if len(step.Changes) == 0 {
-		return result{}
+	if len(step.Changes) == 0 && task.State.Ended() {
+		return needless("the task has ended already, as %s", task.State)
+	} else if len(step.Changes) == 0 {
+		return needless("the task is being killed already")
 	}
 	return r.done(step, state.Event{Type: "task.kill", Message: "killing a task", Job: id.Job.Name, Task: r.Kill.ID, Host: task.Host, Rack: task.Rack})
 }
@@ -113,11 +131,15 @@ func (r request) killTask() result {
 func (r request) setBrake() result {
 	control, now := *r.core.state.Control(), r.core.applier.Now()
 	switch disconnected := r.core.applier.Conditions().Disconnected; {
+	case r.Brake.IfMatch != "" && r.Brake.IfMatch != BrakeTag(control.Brake):
+		return refused(Stale, "Berth has been paused or resumed since you looked: check what holds now, and ask again")
 	case r.Brake.On && !control.Brake.Pauses():
 		control.Brake = &state.Brake{Cause: state.ManualPause, Actor: r.Actor, Reason: r.Reason, Since: now}
 		return r.done(plan.Put(&control), state.Event{Type: "brake.pause", Message: "nothing is launched or killed until `berth resume`"})
-	case r.Brake.On || control.Brake == nil:
-		return result{}
+	case r.Brake.On:
+		return needless("Berth is paused already")
+	case control.Brake == nil:
+		return needless("Berth is not paused")
 	case control.Brake.Is(state.Restored) && disconnected != "":
 		return refused(Conflict, "the restored store has not been compared with Mesos yet: %s", disconnected)
 	case control.Brake.Is(state.Restored) && !r.core.machines.OwnListed():
@@ -126,4 +148,14 @@ func (r request) setBrake() result {
 	// The operator has seen the losses so far.
 	control.Brake, control.ResumedAt = nil, now
 	return r.done(plan.Put(&control), state.Event{Type: "brake.resume", Message: "launches and kills go on"})
+}
+
+func (r request) depose() result {
+	e := state.Event{Type: "leader.resign", Message: r.Depose.Leader + " hands over"}
+	if r.Depose.Crash {
+		e = state.Event{Type: "leader.crash", Message: r.Depose.Leader + " exits at once, for a drill"}
+	}
+	result := r.done(plan.Step{}, e)
+	result.Tag = r.Depose.Term
+	return result
 }

@@ -24,29 +24,41 @@ func (r request) actOnJob() result {
 	}
 	v, refusal := r.findJob(action.Name, action.IfMatch)
 	if refusal == nil {
-		refusal = checkVerb(v.Job, action.Verb)
+		refusal = CheckVerb(v.State, v.Job, action.Verb)
 	}
 	if refusal != nil {
 		return result{refusal: refusal}
 	}
 	switch e := v.Edit(r.Actor); action.Verb {
 	case Scale:
-		return r.scale(v, action.Instances)
+		count := action.Instances
+		if action.Relative {
+			count += v.Job.Instances
+		}
+		if count == v.Job.Instances && !v.Job.Idle() {
+			return unchanged(v, "it has %s already", plural.Of(count, "instance", "instances"))
+		}
+		return r.scale(v, count)
 	case Restart:
 		return r.changeSpec(v, v.Current.Content, v.Job.Instances, 0, "restart")
 	case Rebalance:
 		return r.rebalance(v)
 	case Rollback:
 		return r.rollBack(v)
-	case Stop, Start:
-		if v.Job.Stopped == (action.Verb == Stop) {
-			return unchanged(v)
-		} else if action.Verb == Stop {
-			e.Stop()
-			return r.edited(e, "stop", "its tasks are killed")
+	case Stop:
+		if v.Job.Stopped {
+			return unchanged(v, "it is stopped already")
+		}
+		e.Stop()
+		return r.edited(e, "stop", "stopped"+killsOf(v))
+	case Start:
+		if !v.Job.Stopped && plan.HasRuns(v.Job) {
+			return unchanged(v, "it is not stopped: `berth job trigger %s` starts a run now", action.Name)
+		} else if !v.Job.Stopped {
+			return unchanged(v, "it is not stopped")
 		}
 		e.Start()
-		return r.edited(e, "start", "its tasks start again")
+		return r.edited(e, "start", "no longer stopped")
 	case Delete:
 		return r.remove(e)
 	case Trigger:
@@ -57,7 +69,17 @@ func (r request) actOnJob() result {
 	return refused(BadInput, "%q is not something to do to a job", action.Verb)
 }
 
-func checkVerb(j *state.Job, verb JobVerb) *Refusal {
+// killsOf completes the event of a command that ends all of a job's tasks.
+func killsOf(v *plan.View) string {
+	if placed := v.State.JobCounts(v.Job).Placed(); placed > 0 {
+		return "; " + plural.Of(placed, "task is", "tasks are") + " killed"
+	}
+	return ""
+}
+
+// CheckVerb says why a job, as it is, cannot be given a verb at all. The dashboard offers only the others.
+func CheckVerb(s *state.Reader, j *state.Job, verb JobVerb) *Refusal {
+	current := s.Version(j.Key, j.Version)
 	moves, runs := verb == Restart || verb == Rebalance, verb == Trigger || verb == Retry
 	switch name := j.Key.Name; {
 	case moves && plan.HasRuns(j):
@@ -70,15 +92,14 @@ func checkVerb(j *state.Job, verb JobVerb) *Refusal {
 		return refuse(Conflict, "%s", j.DescribeSetAside())
 	case verb == Scale && j.Kind == job.Workflow:
 		return refuse(Conflict, "%s is a workflow: change the instances of its steps in its file", name)
+	case verb == Rebalance && current != nil && !current.Stages[0].Placement.RackSensitive && current.Stages[0].Placement.Agents != job.Optimistic:
+		return refuse(Conflict, "%s asks for no balance: set placement.rack_sensitive, or placement.agents: optimistic", name)
 	}
 	return nil
 }
 
 func (r request) rebalance(v *plan.View) result {
 	stage := v.Wanted(0).Stages[0]
-	if !stage.Placement.RackSensitive && stage.Placement.Agents != job.Optimistic {
-		return refused(Conflict, "%s asks for no balance: set placement.rack_sensitive, or placement.agents: optimistic", v.Job.Key.Name)
-	}
 	var holders []*state.Task
 	moving := 0
 	for task := range v.State.JobTasks(v.Job.Key) {
@@ -97,11 +118,10 @@ func (r request) rebalance(v *plan.View) result {
 	for !apply.Fits(step) {
 		step.Changes = step.Changes[:len(step.Changes)/2]
 	}
-	if result := unchanged(v); len(step.Changes) == 0 {
-		if moving > 0 {
-			result.Note = plural.Of(moving, "task has", "tasks have") + " yet to move for an earlier rebalance"
-		}
-		return result
+	if len(step.Changes) == 0 && moving > 0 {
+		return unchanged(v, "%s yet to move for an earlier rebalance", plural.Of(moving, "task has", "tasks have"))
+	} else if len(step.Changes) == 0 {
+		return unchanged(v, "its tasks are as evenly spread as the room allows")
 	}
 	result := r.done(step, state.Event{Type: "job.rebalance", Job: v.Job.Key.Name, Message: plural.Of(len(step.Changes), "task moves", "tasks move")})
 	result.Version, result.Tag = v.Job.Version, Tag(v.Job)
@@ -110,7 +130,7 @@ func (r request) rebalance(v *plan.View) result {
 
 func (r request) remove(e *plan.Edit) result {
 	e.Remove()
-	result := r.edited(e, "delete", "deleted; its tasks are killed")
+	result := r.edited(e, "delete", "deleted"+killsOf(e.View))
 	result.Tag = ""
 	return result
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -43,6 +44,9 @@ func (r request) targets() ([]state.Target, *Refusal) {
 		if refusal != nil {
 			return nil, refusal
 		}
+		if r.Machine.IfMatch != "" && r.Machine.IfMatch != MachineTag(r.core.state, target) {
+			return nil, refuse(Stale, "what is wanted of %s has changed since you looked: it is now %s", target, describeIntent(r.governing(target)))
+		}
 		if !slices.Contains(targets, target) {
 			targets = append(targets, target)
 		}
@@ -50,45 +54,125 @@ func (r request) targets() ([]state.Target, *Refusal) {
 	return targets, nil
 }
 
+// maxRemarks bounds the hosts and racks that a command's note speaks of, since the note is stored in its receipt.
+const maxRemarks = 5
+
+// governing returns the intent that keeps tasks off a host or rack, or nil.
+func (r request) governing(target state.Target) *state.Intent {
+	if agent := r.core.state.FindAgent(target.Name); target.Scope == state.HostScope && agent != nil {
+		return r.core.state.Governing(agent.Host, agent.Rack)
+	}
+	return r.core.state.Intent(target)
+}
+
+func describeIntent(i *state.Intent) string {
+	switch {
+	case i == nil:
+		return "in service"
+	case i.Target.Scope == state.MaintenanceScope:
+		return "drained for a maintenance window in Mesos"
+	}
+	return strings.TrimSuffix(fmt.Sprintf("under the %s of %s by %s", i.Want, i.Target, i.Actor), " by ")
+}
+
 func (r request) actOnMachines() (res result) {
 	targets, refusal := r.targets()
 	if refusal != nil {
 		return result{refusal: refusal}
 	}
+	var remarks []string
 	for _, target := range targets {
-		switch old := r.core.state.Intent(target); r.Machine.Verb {
-		case Decommission:
-			r.decommission(&res, target, old)
-		case Freeze:
-			if old == nil || old.Want != state.Freeze {
-				r.log(&res, target, "freeze", "keeps its tasks and takes no new ones")
-				res.Put(&state.Intent{Target: target, Want: state.Freeze, Actor: r.Actor, Reason: r.Reason, Since: r.core.applier.Now()})
-			}
-		case Activate:
-			if old != nil {
-				r.log(&res, target, "activate", "is back in service")
-				res.Delete(old)
-			}
-		case MarkGone:
-			if !r.confirmDeath(&res, target) {
-				return refused(Conflict, "%s is registered with Mesos, so its tasks may be running: decommission it, or stop its agent first", target)
-			}
-		case Forget:
-			if why := r.core.machines.WhyKept(target); why != "" {
-				return refused(Conflict, "%s cannot be forgotten: %s", target, why)
-			}
-			r.log(&res, target, "forget", "is forgotten")
-		default:
-			return refused(BadInput, "%q is not something to do to a host or rack", r.Machine.Verb)
+		remark, refusal := r.actOnMachine(&res, target)
+		if refusal != nil {
+			return result{refusal: refusal}
+		} else if remark != "" {
+			remarks = append(remarks, remark)
 		}
 	}
-	if !apply.Fits(res.Step) {
+	if len(remarks) > maxRemarks {
+		remarks = append(remarks[:maxRemarks], fmt.Sprintf("and %d more such remarks", len(remarks)-maxRemarks))
+	}
+	if res.Note = strings.Join(remarks, "; "); !apply.Fits(res.Step) {
 		return refused(BadInput, "the reason is too long to keep for each of %d hosts or racks: shorten it, or name fewer", len(targets))
 	}
 	for i := 0; r.Machine.Verb == Forget && i < len(targets); i++ {
-		r.core.machines.Forget(targets[i])
+		if r.supersededOf(targets[i]) == nil {
+			r.core.machines.Forget(targets[i])
+		}
 	}
 	return res
+}
+
+// actOnMachine adds one target's changes to a result. Its remark says why there are none, or what else they do or leave undone.
+func (r request) actOnMachine(res *result, target state.Target) (remark string, _ *Refusal) {
+	old := r.core.state.Intent(target)
+	switch r.Machine.Verb {
+	case Decommission:
+		return r.decommission(res, target, old), nil
+	case Freeze:
+		if old != nil && old.Want == state.Freeze {
+			return fmt.Sprintf("%s is frozen already", target), nil
+		}
+		r.log(res, target, "freeze", "keeps its tasks and takes no new ones"+cancelling(old))
+		res.Put(&state.Intent{Target: target, Want: state.Freeze, Actor: r.Actor, Reason: r.Reason, Since: r.core.applier.Now()})
+		if other := r.otherIntent(target); other.Drains() {
+			return fmt.Sprintf("the tasks of %s still move, because it is %s", target, describeIntent(other)), nil
+		}
+	case Activate:
+		if old != nil {
+			r.log(res, target, "activate", activation(r.otherIntent(target))+cancelling(old))
+			res.Delete(old)
+		}
+		if other := r.otherIntent(target); other != nil {
+			return fmt.Sprintf("%s stays out of service, because it is %s", target, describeIntent(other)), nil
+		} else if old == nil {
+			return fmt.Sprintf("%s is neither frozen nor decommissioned", target), nil
+		}
+	case MarkGone:
+		changes := len(res.Changes)
+		if !r.confirmDeath(res, target) {
+			return "", refuse(Conflict, "%s is registered with Mesos, so its tasks may be running: decommission it, or stop its agent first", target)
+		} else if len(res.Changes) == changes {
+			return fmt.Sprintf("%s is marked as gone already", target), nil
+		}
+		return "", nil
+	case Forget:
+		return "", r.forget(res, target)
+	default:
+		return "", refuse(BadInput, "%q is not something to do to a host or rack", r.Machine.Verb)
+	}
+	if cancels := cancelling(old); cancels != "" {
+		return fmt.Sprintf("%s keeps the tasks that have not moved yet%s", target, cancels), nil
+	}
+	return "", nil
+}
+
+// activation says what lifting its own intent does to a host or rack, given any other that is over it.
+func activation(other *state.Intent) string {
+	if other != nil {
+		return "is activated, and stays " + describeIntent(other)
+	}
+	return "is back in service"
+}
+
+// cancelling completes a sentence about a command that takes the place of an intent, if that is an unfinished drain.
+func cancelling(old *state.Intent) string {
+	if !old.Drains() || old.EmptiedAt != 0 {
+		return ""
+	}
+	return strings.TrimSuffix(": this cancels its decommission by "+old.Actor, " by ")
+}
+
+// otherIntent returns an intent over a host that is not the host's own: its rack's, or a maintenance window's.
+func (r request) otherIntent(target state.Target) (other *state.Intent) {
+	if agent := r.core.state.FindAgent(target.Name); target.Scope == state.HostScope && agent != nil {
+		for _, intent := range r.core.state.IntentsOver(agent.Host, agent.Rack) {
+			if intent != nil && intent.Target != target && !other.Drains() {
+				other = intent
+			}
+		}
+	}
+	return other
 }
 
 func (r request) log(res *result, target state.Target, what, message string) {
@@ -97,20 +181,62 @@ func (r request) log(res *result, target state.Target, what, message string) {
 }
 
 // decommission starts a drain. Repeated, it changes only what it names, and starts a failed drain again.
-func (r request) decommission(res *result, target state.Target, old *state.Intent) {
+func (r request) decommission(res *result, target state.Target, old *state.Intent) (remark string) {
 	next, now := r.core.machines.NewDrain(target, r.Actor, r.Reason), r.core.applier.Now()
+	changes := []string{"takes no tasks, and those on it move"}
 	if old.Drains() {
-		*next = *old
+		*next, changes = *old, nil
 	}
 	if r.Machine.Deadline > 0 && next.EmptiedAt == 0 {
 		next.DeadlineSetAt, next.Deadline, next.KillAtDeadline, next.Expired = now, now.Add(r.Machine.Deadline), r.Machine.KillAtDeadline, false
+		if next.DeadlineActor = r.Actor; r.Actor == next.Actor {
+			next.DeadlineActor = ""
+		}
+		then := map[bool]string{false: "stays", true: "is killed"}[next.KillAtDeadline]
+		changes = append(changes, fmt.Sprintf("has a deadline of %s, and what is left then %s", r.Machine.Deadline, then))
 	}
-	if next.Forget = next.Forget || r.Machine.Forget; old == nil || *old != *next {
-		r.log(res, target, "decommission", "takes no tasks, and those on it move")
+	if r.Machine.Forget && !next.Forget {
+		next.Forget, changes = true, append(changes, "is forgotten once it is gone")
+	}
+	if len(changes) > 0 {
+		r.log(res, target, "decommission", strings.Join(changes, "; it "))
+	} else {
+		remark = fmt.Sprintf("%s is %s already", target, describeIntent(old))
 	}
 	// Whoever asks again may be about to cut the power, and other frameworks may have come since the last count.
 	next.Surveyed = false
 	res.Put(next)
+	return remark
+}
+
+// supersededOf returns the earlier registrations of a host that the command names by their IDs.
+func (r request) supersededOf(target state.Target) (named []*state.Agent) {
+	for _, t := range r.Machine.Targets {
+		if a := r.core.state.Agent(t.Name); a != nil && target.Scope == state.HostScope && a.Host == target.Name && r.core.state.Superseded(a) {
+			named = append(named, a)
+		}
+	}
+	return named
+}
+
+// forget checks that a target can be forgotten. An earlier registration goes alone, and leaves its host as it is.
+func (r request) forget(res *result, target state.Target) *Refusal {
+	earlier := r.supersededOf(target)
+	for _, agent := range earlier {
+		if why := machines.WhyAgentKept(r.core.state, agent); why != "" {
+			return refuse(Conflict, "agent %s cannot be forgotten: %s", agent.ID, why)
+		}
+		r.log(res, target, "forget", "has its earlier agent "+agent.ID+" forgotten")
+		res.Delete(agent)
+	}
+	if earlier != nil {
+		return nil
+	}
+	if why := r.core.machines.WhyKept(target); why != "" {
+		return refuse(Conflict, "%s cannot be forgotten: %s", target, why)
+	}
+	r.log(res, target, "forget", "is forgotten")
+	return nil
 }
 
 // confirmDeath marks as gone the agents of a target that Mesos has lost or not heard from, or only those

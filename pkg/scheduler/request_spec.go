@@ -55,8 +55,13 @@ func (r request) edited(e *plan.Edit, kind, message string) result {
 	return result
 }
 
-func unchanged(v *plan.View) result {
-	return result{Outcome: state.Outcome{Version: v.Job.Version, Tag: Tag(v.Job), Note: v.WayOn()}}
+// unchanged is needless for a job.
+func unchanged(v *plan.View, why string, args ...any) result {
+	result := needless(why, args...)
+	if result.Version, result.Tag = v.Job.Version, Tag(v.Job); v.WayOn() != "" {
+		result.remark("%s", v.WayOn())
+	}
+	return result
 }
 
 func (r request) putJob() result {
@@ -75,13 +80,13 @@ func (r request) putJob() result {
 		}
 	}
 	if v != nil && spec.Equal(v.Current.Spec) {
-		return r.scale(v, v.CountFor(spec))
+		return undoingScale(v, spec, r.scale(v, v.CountFor(spec)))
 	}
 	switch lacks := cmp.Or(r.core.applier.Conditions().StoreFull, r.lacksMemory(v)); {
 	case lacks != "":
 		return refused(Full, "%s", lacks)
 	case v != nil:
-		return r.changeSpec(v, r.Put.prepared, v.CountFor(spec), v.GenerationOf(spec), "update")
+		return undoingScale(v, spec, r.changeSpec(v, r.Put.prepared, v.CountFor(spec), v.GenerationOf(spec), "update"))
 	case r.core.state.JobCount() >= MaxJobs:
 		return refused(Full, "the cluster holds %d jobs, which is the limit: delete some that have ended", MaxJobs)
 	}
@@ -96,12 +101,23 @@ func (r request) putJob() result {
 	return result
 }
 
+// undoingScale tells whoever submits a file that its count takes the place of one that somebody set by scaling.
+func undoingScale(v *plan.View, spec *job.Spec, res result) result {
+	if count := v.CountFor(spec); res.Changed && count != v.Job.Instances && v.CountFor(v.Current.Spec) != v.Job.Instances {
+		res.remark("the job had been scaled to %d, and the file sets its count to %d", v.Job.Instances, count)
+	}
+	return res
+}
+
 // lacksMemory says why the replicas cannot hold another large spec, if they cannot.
 // The job's own versions do not count, because pruning bounds them, and it must stay possible to change it.
 func (r request) lacksMemory(v *plan.View) string {
 	own, all := r.core.state.SpecMemory(r.Actor)
 	if v != nil {
 		for kept := range v.State.Versions(v.Job.Key) {
+			if kept.Content.Memory() < state.LargeSpec {
+				continue
+			}
 			if all -= kept.Content.Memory(); kept.Actor == r.Actor {
 				own -= kept.Content.Memory()
 			}
@@ -136,9 +152,9 @@ func (r request) scale(v *plan.View, count int32) result {
 		e.TryAgain()
 		return r.edited(e, "resume", "it is no longer set aside")
 	case count == v.Job.Instances:
-		return unchanged(v)
+		return unchanged(v, "") // submitting a file again is routine, and calls for no remark
 	case count < 0 || count > job.MaxInstances:
-		return refused(BadInput, "instances: %d is not between 0 and %d", count, job.MaxInstances)
+		return refused(BadInput, "instances: %s has %d, and %d is not between 0 and %d", v.Job.Key.Name, v.Job.Instances, count, job.MaxInstances)
 	case inputs > 0:
 		return refused(Conflict, "%s has one instance for each input, and %s: change the inputs in its file", v.Job.Key.Name, plural.Of(inputs, "input", "inputs"))
 	case count > v.Job.Instances && full != "":
@@ -185,14 +201,14 @@ func (r request) rollBack(v *plan.View) result {
 	case d.Unfinished() && d.From == target.Number && (target.Generation != v.Current.Generation || d.State == state.DeployHeld):
 		generation = target.Generation // its tasks still run, even if what failed was a restart
 	case target.Spec.Equal(v.Current.Spec):
-		return unchanged(v)
+		return unchanged(v, "version %d has the spec that the job has now", target.Number)
 	case plan.HasRuns(v.Job):
 		count = v.CountFor(target.Spec)
 	}
 	before := v.Job.Instances
 	result := r.changeSpec(v, target.Content, count, generation, fmt.Sprintf("rollback to %d", target.Number))
 	if count != before {
-		result.Note = fmt.Sprintf("the count goes back from %d to %s too", before, plural.Of(count, "instance", "instances"))
+		result.remark("the count goes back from %d to %s too", before, plural.Of(count, "instance", "instances"))
 	}
 	return result
 }

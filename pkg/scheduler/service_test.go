@@ -230,7 +230,7 @@ func TestARefusedCommandNamesItsCauseAndChangesNoJob(t *testing.T) {
 		"-1 is not between":     {Job: &scheduler.JobAction{Name: "web", Verb: scheduler.Scale, Instances: -1}},
 		`no task "x"`:           {Kill: &scheduler.KillTask{ID: "x"}},
 		`no agent or host "h9"`: machines(scheduler.Decommission, host("h1"), host("h9")),
-		"still registered":      machines(scheduler.Forget, host("h1")),
+		"is registered":         machines(scheduler.Forget, host("h1")),
 		"may be running":        machines(scheduler.MarkGone, host("h1")),
 	} {
 		if refusal := w.try(cmd).Refusal; refusal == nil || !strings.Contains(refusal.Message, cause) {

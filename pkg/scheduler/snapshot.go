@@ -69,7 +69,13 @@ func (s *Snapshot) answer(q Query) (a Answer) {
 		a.Put, a.Refusal = s.previewJob(q.Job.Name, &Command{Job: q.Job})
 	}
 	if q.Overview {
-		if a.Overview = new(s.overview); s.state.Control().Brake.Pauses() {
+		a.Overview = new(s.overview)
+		for _, obstacle := range []plan.Obstacle{plan.Held, plan.Room, plan.Mesos, plan.Retirement, plan.Turn} {
+			for key := range s.waiting[obstacle] {
+				a.Overview.Waiting = append(a.Overview.Waiting, key.Name)
+			}
+		}
+		if slices.Sort(a.Overview.Waiting); !q.Brief && s.state.Control().Brake.Pauses() {
 			a.Overview.OnResume = s.previewResume()
 		}
 	}

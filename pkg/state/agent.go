@@ -100,12 +100,17 @@ type Intent struct {
 	Reason string `json:"reason,omitempty"`
 	Since  Time   `json:"since"`
 
-	Tasks          int32 `json:"tasks,omitempty"` // placed there at the start
-	Deadline       Time  `json:"deadline,omitempty"`
-	DeadlineSetAt  Time  `json:"deadline_set_at,omitempty"`
-	KillAtDeadline bool  `json:"kill_at_deadline,omitempty"`
-	Expired        bool  `json:"expired,omitempty"`    // the deadline passed with tasks left
-	EmptiedAt      Time  `json:"emptied_at,omitempty"` // when Berth's last task there ended
+	// Tasks were placed there at the start. Those of them that have gone were killed at the deadline, ended in some other way, or else moved.
+	Tasks  int32 `json:"tasks,omitempty"`
+	Killed int32 `json:"killed,omitempty"`
+	Ended  int32 `json:"ended,omitempty"`
+
+	Deadline       Time   `json:"deadline,omitempty"`
+	DeadlineSetAt  Time   `json:"deadline_set_at,omitempty"`
+	DeadlineActor  string `json:"deadline_actor,omitempty"` // if it is not Actor
+	KillAtDeadline bool   `json:"kill_at_deadline,omitempty"`
+	Expired        bool   `json:"expired,omitempty"`    // the deadline passed with tasks left
+	EmptiedAt      Time   `json:"emptied_at,omitempty"` // when Berth's last task there ended
 	// Surveyed is set once other frameworks' tasks there have been counted.
 	Surveyed bool `json:"surveyed,omitempty"`
 	// Forget asks that the target be forgotten once it is empty and no longer registered.
@@ -130,6 +135,7 @@ const (
 	Frozen          MachineState = "frozen"
 	Decommissioning MachineState = "decommissioning"
 	Decommissioned  MachineState = "decommissioned"
+	Deactivated     MachineState = "deactivated" // by Mesos's own operator API
 	Unheard         MachineState = "unheard"
 	Dead            MachineState = "dead"
 )
@@ -139,8 +145,8 @@ type Rack struct {
 	ID     string
 	State  MachineState
 	Intent *Intent
-	Agents []*Agent
-	Alive  int
-	Total  resource.Amounts // of its live agents
-	Usage  Usage
+	Agents []*Agent // without those that are superseded
+	// Total and Used are both of its live agents. Tasks also counts those that may still run on the others.
+	Total, Used resource.Amounts
+	Tasks       int32
 }

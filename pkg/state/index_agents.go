@@ -42,6 +42,17 @@ func (s *Reader) FindAgent(idOrHost string) *Agent {
 	return best
 }
 
+// Superseded reports whether an agent is dead, and its host has registered under another ID. Users see only that one.
+func (s *Reader) Superseded(a *Agent) bool { return a.Liveness != Alive && s.FindAgent(a.Host) != a }
+
+// NameOf returns what a command calls an agent: its host, unless that stands for another.
+func (s *Reader) NameOf(a *Agent) string {
+	if s.Superseded(a) {
+		return a.ID
+	}
+	return a.Host
+}
+
 func (a *Agent) putInto(s *State) {
 	a.deleteFrom(s)
 	s.agents.Set(a.ID, a)
@@ -87,11 +98,19 @@ func (i *Intent) deleteFrom(s *State) {
 	s.intents[slices.Index(scopes[:], i.Target.Scope)].Delete(i.Target.Name)
 }
 
+// IntentsOver returns the intents that apply to a host in a rack, with nil for each scope that has none.
+func (s *Reader) IntentsOver(host, rack string) (over [len(scopes)]*Intent) {
+	for scope, name := range [len(scopes)]string{host, host, rack} {
+		over[scope], _ = s.intents[scope].Get(name)
+	}
+	return over
+}
+
 // Governing returns the most demanding intent that applies to a host in a rack, or nil if it takes tasks.
 func (s *Reader) Governing(host, rack string) *Intent {
 	var strongest *Intent
-	for scope, name := range [len(scopes)]string{host, host, rack} {
-		if i, _ := s.intents[scope].Get(name); i.strength() > strongest.strength() {
+	for _, i := range s.IntentsOver(host, rack) {
+		if i.strength() > strongest.strength() {
 			strongest = i
 		}
 	}
@@ -127,7 +146,11 @@ func (s *Reader) AgentState(a *Agent) MachineState {
 	if a.Unheard() {
 		return Unheard
 	}
-	return machineState(a.Liveness == Alive, s.Governing(a.Host, a.Rack), s.Usage(a.ID).Tasks)
+	own := machineState(a.Liveness == Alive, s.Governing(a.Host, a.Rack), s.Usage(a.ID).Tasks)
+	if own == Active && a.Deactivated {
+		return Deactivated
+	}
+	return own
 }
 
 func machineState(alive bool, intent *Intent, tasks int32) MachineState {
@@ -144,28 +167,34 @@ func machineState(alive bool, intent *Intent, tasks int32) MachineState {
 	return Decommissioned
 }
 
-// Rack sums up one rack. It returns nil if neither an agent nor an intent names it.
+// Rack sums up one rack. It returns nil if it has no agent, task or intent.
 func (s *Reader) Rack(id string) *Rack {
 	target := Target{RackScope, id}
-	r := &Rack{ID: id, Intent: s.Intent(target), Agents: slices.Collect(s.AgentsOf(target)), Usage: s.UsageOf(target)}
-	if r.Intent == nil && len(r.Agents) == 0 {
-		return nil
-	}
-	for _, a := range r.Agents {
+	r := &Rack{ID: id, Intent: s.Intent(target)}
+	var alive, heard, offering bool
+	for a := range s.AgentsOf(target) {
+		usage := s.Usage(a.ID)
+		if r.Tasks += usage.Tasks; !s.Superseded(a) {
+			r.Agents = append(r.Agents, a)
+		}
 		if a.Liveness == Alive {
-			r.Alive++
-			r.Total = r.Total.Plus(a.Total)
+			alive, heard, offering = true, heard || !a.Unheard(), offering || !a.Deactivated
+			r.Total, r.Used = r.Total.Plus(a.Total), r.Used.Plus(usage.Total)
 		}
 	}
-	r.State = machineState(r.Alive > 0, r.Intent, r.Usage.Tasks)
-	if r.Alive > 0 && !slices.ContainsFunc(r.Agents, func(a *Agent) bool { return a.Liveness == Alive && !a.Unheard() }) {
+	switch r.State = machineState(alive, r.Intent, r.Tasks); {
+	case r.Intent == nil && len(r.Agents) == 0 && r.Tasks == 0:
+		return nil
+	case alive && !heard:
 		r.State = Unheard
+	case r.State == Active && !offering:
+		r.State = Deactivated
 	}
 	return r
 }
 
-// RackIDs lists the racks in order.
-func (s *Reader) RackIDs() []string {
+// Racks yields the racks by ID.
+func (s *Reader) Racks() iter.Seq[*Rack] {
 	var ids []string
 	s.inRack.Scan(func(a *Agent) bool {
 		if len(ids) == 0 || ids[len(ids)-1] != a.Rack {
@@ -179,5 +208,12 @@ func (s *Reader) RackIDs() []string {
 		}
 	}
 	slices.Sort(ids)
-	return slices.Compact(ids)
+	ids = slices.Compact(ids)
+	return func(yield func(*Rack) bool) {
+		for _, id := range ids {
+			if r := s.Rack(id); r != nil && !yield(r) {
+				return
+			}
+		}
+	}
 }

@@ -30,6 +30,15 @@ type Job struct {
 	SetAside string `json:"set_aside,omitempty"`
 	// HealthKills holds the times of the latest kills of unhealthy tasks, which are paced.
 	HealthKills []Time `json:"health_kills,omitempty"`
+
+	// The rest is only reported. No decision depends on it.
+
+	// Restarts counts the attempts that followed a failure or a loss.
+	Restarts int64 `json:"restarts,omitempty"`
+	// Missed says that the time at LastTick passed while Berth could not start runs.
+	Missed bool `json:"missed,omitempty"`
+	// SucceededAt is the end of the latest finished run, once that has left the history.
+	SucceededAt Time `json:"succeeded_at,omitempty"`
 }
 
 // Idle reports whether the job is set aside and its tasks are still wanted, so that they are left as they are.

@@ -1,6 +1,10 @@
 package state
 
-import "github.com/berth-scheduler/berth/pkg/job"
+import (
+	"cmp"
+
+	"github.com/berth-scheduler/berth/pkg/job"
+)
 
 // JobState is the state that users see of a job, or of a step.
 type JobState string
@@ -12,6 +16,8 @@ const (
 	JobFinished JobState = "finished"
 	JobFailed   JobState = "failed"
 	JobStopped  JobState = "stopped"
+	// JobSuspended is a service that has no instances.
+	JobSuspended JobState = "suspended"
 )
 
 // CurrentRun returns the run that speaks for a job: the newest active one, or else the newest that started. It may be nil.
@@ -34,14 +40,13 @@ func (s *Reader) JobProgress(j *Job) (JobState, Counts) {
 		if !j.Stopped {
 			counts.Pending += max(j.Instances-counts.Holders, 0)
 		}
-		if counts.Running > 0 || j.Instances == 0 {
+		if j.Instances == 0 {
+			progress = JobSuspended
+		} else if counts.Running > 0 {
 			progress = JobRunning
 		}
-	} else if r := s.CurrentRun(j.Key); r != nil {
-		progress, counts = s.RunProgress(r)
-		if next := s.nextRun(r); next != nil && r.State.Ended() {
-			progress, counts = s.RunProgress(next)
-		} else if r.State == RunStopping && (next != nil || r.Resume) {
+	} else if r := s.ShownRun(j.Key); r != nil {
+		if progress, counts = s.RunProgress(r); r.State == RunStopping && (s.nextRun(r) != nil || r.Resume) {
 			progress = JobPending
 		}
 	}
@@ -49,6 +54,15 @@ func (s *Reader) JobProgress(j *Job) (JobState, Counts) {
 		progress = JobStopped
 	}
 	return progress, counts
+}
+
+// ShownRun returns the run whose counts JobProgress gives: the current one or, once that has ended, one that is queued. It may be nil.
+func (s *Reader) ShownRun(key JobKey) *Run {
+	r := s.CurrentRun(key)
+	if r != nil && r.State.Ended() {
+		return cmp.Or(s.nextRun(r), r)
+	}
+	return r
 }
 
 // nextRun returns the queued run that follows this one, or nil.
@@ -92,9 +106,9 @@ func (s *Reader) StepProgress(r *Run, step int32, stage *job.Stage) (JobState, C
 	switch {
 	case counts.Finished >= r.Size(stage):
 		return JobFinished, counts
-	case counts.Live() == 0 && counts.Holders > counts.Finished:
+	case counts.Live() == 0 && (counts.Failed > 0 || counts.Holders > counts.Finished && r.State != RunStopping && r.State != RunStopped):
 		return JobFailed, counts
-	case r.State.Ended():
+	case r.State.Ended() || r.State == RunStopping:
 		return JobStopped, counts
 	case counts.Launched > 0:
 		return JobRunning, counts

@@ -143,6 +143,17 @@ func (t *Task) Available() bool { return t.Ready() && !t.Unproven }
 // Leaving reports whether a placed task is on its way out, so that balance ignores it.
 func (t *Task) Leaving() bool { return t.Released || t.State == Killing || t.Cause == ByRebalance }
 
+// EndedBadly reports whether the task failed, was lost or was killed as unhealthy; or, in a service, ended although Berth did not ask.
+func (t *Task) EndedBadly() bool {
+	unasked := t.State.Ended() && t.Cause == NoCause && (!t.Batch() || t.State != Finished)
+	return unasked || t.State == Failed || t.State == Lost || t.State == Killed && t.Cause == ByHealth
+}
+
+// Moved reports whether a task gave way to a replacement that Berth chose to make.
+func (t *Task) Moved() bool {
+	return t.Released && (t.Cause == ByDecommission || t.Cause == ByDeploy || t.Cause == ByRebalance)
+}
+
 // Batch reports whether the task belongs to a run, and so ends by itself.
 func (t *Task) Batch() bool { return t.ID.Run > 0 }
 

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -63,7 +65,7 @@ func New() *App {
 	)
 	a.Add(WorkGroup, a.runCommand(), a.validateCommand(), a.jobCommand(), a.taskCommand(), a.logsCommand(), a.endpointsCommand(), a.importCommand())
 	a.Add(MachineGroup, a.agentCommand(), a.rackCommand())
-	a.Add(ClusterGroup, a.statusCommand(), a.eventsCommand(), a.pauseCommand(), a.resumeCommand(), a.leaderCommand(), a.backupCommand())
+	a.Add(ClusterGroup, a.statusCommand(), a.eventsCommand(), a.pauseCommand(), a.resumeCommand(), a.leaderCommand(), a.replicaCommand(), a.backupCommand())
 	return a
 }
 
@@ -80,7 +82,7 @@ func (a *App) Run(ctx context.Context, args []string) int {
 	a.Root.InitDefaultCompletionCmd()
 	began := false
 	prepare(a.Root, &began)
-	a.Root.SetArgs(args)
+	a.Root.SetArgs(a.ShieldNegative(args))
 	command, err := a.Root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
@@ -97,6 +99,26 @@ func (a *App) Run(ctx context.Context, args []string) int {
 	}
 	a.Err.Linef("See `%s` for examples.", Typed(strings.TrimPrefix(command.CommandPath()+" --help", "berth ")))
 	return exitUsage
+}
+
+// takesNegatives annotates a command whose last operand may be a number such as -2.
+const takesNegatives = "negatives"
+
+var negativeNumber = regexp.MustCompile(`^-\d`)
+
+// ShieldNegative moves an operand such as -2 behind "--", where it is not taken for a flag.
+func (a *App) ShieldNegative(args []string) []string {
+	command, _, _ := a.Root.Find(args)
+	if _, takes := command.Annotations[takesNegatives]; !takes || slices.Contains(args, "--") {
+		return args
+	}
+	for i := 1; i < len(args); i++ {
+		flag := command.Flags().Lookup(strings.TrimPrefix(args[i-1], "--"))
+		if isValue := flag != nil && flag.NoOptDefVal == "" && strings.HasPrefix(args[i-1], "--"); negativeNumber.MatchString(args[i]) && !isValue {
+			return slices.Concat(args[:i], args[i+1:], []string{"--", args[i]})
+		}
+	}
+	return args
 }
 
 // prepare has each command note that it began, since every error before that is one of usage.

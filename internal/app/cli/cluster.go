@@ -19,7 +19,7 @@ func (a *App) pauseCommand() *cobra.Command {
 		Use:     "pause",
 		Short:   "Hold all launches and kills; running tasks carry on",
 		Example: "berth pause --reason 'switch upgrade'",
-	}, (*client.Client).Pause, "Paused: nothing is launched or killed until `"+Typed("resume")+"`.", "Berth is paused already.")
+	}, (*client.Client).Pause, "Paused: nothing is launched or killed until `"+Typed("resume")+"`.")
 }
 
 func (a *App) resumeCommand() *cobra.Command {
@@ -28,10 +28,10 @@ func (a *App) resumeCommand() *cobra.Command {
 		Short:   "Carry on after a pause, a restore or the loss of many agents",
 		Long:    "Carry on after a pause, a restore or the loss of many agents. `berth status` lists what that would launch and kill.",
 		Example: "berth resume",
-	}, (*client.Client).Resume, "Resumed.", "Berth is not paused.")
+	}, (*client.Client).Resume, "Resumed.")
 }
 
-func (a *App) brakeCommand(command *cobra.Command, send func(*client.Client, context.Context, v1.Note) (v1.Result, error), changed, unchanged string) *cobra.Command {
+func (a *App) brakeCommand(command *cobra.Command, send func(*client.Client, context.Context, v1.Note) (v1.Result, error), changed string) *cobra.Command {
 	var note v1.Note
 	reasonFlag(command, &note)
 	return a.client(command, func(ctx context.Context, s *session, _ []string) error {
@@ -39,13 +39,24 @@ func (a *App) brakeCommand(command *cobra.Command, send func(*client.Client, con
 		if err != nil {
 			return err
 		}
-		said := unchanged
-		if result.Changed {
-			said = changed
-		}
-		defer s.showNote(result.Note)
-		return s.Emit(result, func() { s.Out.Linef("%s", said) })
+		s.showOutcome(result.Changed, result.Note, func() { s.say.Linef("%s", changed) })
+		return s.emitJSON(result)
 	})
+}
+
+func (a *App) replicaCommand() *cobra.Command {
+	const example = "berth replica forget berth-3"
+	return group("replica", "Act on the list of replicas", example, a.client(&cobra.Command{
+		Use:     "forget ID",
+		Short:   "Stop listing a replica that is down, and is not to return",
+		Example: example,
+	}, func(ctx context.Context, s *session, args []string) error {
+		result, err := s.api.ForgetReplica(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return s.Emit(result, func() { s.Out.Linef("%s is forgotten", screen.Strong.On(args[0])) })
+	}))
 }
 
 func (a *App) leaderCommand() *cobra.Command {

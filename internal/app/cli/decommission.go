@@ -94,20 +94,17 @@ func (d *decommission) judge(m machine, err error) (screen.Step, bool, error) {
 		return screen.Step{}, false, fmt.Errorf("the decommission of %s was cancelled; it is %s", screen.Clean(m.name), m.state)
 	}
 	drain := m.drain
-	step := screen.Step{Summary: m.name + ": " + wording.Drain(drain), Done: drain.Moved, Total: drain.Moved + drain.Remaining, Details: drainObstacles(drain)}
+	step := screen.Step{Summary: m.name + ": " + wording.Drain(drain), Done: drain.Gone(), Total: drain.Gone() + drain.Remaining, Details: drainObstacles(drain)}
 	overdue := m.intent != nil && !m.intent.Deadline.IsZero() && time.Now().After(m.intent.Deadline)
 	aside := slices.IndexFunc(drain.Blocked, func(b v1.Blocker) bool { return placement.Reason(b.Reason) == placement.SetAside })
 	switch {
 	case drain.Empty:
-		step.Summary = fmt.Sprintf("%s is %s and empty: %s moved", m.name, m.state, wording.Count(drain.Moved, "task"))
-		if overdue && m.intent.OnDeadline == v1.KillAtDeadline {
-			step.Summary += ", or killed at the deadline"
-		}
+		step.Summary = fmt.Sprintf("%s is %s and empty: %s", m.name, m.state, wording.Departures(drain))
 	case drain.Remaining+drain.Strays.Count == 0 && drain.Foreign.Counted && d.ignoreOthers:
 		step.Summary = wording.Join("; ", fmt.Sprintf("%s is %s, and has no task of Berth's", m.name, m.state), wording.Foreign(drain.Foreign))
 	case drain.Failed || overdue && drain.Remaining == 0 && drain.Foreign.Count+drain.Strays.Count > 0:
 		return step, false, fmt.Errorf("the deadline has passed, and tasks are left%s\nGive it a new --deadline, with --on-deadline kill for Berth's own tasks; or `%s`",
-			describe([]screen.Step{step}), Typed(d.kind.noun+" activate "+ShellWord(screen.Clean(m.name))))
+			describe([]screen.Step{step}), Typed(d.kind.noun+" activate "+wording.ShellWord(screen.Clean(m.name))))
 	case aside >= 0:
 		return step, false, fmt.Errorf("the decommission of %s stands, and cannot end while %s", screen.Clean(m.name), screen.Clean(drain.Blocked[aside].Detail))
 	default:

@@ -18,7 +18,7 @@ func Toned[T ~string](state T) screen.Styled {
 		tone = screen.Good
 	case "failed", "lost", "dead", "unhealthy", "unreachable", "rolled_back", "paused":
 		tone = screen.Bad
-	case "stopped", "killed", "skipped", "decommissioned":
+	case "stopped", "suspended", "killed", "skipped", "decommissioned":
 		tone = screen.Faint
 	}
 	return tone.On(string(state))

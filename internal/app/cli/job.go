@@ -42,7 +42,7 @@ func (a *App) jobListCommand() *cobra.Command {
 	page.addFlags(command)
 	command.Flags().StringVar(&query.Prefix, "prefix", "", "only names that start with this `TEXT`")
 	choiceFlag(command, &query.Kind, "kind", "only this kind", "service batch workflow")
-	choiceFlag(command, &query.State, "state", "only this state", "pending running finished failed stopped")
+	choiceFlag(command, &query.State, "state", "only this state", "pending running finished failed stopped suspended")
 	return command
 }
 

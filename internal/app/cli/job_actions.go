@@ -12,18 +12,17 @@ import (
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
-	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 // jobVerb describes a command that writes to one job.
 type jobVerb struct {
-	verb               v1.JobVerb
-	operands           string // after JOB
-	short, example     string
-	until              string  // what --wait waits for
-	goal               jobGoal // by default, working
-	changed, unchanged string  // what is said of the job afterwards
-	would              string  // what a dry run says that it would be
+	verb           v1.JobVerb
+	operands       string // after JOB
+	short, example string
+	until          string  // what --wait waits for
+	goal           jobGoal // by default, working
+	changed        string  // what is said of the job afterwards
+	would          string  // what a dry run says that it would be
 	// send is for a verb that takes more than a reason.
 	send func(ctx context.Context, api *client.Client, name string, note v1.Note, dryRun bool) (v1.JobResult, error)
 }
@@ -33,25 +32,25 @@ func (a *App) jobActionCommands() []*cobra.Command {
 		a.jobScaleCommand(),
 		a.jobAction(jobVerb{
 			verb: v1.Restart, short: "Replace a service's tasks, within its budget", example: "berth job restart web --wait",
-			until: "all are replaced", changed: "is restarting", unchanged: "has nothing to restart", would: "restarted",
+			until: "all are replaced", changed: "is restarting", would: "restarted",
 		}),
 		a.jobAction(jobVerb{
 			verb: v1.Rebalance, short: "Move a service's tasks until they are spread evenly",
 			example: "berth job rebalance web --dry-run\nberth job rebalance web --wait",
-			until:   "no task is moving", goal: rebalanced, changed: "is being rebalanced", unchanged: "is balanced already", would: "rebalanced",
+			until:   "no task is moving", goal: rebalanced, changed: "is being rebalanced", would: "rebalanced",
 		}),
 		a.jobRollbackCommand(),
 		a.jobAction(jobVerb{
 			verb: v1.Stop, short: "Kill a job's tasks, and keep the job", example: "berth job stop web --reason 'bad data' --wait",
-			until: "no task is left", goal: stopped, changed: "is stopping", unchanged: "is stopped already",
+			until: "no task is left", goal: stopped, changed: "is stopping",
 		}),
 		a.jobAction(jobVerb{
 			verb: v1.Start, short: "Start a stopped job", example: "berth job start web --wait",
-			until: "it is healthy or has ended", changed: "is starting", unchanged: "is not stopped",
+			until: "it is healthy or has ended", changed: "is starting",
 		}),
 		a.jobAction(jobVerb{
 			verb: v1.Trigger, short: "Start a run of a batch job or workflow now", example: "berth job trigger report --wait",
-			until: "the run has ended", changed: "is triggered", unchanged: "started no run",
+			until: "the run has ended", changed: "is triggered",
 		}),
 		a.jobRetryCommand(),
 		a.jobDeleteCommand(),
@@ -83,16 +82,11 @@ func (a *App) jobAction(verb jobVerb) *cobra.Command {
 			} else if dryRun {
 				return s.Emit(result, func() { s.showPreview(result, verb.would) })
 			}
-			said := verb.unchanged
-			if result.Changed {
-				said = verb.changed
-			}
 			facts := fmt.Sprintf("version %d, %s", result.Version, wording.Count(result.Instances, "instance"))
 			if result.StartedRun > 0 {
 				facts = fmt.Sprintf("run %d", result.StartedRun)
 			}
-			s.say.Linef("%s %s: %s", screen.Strong.On(result.Name), said, facts)
-			s.showNote(result.Note)
+			s.showOutcome(result.Changed, result.Note, func() { s.say.Linef("%s %s: %s", screen.Strong.On(result.Name), verb.changed, facts) })
 			return s.finishJobs(ctx, wait, verb.goal, []v1.JobResult{result})
 		})
 	wait.addFlags(command, verb.until)
@@ -105,20 +99,22 @@ func (a *App) jobAction(verb jobVerb) *cobra.Command {
 }
 
 func (a *App) jobScaleCommand() *cobra.Command {
-	var instances int
+	var request v1.ScaleRequest
 	command := a.jobAction(jobVerb{
-		verb: v1.Scale, operands: "COUNT", short: "Change a job's count, and restart nothing", example: "berth job scale web 12 --wait",
-		until: "that many are healthy", changed: "is scaled", unchanged: "has that count already", would: "scaled",
+		verb: v1.Scale, operands: "COUNT", short: "Set a job's count, or change it by +N or -N, and restart nothing",
+		example: "berth job scale web 12 --wait\nberth job scale web +2\nberth job scale web -2 --dry-run",
+		until:   "that many are healthy", changed: "is scaled", would: "scaled",
 		send: func(ctx context.Context, api *client.Client, name string, note v1.Note, dryRun bool) (v1.JobResult, error) {
-			if dryRun {
-				return api.PreviewScale(ctx, name, instances)
+			if request.Note = note; dryRun {
+				return api.PreviewScaleJob(ctx, name, request)
 			}
-			return api.ScaleJob(ctx, name, v1.ScaleRequest{Note: note, Instances: instances})
+			return api.ScaleJob(ctx, name, request)
 		},
 	})
-	command.Args = cobra.MatchAll(Operands, func(_ *cobra.Command, args []string) error {
-		if err := (bounded{&instances, 0, job.MaxInstances}).Set(args[1]); err != nil {
-			return fmt.Errorf("COUNT is %q, but %w", args[1], err)
+	command.Annotations = map[string]string{takesNegatives: ""}
+	command.Args = cobra.MatchAll(Operands, func(_ *cobra.Command, args []string) (err error) {
+		if request, err = v1.ParseScale(args[1]); err != nil {
+			return fmt.Errorf("COUNT: %w", err)
 		}
 		return nil
 	})
@@ -129,7 +125,7 @@ func (a *App) jobRollbackCommand() *cobra.Command {
 	var version int
 	command := a.jobAction(jobVerb{
 		verb: v1.Rollback, short: "Go back to an earlier version", example: "berth job rollback web --wait\nberth job rollback web --to 3 --dry-run",
-		until: "it is deployed", changed: "is rolling back", unchanged: "has that spec already", would: "rolled back",
+		until: "it is deployed", changed: "is rolling back", would: "rolled back",
 		send: func(ctx context.Context, api *client.Client, name string, note v1.Note, dryRun bool) (v1.JobResult, error) {
 			if dryRun {
 				return api.PreviewRollback(ctx, name, version)
@@ -145,7 +141,7 @@ func (a *App) jobRetryCommand() *cobra.Command {
 	var request v1.RetryRequest
 	command := a.jobAction(jobVerb{
 		verb: v1.Retry, short: "Continue a failed run from what failed", example: "berth job retry report --wait\nberth job retry report --latest",
-		until: "the run has ended", changed: "is retried", unchanged: "has nothing to retry",
+		until: "the run has ended", changed: "is retried",
 		send: func(ctx context.Context, api *client.Client, name string, note v1.Note, _ bool) (v1.JobResult, error) {
 			request.Note = note
 			return api.RetryJob(ctx, name, request)

@@ -70,7 +70,7 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 	fields.Field("Kind", j.Kind)
 	fields.Field("Version", fmt.Sprint(j.Version, wording.Labelled(", updated ", moment(j.UpdatedAt))))
 	fields.Field("Image", j.Spec.Image)
-	fields.Field("Command", firstLine(j.Spec.Command+strings.Join(pluck(j.Spec.Args, ShellWord), " ")))
+	fields.Field("Command", firstLine(j.Spec.Command+strings.Join(pluck(j.Spec.Args, wording.ShellWord), " ")))
 	if need := j.Spec.Resources; j.Kind != job.Workflow {
 		const milli = 1000
 		fields.Field("Each needs", wording.Resources(v1.Resources{

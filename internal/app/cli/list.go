@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
 
@@ -52,7 +53,7 @@ func (l listing[T]) show(ctx context.Context, s *session, p paging) (err error) 
 		}
 		table.Print()
 		if list.Next != "" {
-			s.Err.Linef("There are more: add --all, or --after %s for the next page.", ShellWord(list.Next))
+			s.Err.Linef("There are more: add --all, or --after %s for the next page.", wording.ShellWord(list.Next))
 		}
 	})
 }

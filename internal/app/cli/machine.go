@@ -121,7 +121,7 @@ func (a *App) agentShowCommand() *cobra.Command {
 		fields.Field("Note", agentNote(agent))
 		machineFields(fields, ofAgent(agent), agent.Used, agent.Total)
 		tasks, err := s.api.Tasks(ctx, v1.TaskQuery{Host: agent.Host, Live: true, Page: v1.Page{Limit: shownRows}})
-		s.showSomeTasks(tasks, "--live --host "+ShellWord(agent.Host))
+		s.showSomeTasks(tasks, "--live --host "+wording.ShellWord(agent.Host))
 		return err
 	})
 }

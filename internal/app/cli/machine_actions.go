@@ -102,21 +102,16 @@ func (s *session) actOnMachines(ctx context.Context, kind machineKind, verb v1.M
 	if err != nil || options.DryRun {
 		return result, err
 	}
-	defer s.showNote(result.Note)
-	if verb == v1.Forget {
-		for _, name := range distinct(names) {
-			s.say.Linef("%s is forgotten", screen.Strong.On(name))
+	s.showOutcome(result.Changed, result.Note, func() {
+		if verb == v1.Forget {
+			for _, name := range distinct(names) {
+				s.say.Linef("%s is forgotten", screen.Strong.On(name))
+			}
+			return
 		}
-		return result, nil
-	}
-	for _, m := range machinesOf(result) {
-		var remark string
-		if verb == v1.Activate && m.intent != nil {
-			remark = "; it stays out of service for the " + wording.Intent(m.intent)
-		} else if !result.Changed {
-			remark = "; nothing has changed"
+		for _, m := range machinesOf(result) {
+			s.say.Linef("%s is %s, with %s", screen.Strong.On(m.name), Toned(m.state), wording.Count(m.tasks, "task"))
 		}
-		s.say.Linef("%s is %s, with %s%s", screen.Strong.On(m.name), Toned(m.state), wording.Count(m.tasks, "task"), remark)
-	}
+	})
 	return result, nil
 }

@@ -36,6 +36,16 @@ func (s *session) showNote(note string) {
 	}
 }
 
+// showOutcome says what an action did, or why it changed nothing.
+func (s *session) showOutcome(changed bool, note string, show func()) {
+	if !changed {
+		s.say.Prosef("%s", wording.Unchanged(note))
+		return
+	}
+	show()
+	s.showNote(note)
+}
+
 func verdict(good bool, text string) screen.Styled {
 	if good {
 		return screen.Good.On(text)

@@ -4,7 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
+
+	"github.com/berth-scheduler/berth/api/wording"
 )
 
 // UnderGoRun reports whether `go run` built and started this program, in its work directory or in its cache.
@@ -19,13 +20,5 @@ func program() string {
 	if _, err := os.Stat("cmd/berth/main.go"); err == nil && UnderGoRun() {
 		return "go run ./cmd/berth"
 	}
-	return ShellWord(os.Args[0])
-}
-
-// ShellWord quotes text, if a shell needs that to read it as one word.
-func ShellWord(text string) string {
-	if regexp.MustCompile(`^[\w@%+=:,./-]+$`).MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return wording.ShellWord(os.Args[0])
 }

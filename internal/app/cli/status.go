@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -68,17 +69,36 @@ func (v statusView) show() {
 	v.out.Linef("")
 	v.showReplicas()
 
-	v.section("Problems", screen.Bad, v.Problems, len(v.Problems))
-	v.section("Needs attention", screen.Notice, pluck(v.Attention, describeAttention), v.AttentionTotal)
+	v.showAttention()
 	if v.Brake != nil {
 		held := describeHeld(v.Brake.OnResume)
 		v.section(fmt.Sprintf("`%s` would", Typed("resume")), screen.Plain, held, len(held))
 	}
-	v.section("Tasks that the store lacks, which are left alone", screen.Notice, pluck(v.Strays, func(s v1.Stray) string { return s.Task }), v.StraysTotal)
+	v.section("Tasks that the store lacks", screen.Notice, pluck(v.Strays, func(s v1.Stray) string { return s.Task }), v.StraysTotal)
 	v.section("Damaged records", screen.Bad, pluck(v.Damaged, func(d v1.Damaged) string { return d.Key + ": " + d.Cause }), v.DamagedTotal)
-	if outage(v.Status) == nil && len(v.Problems)+v.AttentionTotal+v.StraysTotal+v.DamagedTotal == 0 {
+}
+
+func (v statusView) showAttention() {
+	if v.AttentionTotal+len(v.Problems) == 0 {
 		v.out.Linef("\n%s", screen.Good.On("Nothing needs attention."))
+		return
 	}
+	shown := v.Attention
+	if !v.all {
+		shown = shown[:min(len(shown), statusRows)]
+	}
+	v.out.Linef("\n%s", screen.Strong.On("Needs attention:"))
+	table := v.out.Table()
+	for _, item := range shown {
+		tone := screen.Notice
+		if item.Severity == v1.Critical {
+			tone = screen.Bad
+		}
+		table.Row(" *", tone.On(wording.Join(": ", wording.Join(" ", item.Job, item.Host, wording.Labelled("rack ", item.Rack)), item.Detail)))
+		table.Row(" ", wording.Labelled("Next: ", strings.ReplaceAll(item.Next, "`berth ", "`"+Typed(""))))
+	}
+	table.Print()
+	v.showRest(v.AttentionTotal - len(shown))
 }
 
 func (v statusView) mesos() screen.Styled {
@@ -114,6 +134,8 @@ func (v statusView) showReplicas() {
 		role := screen.Plain.On("standby")
 		if replica.Leader {
 			role = screen.Good.On("leader")
+		} else if replica.Down {
+			role = screen.Bad.On("down")
 		} else if !replica.CaughtUp {
 			role = screen.Notice.On("not caught up")
 		}
@@ -136,15 +158,15 @@ func (v statusView) section(title string, tone screen.Tone, lines []string, tota
 		table.Row(" *", tone.On(line))
 	}
 	table.Print()
-	if rest := total - len(lines); rest > 0 && v.all {
+	v.showRest(total - len(lines))
+}
+
+func (v statusView) showRest(rest int) {
+	if rest > 0 && v.all {
 		v.out.Linef("    and %d more", rest)
 	} else if rest > 0 {
 		v.out.Linef("    and %d more; add --all", rest)
 	}
-}
-
-func describeAttention(a v1.Attention) string {
-	return wording.Join(": ", wording.Join(" ", a.Job, a.Host, a.Rack), a.Detail)
 }
 
 func describeHeld(held []v1.Held) (lines []string) {

@@ -212,12 +212,7 @@ func (s *session) killTasks(ctx context.Context, ids []string, note v1.Note, wai
 		if failure != nil {
 			return failure
 		}
-		if result.Changed {
-			s.say.Linef("%s is being killed", id)
-		} else {
-			s.say.Linef("%s has ended, or is being killed already", id)
-		}
-		s.showNote(result.Note)
+		s.showOutcome(result.Changed, result.Note, func() { s.say.Linef("%s is being killed", id) })
 		err = errors.Join(err, s.emitJSON(result))
 		watchers = append(watchers, func(ctx context.Context) (screen.Step, bool, error) {
 			task, err := s.api.Task(ctx, id)

@@ -90,5 +90,5 @@ func (w *jobWatch) run(ctx context.Context) (screen.Step, bool, error) {
 	case v1.RunQueued:
 		return screen.Step{Summary: name + " is queued behind another run"}, false, nil
 	}
-	return screen.Step{Summary: name + ": " + tallyTasks(run.Counts), Done: run.Counts.Finished, Total: j.Instances, Details: obstacles(j)}, false, nil
+	return screen.Step{Summary: name + ": " + tallyTasks(run.Counts), Done: run.Counts.Finished, Total: cmp.Or(j.RunInstances, j.Instances), Details: obstacles(j)}, false, nil
 }

@@ -123,6 +123,7 @@ func (c *checker) checkAccept(offers []*pb.OfferID, launches []launch) {
 func (l *leader) checkAtRest(wake time.Duration) {
 	if !l.deposed() && l.chance(0.1) {
 		l.checkReasons()
+		l.checkAttention()
 	}
 	if !l.chance(0.2) {
 		return

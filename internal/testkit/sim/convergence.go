@@ -45,6 +45,8 @@ func (w *world) beginCalm() {
 		why := w.unconverged()
 		if w.done = why == ""; !w.done && w.now > w.calmAt()+limit {
 			w.fail("convergence", "%s%s", why, w.reasons())
+		} else if w.done {
+			w.leader().checkClear()
 		}
 		w.after(pollEvery, poll)
 	}
@@ -145,7 +147,7 @@ func (w *world) unconvergedMachine() string {
 	stored := w.checker.state
 	for _, a := range w.master.agents {
 		known := stored.Agent(a.id)
-		if alive := known != nil && known.Liveness == state.Alive; alive == a.retired || !a.retired && !a.connected() {
+		if alive := known != nil && known.Liveness == state.Alive; alive == a.retired || !a.retired && (!a.connected() || known.Unheard()) {
 			return fmt.Sprintf("agent %s is away, or stored as %+v", a.id, known)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -261,7 +262,18 @@ var plantedInHoldsAndHistory = []plantedCase{
 	}}, "convergence", "ended tasks"},
 }
 
+func unlisted(kind v1.AttentionKind) plantedFault {
+	return plantedFault{attention: func(items []v1.Attention) []v1.Attention {
+		return slices.DeleteFunc(items, func(item v1.Attention) bool { return item.Kind == kind })
+	}}
+}
+
 var plantedInReports = []plantedCase{
+	{"a service below its budget is not listed", Faults, unlisted(v1.BelowBudget), "P10", "below its budget"},
+	{"a job that has stalled is not listed", Faults, unlisted(v1.JobStalled), "P10", "is stuck"},
+	{"an item never goes", Faults, plantedFault{attention: func(items []v1.Attention) []v1.Attention {
+		return append(items, v1.Attention{Kind: v1.AgentsUnheard})
+	}}, "P10", "still lists"},
 	{"a wait has no reason", Faults, plantedFault{answer: func(a *scheduler.Answer) { a.Waiting = nil }}, "P8", "does not say why"},
 	{"a preview disagrees", Faults, plantedFault{answer: func(a *scheduler.Answer) {
 		if a.Put != nil {

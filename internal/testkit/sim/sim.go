@@ -22,6 +22,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -74,6 +75,8 @@ type plantedFault struct {
 	answer func(*scheduler.Answer)
 	term   func(*scheduler.Term)
 	wake   func(time.Duration) time.Duration
+	// attention changes what the status lists.
+	attention func([]v1.Attention) []v1.Attention
 }
 
 // Coverage counts what happened in a run, by name.

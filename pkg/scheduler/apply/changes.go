@@ -27,6 +27,9 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		a.journal.dropDraft(old)
 	}
 	a.journal.add(state.Change{Record: task, Delete: deleted})
+	if old != nil && old.State.Placed() && task.State.Ended() {
+		a.tallyDrains(task)
+	}
 	j.index.TaskChanged(a.State(), old, now, fills)
 	switch {
 	case old != nil && old.State.Ended():
@@ -52,6 +55,23 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		if namesake := a.state.Job(task.ID.Job.Name); j.view.Job.Deleted && namesake != nil {
 			a.replan(jobSlot(namesake.Key))
 		}
+	}
+}
+
+// tallyDrains counts the end of a placed task for the drains over its host, unless it has moved.
+// No plan reads those counts, so nothing is told of the change.
+func (a *Applier) tallyDrains(task *state.Task) {
+	for _, intent := range a.state.IntentsOver(task.Host, task.Rack) {
+		if intent == nil || intent.Want != state.Decommission || intent.EmptiedAt != 0 || task.Moved() {
+			continue
+		}
+		next := *intent
+		if task.Cause == state.ByDeadline && task.State != state.Finished {
+			next.Killed++
+		} else {
+			next.Ended++
+		}
+		a.write(state.Change{Record: &next})
 	}
 }
 

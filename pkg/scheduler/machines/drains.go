@@ -49,21 +49,33 @@ func (m *Machines) followDrain(intent *state.Intent) {
 		if next.Expired = true; intent.KillAtDeadline {
 			outcome = "what is left is killed"
 		}
-		m.applier.Put(&next, event("deadline", fmt.Sprintf("has %s left at its deadline: %s", plural.Of(left, "task", "tasks"), outcome)))
+		passed := event("deadline", fmt.Sprintf("has %s left at its deadline: %s", plural.Of(left, "task", "tasks"), outcome))
+		if intent.DeadlineActor != "" {
+			passed.Actor, passed.Reason = intent.DeadlineActor, ""
+		}
+		m.applier.Put(&next, passed)
 	}
 }
 
 // WhyKept says what stands against forgetting a host or rack, if anything does.
 func (m *Machines) WhyKept(target state.Target) string {
 	for agent := range m.state.AgentsOf(target) {
-		if agent.Unheard() {
-			return fmt.Sprintf("Mesos has not heard from %s, and has not given it up: confirm its death with `berth agent gone %[1]s` first", agent.Host)
-		} else if agent.Liveness == state.Alive {
-			return fmt.Sprintf("%s is still registered with Mesos: stop its agent first", agent.Host)
+		if why := WhyAgentKept(m.state, agent); why != "" {
+			return why
 		}
-		if n := m.state.Usage(agent.ID).Tasks; n > 0 {
-			return fmt.Sprintf("%s on %s may still be running: confirm its death with `berth agent gone %[2]s` first", plural.Of(n, "task", "tasks"), agent.Host)
-		}
+	}
+	return ""
+}
+
+// WhyAgentKept says what stands against forgetting one agent's record, if anything does.
+func WhyAgentKept(s *state.Reader, agent *state.Agent) string {
+	switch n := s.Usage(agent.ID).Tasks; {
+	case agent.Unheard():
+		return fmt.Sprintf("Mesos has not heard from %s, and has not given it up: confirm its death with `berth agent gone %[1]s` first", agent.Host)
+	case agent.Liveness == state.Alive:
+		return agent.Host + " is registered with Mesos, and only what Mesos no longer has can be forgotten"
+	case n > 0:
+		return fmt.Sprintf("%s on %s may still be running: confirm its death with `berth agent gone %s` first", plural.Of(n, "task", "tasks"), agent.Host, s.NameOf(agent))
 	}
 	return ""
 }

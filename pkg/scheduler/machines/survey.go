@@ -39,7 +39,7 @@ type surveyor struct {
 
 func (s *surveyor) soon()      { s.at = min(s.at, s.askedAt.Add(surveyGap)) }
 func (s *surveyor) countSoon() { s.at, s.countFrom = 0, s.round+1 }
-func (s *surveyor) listSoon()  { s.at, s.listFrom = min(s.at, s.askedAt.Add(surveyGap)), s.round+1 }
+func (s *surveyor) listSoon()  { s.soon(); s.listFrom = s.round + 1 }
 
 func (s *surveyor) outdated(round uint64, agent string) bool {
 	changedIn, changed := s.news[agent]

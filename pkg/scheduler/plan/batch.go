@@ -132,7 +132,7 @@ func (batch) count(v *View, spec *job.Spec) int32 {
 func (batch) revised(e *Edit, before *state.Version) {
 	spec := e.version.Spec
 	if before == nil && spec.Schedule != "" || before != nil && (spec.Schedule != before.Spec.Schedule || spec.TimeZone != before.Spec.TimeZone) {
-		e.Next.LastTick, e.Next.Ran = e.Now, nil
+		e.Next.LastTick, e.Next.Ran, e.Next.Missed = e.Now, nil, false
 	}
 	neverRan := before != nil && before.Spec.Schedule != "" && e.State.CurrentRun(e.Job.Key) == nil
 	if (before == nil || before.Generation != e.version.Generation || neverRan) && spec.Schedule == "" {
@@ -161,7 +161,7 @@ func (batch) started(e *Edit) {
 	}
 	switch {
 	case e.version.Spec.Schedule != "":
-		e.Next.LastTick = e.Now
+		e.Next.LastTick, e.Next.Missed = e.Now, false
 	case run == nil || e.View.version(run.Version).Generation != e.version.Generation || run.State == state.RunStopped && run.Final != nil:
 		e.ensureRun()
 	case run.State == state.RunStopped:

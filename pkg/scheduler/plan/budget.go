@@ -84,9 +84,9 @@ func (p *planner) stop(task *state.Task, step Step) {
 		if !p.may(p.pacedUntil() <= p.Now, Pace, task) {
 			return
 		}
-		j := *p.Job
-		j.HealthKills = append(slices.Clone(j.HealthKills[max(len(j.HealthKills)-maxUnhealthyKills+1, 0):]), p.Now)
-		step.Put(&j)
+		p.amendJob(&step, func(j *state.Job) {
+			j.HealthKills = append(slices.Clone(j.HealthKills[max(len(j.HealthKills)-maxUnhealthyKills+1, 0):]), p.Now)
+		})
 	}
 	p.do(step)
 }

@@ -48,7 +48,11 @@ func (e *Edit) Note() string {
 	case e.Next.Stopped:
 	case run == nil:
 		return after.WayOn()
+	case e.Next.LastRun != e.Job.LastRun && run.State == state.RunRunning:
+		return fmt.Sprintf("run %d is stopped and its tasks are killed, and run %d starts from the beginning", run.Number, e.Next.LastRun)
 	case e.Next.LastRun != e.Job.LastRun:
+	case e.Job.Stopped && run.State.Ended() && e.version.Spec.Schedule == "" && len(e.Changes) == 1 && e.Next.Version == e.Job.Version:
+		return fmt.Sprintf("nothing starts, because run %d has %s: `berth job trigger %s` runs the job again", run.Number, run.State, e.Job.Key.Name)
 	case run.State == state.RunRunning && e.version.Spec.Schedule != "" && !e.startedNothing(run, e.State.RunCounts(run.Job, run.Number)) && after.keepsSpec(run) != "":
 		return after.keepsSpec(run)
 	case e.Next.Instances != e.Job.Instances && (run.State.Ended() || e.Next.Instances < run.Instances):

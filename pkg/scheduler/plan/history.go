@@ -40,6 +40,7 @@ func Summarize(s *state.Reader, run *state.Run) Step {
 
 func (p *planner) pruneRuns(runs []*state.Run) {
 	var ran, skipped int
+	succeededAt := p.Job.SucceededAt // the latest that would be known without the run at hand
 	current := p.State.CurrentRun(p.Job.Key)
 	for _, run := range slices.Backward(runs) {
 		newer := &ran
@@ -57,7 +58,14 @@ func (p *planner) pruneRuns(runs []*state.Run) {
 		case p.State.RunCounts(run.Job, run.Number).Records() > 0:
 			p.discardTasks(run)
 		case expired:
-			p.do(Delete(run))
+			step := Delete(run)
+			if run.State == state.RunFinished && run.EndedAt > succeededAt && !p.Job.Deleted {
+				p.amendJob(&step, func(j *state.Job) { j.SucceededAt = run.EndedAt })
+			}
+			p.do(step)
+		}
+		if run.State == state.RunFinished {
+			succeededAt = max(succeededAt, run.EndedAt)
 		}
 	}
 }

@@ -135,7 +135,7 @@ func (p *planner) tend(in *instance, task *state.Task) {
 		if agent == nil || agent.Liveness != state.Alive {
 			p.wait(Unreachable, task)
 		}
-		p.kill(task)
+		p.kill(task, agent)
 	case intent.Overdue():
 		if p.mayAct(task) {
 			p.do(p.policy.evict(p, in, task, state.ByDeadline))
@@ -157,11 +157,13 @@ func (v *View) replaceAt(task *state.Task) state.Time {
 }
 
 // kill sends KILL once, and again only when it must have been lost: each KILL starts an executor's grace anew.
-func (p *planner) kill(task *state.Task) {
+func (p *planner) kill(task *state.Task, agent *state.Agent) {
 	grace, sent := time.Duration(p.Stage(task).KillGrace), p.Index.killsSent[task.ID]
 	dueAfter := func(sent state.Time) state.Time {
 		if task.SignalledAt != 0 {
 			return max(sent, task.SignalledAt.Add(grace)).Add(killRepeat)
+		} else if sent != 0 && agent != nil && agent.Liveness == state.Alive && sent < agent.Since && agent.Since <= p.Now {
+			return agent.Since.Add(killRepeat) // the master drops a KILL for an agent that it has given up
 		} else if sent != 0 {
 			return sent.Add(min(grace, unconfirmedGrace) + killRepeat)
 		}

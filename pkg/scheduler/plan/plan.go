@@ -161,6 +161,21 @@ func Job(v *View) Plan {
 	return p.Plan
 }
 
+// amendJob has a step change the job's record, on top of any change that the step makes to it already.
+func (p *planner) amendJob(step *Step, change func(*state.Job)) {
+	for _, c := range step.Changes {
+		if j, amended := c.Record.(*state.Job); amended {
+			change(j)
+			return
+		}
+	}
+	j := *p.Job
+	change(&j)
+	step.Put(&j)
+}
+
+func countRestart(j *state.Job) { j.Restarts++ }
+
 func (p *planner) do(step Step) { p.Steps = append(p.Steps, step) }
 
 // full reports whether the plan has as many steps as the applier will take at once.

@@ -54,7 +54,7 @@ func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
 	for n := 0; tick <= p.Now && n < maxTicks; n++ {
 		following := NextTick(spec, tick)
 		previous := e.Next.LastTick
-		if e.Next.LastTick = tick; !p.stillRuns(tick, following, runs) {
+		if e.Next.LastTick, e.Next.Missed = tick, !p.stillRuns(tick, following, runs); e.Next.Missed {
 			missed++
 		} else if why := p.whySkipped(tick, runs); why != "" {
 			skipped, e.Next.Ran = e.skip(skipped, tick, why), covering(e.Next.Ran, previous, tick)

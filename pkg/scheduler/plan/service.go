@@ -158,10 +158,10 @@ func (service) evict(p *planner, in *instance, task *state.Task, cause state.Cau
 		return step
 	}
 	next := p.replacement(in, p.versionOf(in))
-	if cause == state.ByHealth {
+	if step.Put(next); cause == state.ByHealth {
 		p.follow(next, task, ending{followUp: retry})
+		p.amendJob(&step, countRestart)
 	}
-	step.Put(next)
 	return step
 }
 
@@ -172,7 +172,9 @@ func (service) replaceLost(p *planner, in *instance) Step {
 	}
 	next := p.replacement(in, p.versionOf(in))
 	next.Recovery = true
-	return Put(released(in.holder, state.ByUnreachable), next)
+	step := Put(released(in.holder, state.ByUnreachable), next)
+	p.amendJob(&step, countRestart)
+	return step
 }
 
 // count is the job's own unless the spec gives one, so that an update undoes no scaling.
