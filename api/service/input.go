@@ -21,7 +21,7 @@ const (
 	MaxNameLength = 255
 	// MaxKeyLength is that of an idempotency key, in bytes.
 	MaxKeyLength    = 256
-	maxReasonLength = 1000 // bytes
+	maxReasonLength = 1000 // characters
 	// maxParameterLength is in bytes. It has room for a reason or a cursor.
 	maxParameterLength = 4 * maxReasonLength
 	// maxJobListLength is in bytes, and leaves room in the headers for the rest of the request.
@@ -46,7 +46,7 @@ func (w Write) check() error {
 	case len(w.Key) > MaxKeyLength:
 		return failure.BadInput.Errorf("the idempotency key is longer than %d bytes", MaxKeyLength)
 	case utf8.RuneCountInString(w.Reason) > maxReasonLength:
-		return failure.BadInput.Errorf("the reason is longer than %d bytes", maxReasonLength)
+		return failure.BadInput.Errorf("the reason is longer than %d characters", maxReasonLength)
 	}
 	return nil
 }
