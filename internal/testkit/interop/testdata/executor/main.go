@@ -18,7 +18,7 @@ import (
 	"github.com/mesos/mesos-go/api/v1/lib/httpcli/httpexec"
 )
 
-// taskData follows docs/mesos.md, not Berth's own type.
+// taskData follows docs/executors.md, not Berth's own type.
 type taskData struct {
 	Instance      int               `json:"instance"`
 	Command       string            `json:"command"`
