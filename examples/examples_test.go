@@ -38,15 +38,19 @@ func TestTheExamplesCanRunTogetherUnderTheDefaultPolicy(t *testing.T) {
 	}
 }
 
-func TestTheJobsInTheReferenceAreValid(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(read(t, "../docs/jobs.md"), -1)
-	if len(blocks) == 0 {
-		t.Fatal("found no jobs")
-	}
-	for _, block := range blocks {
-		if _, err := job.Parse(block[1]); err != nil {
-			t.Error(err)
+func TestTheJobsInTheManualAreValid(t *testing.T) {
+	pages, _ := filepath.Glob("../docs/*.md")
+	jobs := 0
+	for _, page := range append(pages, "../README.md") {
+		for _, block := range regexp.MustCompile("(?s)```yaml\n(name: .*?)```").FindAllSubmatch(read(t, page), -1) {
+			jobs++
+			if _, err := job.Parse(block[1]); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
 		}
+	}
+	if jobs == 0 {
+		t.Fatal("found no jobs")
 	}
 }
 

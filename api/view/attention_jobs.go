@@ -70,10 +70,11 @@ func (l *attentionList) addJob(j *state.Job, unreachable int, waiting []string) 
 	if plan.HasRuns(j) && !j.Stopped {
 		l.addRuns(j, add)
 	}
-	if unreachable > 0 {
-		add(v1.TasksUnreachable, "", "%s on lost agents", wording.Count(unreachable, "task"))
-	}
 	all, current := l.State.JobCounts(j), l.State.Version(j.Key, j.Version)
+	// An agent can be back before Mesos has said what has become of its tasks.
+	if unreachable = max(unreachable, int(all.Unreachable)); unreachable > 0 {
+		add(v1.TasksUnreachable, "", "%s cannot be reached", wording.Count(unreachable, "task"))
+	}
 	if j.Idle() || current == nil {
 		return // it is listed for the cause, and all else follows from that
 	}

@@ -7,17 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
-
-// threadTime is the CPU time of the calling thread, which other processes on the machine do not inflate.
-func threadTime() time.Duration {
-	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t) // it cannot fail for this clock
-	return time.Duration(t.Nano())
-}
 
 // BenchmarkLongestStep reports the longest step of the core in each of a series of hard cases, on 10,000 agents in 500 racks.
 // Each case leaves its jobs to the next. Run it with -benchtime 1x.

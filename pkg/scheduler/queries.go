@@ -66,7 +66,7 @@ type Overview struct {
 	Suppressed bool               `json:"suppressed"`
 	Unanswered int                `json:"unanswered"` // jobs with tasks that are not yet reconciled
 	Strays     []protocol.TaskRef `json:"strays,omitempty"`
-	// Waiting names the jobs that have a step to take, such as a move, and may not take it yet.
+	// Waiting names the jobs that have a step to take, such as a move, and may not take it yet for a cause of their own.
 	Waiting []string `json:"waiting,omitempty"`
 	// OnResume is set while launches and kills are held.
 	OnResume []Held `json:"on_resume,omitempty"`

@@ -144,3 +144,14 @@ func TestADrainThatWaitsForAKillOnALostAgentSaysSo(t *testing.T) {
 		t.Fatalf("blocked by %+v", blockers)
 	}
 }
+
+func TestAKillThatWasLostWithItsAgentIsSentAgainSoonAfterItReturns(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: report, kind: batch, kill_grace: 300s")
+	w.cut("a1")
+	w.act(scheduler.Stop, "report")
+	w.pass(10 * time.Second)
+	w.mend("a1")
+	w.pass(10 * time.Second)
+	w.want("tasks that are left", w.counts("report").Live(), 0)
+}

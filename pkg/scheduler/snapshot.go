@@ -70,7 +70,7 @@ func (s *Snapshot) answer(q Query) (a Answer) {
 	}
 	if q.Overview {
 		a.Overview = new(s.overview)
-		for _, obstacle := range []plan.Obstacle{plan.Held, plan.Room, plan.Mesos, plan.Retirement, plan.Turn} {
+		for _, obstacle := range []plan.Obstacle{plan.Room, plan.Mesos, plan.Retirement, plan.Turn} {
 			for key := range s.waiting[obstacle] {
 				a.Overview.Waiting = append(a.Overview.Waiting, key.Name)
 			}

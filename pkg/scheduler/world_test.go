@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/testkit/cost"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -104,9 +105,9 @@ func (w *world) pass(d time.Duration) {
 		if spins > 10_000 {
 			w.Fatal("the core never comes to rest")
 		}
-		events, began := w.drain(), threadTime()
+		events, began := w.drain(), cost.ThreadTime()
 		w.core.Step(w.now.Add(w.skew), events)
-		w.longestStep = max(w.longestStep, threadTime()-began)
+		w.longestStep = max(w.longestStep, cost.ThreadTime()-began)
 		if !w.unchecked && (w.state == nil || w.state.TotalCounts().Records() < 500) {
 			if err := w.core.Check(); err != nil {
 				w.Fatal(err)

@@ -31,7 +31,7 @@ func (s *State) cleanerOf(j *Job) *messageCleaner {
 	for v := range s.Versions(j.Key) {
 		for _, stage := range v.Stages {
 			c.values.Variables = append(c.values.Variables, stage.Variables()...)
-			c.opaque = c.opaque || len(stage.Secrets) > 0 && stage.Executor != nil && stage.Executor.Command != ""
+			c.opaque = c.opaque || len(stage.Secrets) > 0 && stage.HasCustomExecutor()
 		}
 	}
 	return c

@@ -39,9 +39,9 @@ func (l Limit) Check(t T, size int, work func()) {
 	t.Helper()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	bytesBefore, timeBefore := allocated(), threadTime()
+	bytesBefore, timeBefore := allocated(), ThreadTime()
 	work()
-	bytes, spent := allocated()-bytesBefore, threadTime()-timeBefore
+	bytes, spent := allocated()-bytesBefore, ThreadTime()-timeBefore
 	if most := fixedBytes + factor*(l.Fixed+l.PerByte*size); bytes > most {
 		t.Fatalf("an input of %d bytes allocated %d, and may allocate %d", size, bytes, most)
 	}
@@ -56,7 +56,8 @@ func allocated() int {
 	return int(sample[0].Value.Uint64())
 }
 
-func threadTime() time.Duration {
+// ThreadTime is the CPU time of the calling thread, which other processes on the machine do not inflate.
+func ThreadTime() time.Duration {
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now); err != nil {
 		panic(err)

@@ -55,7 +55,7 @@ func (l *leader) checkAttention() {
 		}
 	}
 	// The item of a drain, or of what holds every job, stands for those that wait for it.
-	excused := map[placement.Reason]bool{placement.Scheduled: true}
+	excused := map[placement.Reason]bool{placement.Scheduled: true, placement.NoOffers: l.core.cold} // a cold start holds for a second
 	for _, item := range items {
 		for _, reason := range standsFor[item.Kind] {
 			excused[reason] = true

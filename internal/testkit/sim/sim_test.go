@@ -73,6 +73,9 @@ func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
 		"a standby instance is not planned when its version changes": {Operations, 9504},
 		"a job of just over 32 tasks is not planned":                 {Operations, 21589},
 		"a fast clock's correction shortens a deploy's deadline":     {Faults, 12354},
+		"an unreachable task on an agent that is back is not listed": {Faults, 454},
+		"a job that waits only for a clock is listed as stalled":     {Faults, 3245},
+		"a kill is not planned when its agent's time is moved back":  {Faults, 13320},
 	} {
 		if _, violation := Run(run.seed, Options{Mix: run.mix}); violation != nil {
 			t.Errorf("%s: seed %d: %s", fault, run.seed, violation)

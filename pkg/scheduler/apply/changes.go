@@ -98,7 +98,7 @@ func (a *Applier) change(c state.Change) {
 		old = recordOf(before)
 		a.write(c)
 		a.machinesChanged()
-		if c.Delete || before == nil || before.Liveness != record.Liveness {
+		if c.Delete || before == nil || before.Liveness != record.Liveness || before.Since != record.Since {
 			a.Lift(plan.AgentReturn)
 			a.replanAgent(record.ID)
 		}

@@ -162,8 +162,9 @@ func (p *planner) kill(task *state.Task, agent *state.Agent) {
 	dueAfter := func(sent state.Time) state.Time {
 		if task.SignalledAt != 0 {
 			return max(sent, task.SignalledAt.Add(grace)).Add(killRepeat)
-		} else if sent != 0 && agent != nil && agent.Liveness == state.Alive && sent < agent.Since && agent.Since <= p.Now {
-			return agent.Since.Add(killRepeat) // the master drops a KILL for an agent that it has given up
+		} else if sent != 0 && agent != nil && agent.Liveness == state.Alive && sent < agent.Since {
+			// The master drops a KILL for an agent that it has given up.
+			return min(agent.Since, sent.Add(min(grace, unconfirmedGrace))).Add(killRepeat)
 		} else if sent != 0 {
 			return sent.Add(min(grace, unconfirmedGrace) + killRepeat)
 		}

@@ -26,13 +26,9 @@ type sharedExecutor struct {
 	stage state.StageKey
 }
 
-func hasCustomExecutor(stage *job.Stage) bool {
-	return stage.Executor != nil && stage.Executor.Command != ""
-}
-
 // noteVacated has the custom executor of an ended task looked at. Berth never gives it another, so it would hold its resources for ever.
 func (s *Session) noteVacated(v *plan.View, task *state.Task) {
-	if task.Executor != "" && hasCustomExecutor(v.Stage(task)) {
+	if task.Executor != "" && v.Stage(task).HasCustomExecutor() {
 		e := sharedExecutor{protocol.Shutdown{Executor: task.Executor, Agent: task.Agent}, task.ID.StageKey}
 		s.vacated.Set(e, s.now().Add(executorLinger))
 	}
@@ -42,7 +38,7 @@ func (s *Session) noteVacated(v *plan.View, task *state.Task) {
 func (s *Session) Loaded(key state.JobKey) (atRest bool) {
 	custom := false
 	for version := range s.state.Versions(key) {
-		custom = custom || slices.ContainsFunc(version.Stages, hasCustomExecutor)
+		custom = custom || slices.ContainsFunc(version.Stages, (*job.Stage).HasCustomExecutor)
 	}
 	if !custom {
 		return false
