@@ -51,12 +51,8 @@ func (v *drillView) row(format string, headings []any, cells ...any) {
 }
 
 func (v *drillView) measurement(m drill.Measurement) {
-	target := m.Target.String() + ", met"
-	if !m.Met {
-		target = m.Target.String() + ", MISSED"
-	}
-	v.row("%-16v %7v %6v %8v %8v %8v  %v", []any{"FAULT", "STORED", "TIMES", "LEAST", "MEDIAN", "MOST", "TARGET"},
-		m.Name, m.Stored, len(m.Times), m.Least, m.Median, m.Most, target)
+	v.row("%-16v %7v %6v %8v %8v %8v", []any{"FAULT", "STORED", "TIMES", "LEAST", "MEDIAN", "MOST"},
+		m.Name, m.Stored, len(m.Times), m.Least, m.Median, m.Most)
 }
 
 func (v *drillView) sample(r drill.Result, s drill.Sample) {

@@ -19,6 +19,7 @@ import (
 type Drill struct {
 	Name, Description string
 
+	// run makes the fault and mends it. In between, it tells the trial's observer what Berth must report.
 	run func(context.Context, *trial) error
 	// measured is the fault that Measure repeats, if it can.
 	measured *leaderFault
@@ -26,6 +27,8 @@ type Drill struct {
 	losesRack bool
 	// losesWrites says that the fault undoes what is written meanwhile, so that the steady load stays off.
 	losesWrites bool
+	// ignoresStatus says that no fault is kept for the status to name it, and that the status need not clear.
+	ignoresStatus bool
 }
 
 // All returns the drills in the order in which they run.
@@ -40,7 +43,7 @@ func All() []Drill {
 		{Name: "etcd-member-loss", Description: "The member that leads etcd stops.", run: etcdMemberLoss},
 		{Name: "etcd-quorum-loss", Description: "Two of etcd's three members stop, and return.", run: etcdQuorumLoss},
 		{Name: "etcd-rollback", Description: "etcd is restored from a snapshot while no replica runs.", run: etcdRollback, losesWrites: true},
-		{Name: "master-failover", Description: "The Mesos master restarts.", run: masterFailover},
+		{Name: "master-failover", Description: "The Mesos master stops, and starts again.", run: masterFailover},
 		{Name: "master-freeze", Description: "The leading Mesos master freezes, and another is elected.", run: masterFreeze},
 		{Name: "agent-loss", Description: "A frozen host dies, and returns with a new agent ID.", run: agentLoss, losesRack: true},
 		{Name: "rack-loss", Description: "A rack is cut off, and returns after its tasks were replaced.", run: rackLoss, losesRack: true},
@@ -78,9 +81,9 @@ type Config struct {
 	Settings []string
 
 	// Tests put real Mesos, or etcd processes, in place of the embedded ones.
-	mesos         devcluster.Mesos
-	restartMaster func()
-	etcdURLs      []string
+	mesos                   devcluster.Mesos
+	stopMaster, startMaster func()
+	etcdURLs                []string
 }
 
 func newReport() *Report {
@@ -111,6 +114,9 @@ func underWorkload(ctx context.Context, config Config, use func(*rig, *Report) e
 // breaks off is the last. The error is about the cluster or the context; the verdicts are in the report.
 func Run(ctx context.Context, config Config, drills []Drill, show func(Result)) (*Report, error) {
 	return underWorkload(ctx, config, func(r *rig, report *Report) error {
+		// What is listed only because the cluster has just started must not pass for the first fault's symptom.
+		// If it stays, that drill's verdict says so.
+		(&trial{rig: r}).observer().expectClear(ctx, afterWorkload())
 		for _, d := range drills {
 			result := r.try(ctx, d)
 			if ctx.Err() != nil {

@@ -19,11 +19,11 @@ const alwaysTested = "P1 P2 P3 P7 P8 "
 // alsoTested lists what each drill is there to test, beyond what all do.
 var alsoTested = map[string]string{
 	"handover": "P4", "leader-freeze": "P4", "etcd-partition": "P4", "mesos-partition": "P4",
-	"etcd-rollback": "P10", "master-freeze": "P10", "rack-power-cut": "P10", "agent-loss": "P5", "poison-job": "P9", "decommission-failover": "P5 P6",
+	"agent-loss": "P5", "poison-job": "P9", "decommission-failover": "P5 P6",
 }
 
 func expectAllHeld(t *testing.T, config Config, drills []Drill) {
-	report, err := Run(t.Context(), config, drills, func(r Result) { expectHeld(t, r, alwaysTested+alsoTested[r.Name]) })
+	report, err := Run(t.Context(), config, drills, func(r Result) { expectHeld(t, r, alwaysTested+"P10 "+alsoTested[r.Name]) })
 	must(t, err)
 	if !report.Passed || len(report.Drills) != len(drills) {
 		t.Errorf("passed is %v after %d of %d drills", report.Passed, len(report.Drills), len(drills))
@@ -48,12 +48,15 @@ func TestTheLeaderDrillsAndAMasterRestartPassOnRealMesos(t *testing.T) {
 	cluster := mesostest.Start(t, mesostest.Options{Agents: racks, Resources: agentResources})
 	drills, err := Select(All(), strings.Fields("handover leader-crash leader-freeze etcd-partition mesos-partition all-replicas-down etcd-rollback master-failover rolling-restart"))
 	must(t, err)
-	expectAllHeld(t, Config{mesos: devcluster.Mesos{URLs: []string{cluster.URL()}}, restartMaster: cluster.Master.Restart}, drills)
+	expectAllHeld(t, Config{mesos: devcluster.Mesos{URLs: []string{cluster.URL()}}, stopMaster: cluster.Master.Kill, startMaster: cluster.Master.Start}, drills)
 }
 
 func TestASoakJudgesItsFaultsAndSamplesSizes(t *testing.T) {
 	report, err := Soak(t.Context(), Config{}, 3, func(r Result, _ Sample) { expectHeld(t, r, alwaysTested) })
 	must(t, err)
+	if v := report.Drills[0].Verdicts[9]; v.Outcome != NotTested {
+		t.Errorf("the soak waited for the status: %+v", v)
+	}
 	if s := report.Samples[0]; s.Faults != 3 || s.HeapMiB == 0 || s.Goroutines == 0 || s.EtcdKeys == 0 || s.EtcdMiB == 0 {
 		t.Errorf("the sample is %+v", s)
 	}
@@ -102,8 +105,8 @@ func TestRealHarmFailsTheDrillAndAnInterruptedOneLeavesNothing(t *testing.T) {
 }
 
 func TestTheMedianOfAnEvenCountLiesBetweenTheMiddleTwo(t *testing.T) {
-	m := Measurement{Times: []Millis{900, 10, 120, 90}, Target: 100}
-	if m.summarize(); m.Least != 10 || m.Median != 105 || m.Most != 900 || m.Met {
+	m := Measurement{Times: []Millis{900, 10, 120, 90}}
+	if m.summarize(); m.Least != 10 || m.Median != 105 || m.Most != 900 {
 		t.Errorf("the summary is %+v", m)
 	}
 }

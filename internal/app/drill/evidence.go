@@ -30,10 +30,8 @@ type evidence struct {
 	versions                    map[string]int // by job
 	pendingBefore, pendingAfter []v1.Task
 	waiting                     []v1.Waiting
-	// What it came to show while no master led, and while agents had no power.
-	leaderless *v1.Mesos
-	powerless  []v1.Agent
-	endpoints  []v1.Endpoint
+	// What it reported of the fault, and afterwards.
+	reports []observation
 }
 
 // write is an acknowledged request that starts one run.

@@ -142,11 +142,6 @@ func TestEachCheckCatchesDoctoredEvidence(t *testing.T) {
 		{"a launch asked for too much", "P7", func(e *evidence) { e.traffic[0].asked["cpus"]++ }},
 		{"a launch had no offer", "P7", func(e *evidence) { e.traffic[0].offered = nil }},
 
-		{"a frozen master passed for connected", "P10", func(e *evidence) { e.leaderless = &v1.Mesos{Connected: true} }},
-		{"an agent without power passed for active", "P10", func(e *evidence) { e.powerless = []v1.Agent{{Host: "h", State: v1.Active}} }},
-		{"a dead task stayed in the endpoints", "P10", func(e *evidence) {
-			e.powerless, e.endpoints = []v1.Agent{{Host: "h", State: v1.Dead}}, []v1.Endpoint{{Host: "other"}, {Host: "h"}}
-		}},
 		{"no reason was given", "P8", func(e *evidence) { e.waiting = nil }},
 		{"the reason had no amount", "P8", func(e *evidence) { e.waiting[0].Detail = "not enough memory" }},
 	} {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"syscall"
-	"time"
 
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
@@ -19,13 +19,17 @@ type leaderFault struct {
 	inject, mend func(context.Context, *rig, *devcluster.Replica) error
 	// survives is set if the process outlives its term.
 	survives bool
-	// target is the most that the median takeover should take.
-	target time.Duration
+	// listedAs are the kinds of which the status must list one for the victim, until the mending.
+	listedAs []v1.AttentionKind
+	// event must say who asked, where the fault is an order and leaves nothing to list.
+	event string
 }
 
 var (
+	replicaDown = []v1.AttentionKind{v1.ReplicaDown}
+
 	resignation = &leaderFault{
-		deed: "is asked to resign", survives: true, target: 100 * time.Millisecond,
+		deed: "is asked to resign", survives: true, event: "leader.resign",
 		inject: func(ctx context.Context, r *rig, _ *devcluster.Replica) error {
 			// A resignation is refused while the standbys lag, as they can on a busy machine.
 			var failure error
@@ -39,7 +43,7 @@ var (
 		},
 	}
 	termination = &leaderFault{
-		deed: "gets SIGTERM", mending: "is started again", target: 100 * time.Millisecond,
+		deed: "gets SIGTERM", mending: "is started again", listedAs: replicaDown,
 		inject: func(ctx context.Context, r *rig, victim *devcluster.Replica) error {
 			if err := victim.Signal(syscall.SIGTERM); err != nil {
 				return err
@@ -49,15 +53,17 @@ var (
 		mend: startAgain,
 	}
 	crash = &leaderFault{
-		deed: "is killed with SIGKILL", mending: "is started again", target: 250 * time.Millisecond,
+		deed: "is killed with SIGKILL", mending: "is started again", listedAs: replicaDown,
 		inject: signal(syscall.SIGKILL), mend: startAgain,
 	}
 	freeze = &leaderFault{
-		deed: "is frozen with SIGSTOP", mending: "wakes", survives: true, target: time.Second,
+		deed: "is frozen with SIGSTOP", mending: "wakes", survives: true, listedAs: replicaDown,
 		inject: signal(syscall.SIGSTOP), mend: signal(syscall.SIGCONT),
 	}
 	etcdPartition = &leaderFault{
 		deed: "hears nothing more from etcd", mending: "reaches etcd again, and its delayed requests arrive", survives: true,
+		// It reports the fault itself until its registration in etcd expires.
+		listedAs: []v1.AttentionKind{v1.EtcdUnavailable, v1.ReplicaDown},
 		inject: func(_ context.Context, r *rig, victim *devcluster.Replica) error {
 			for _, l := range r.etcdLinks[victim.ID] {
 				l.Freeze()
@@ -72,7 +78,7 @@ var (
 		},
 	}
 	mesosPartition = &leaderFault{
-		deed: "has its link to Mesos cut", mending: "reaches Mesos again", survives: true,
+		deed: "has its link to Mesos cut", mending: "reaches Mesos again", survives: true, listedAs: []v1.AttentionKind{v1.ReplicaProblem},
 		inject: func(_ context.Context, r *rig, victim *devcluster.Replica) error {
 			for _, l := range r.mesosLinks[victim.ID] {
 				l.Cut()
@@ -129,10 +135,26 @@ func (f *leaderFault) drill(ctx context.Context, t *trial) error {
 	return t.depose(ctx, f, victim)
 }
 
-func (t *trial) depose(ctx context.Context, f *leaderFault, victim *devcluster.Replica) error {
+// depose looks at what Berth reports only once the takeover has been timed.
+func (t *trial) depose(ctx context.Context, f *leaderFault, victim *devcluster.Replica) (err error) {
+	expectReport := func(ctx context.Context) { t.observer().expectListed(ctx, symptomOf(victim.ID, f.listedAs...)) }
+	if f.event != "" && !t.ignoresStatus {
+		order, err := t.observer().beforeOrder(ctx, f.event, victim.ID)
+		if err != nil {
+			return err
+		}
+		expectReport = func(ctx context.Context) { t.observer().expectAttributed(ctx, order) }
+	}
 	t.survived = t.survived || f.survives
 	t.strike("the leader, %s, %s", victim.ID, f.deed)
-	if err := f.apply(ctx, t.rig, victim, t.probe); err != nil {
+	err = f.apply(ctx, t.rig, victim, func(ctx context.Context) error {
+		err := t.probe(ctx)
+		if err == nil {
+			expectReport(ctx)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if f.mend != nil {

@@ -67,7 +67,7 @@ func fitness(status v1.Status) error {
 }
 
 // Live carries out one of the LiveDrills. It inspects the cluster again, since confirming may have taken long.
-// It submits no task, and has only the API's word, so it judges P2 alone.
+// It submits no task, and has only the API's word, so it judges only P2 and P10.
 func Live(ctx context.Context, api *client.Client, d Drill) (*Report, error) {
 	target, err := Inspect(ctx, api)
 	if err != nil {
@@ -82,9 +82,13 @@ func Live(ctx context.Context, api *client.Client, d Drill) (*Report, error) {
 		Name: d.Name, Description: d.Description, LeaderBefore: target.Status.Leader,
 		Verdicts: untested("a live drill adds no work of its own"), Live: &LiveFacts{Actor: target.Actor, TasksBefore: target.Status.Tasks},
 	}}
-	depose, deed := api.Resign, "resign"
+	depose, deed, crashed := api.Resign, "resign", ""
 	if d.measured == crash {
-		depose, deed, l.Description = api.Crash, "crash", "The leader's process exits at once, on request."
+		depose, deed, crashed, l.Description = api.Crash, "crash", l.LeaderBefore, "The leader's process exits at once, on request."
+	}
+	order, err := l.observer().beforeOrder(ctx, "leader."+deed, l.LeaderBefore)
+	if err != nil {
+		return nil, err
 	}
 	fault := time.Now()
 	l.timeline.note(fault, "%s orders the leader, %s, to %s", target.Actor, l.LeaderBefore, deed)
@@ -93,6 +97,8 @@ func Live(ctx context.Context, api *client.Client, d Drill) (*Report, error) {
 	}
 	if err != nil {
 		l.Error = err.Error()
+	} else {
+		l.judgeReports(ctx, order, target.Status, crashed)
 	}
 	l.Timeline = l.timeline.from(fault)
 	report.Drills = []Result{l.Result}
@@ -104,6 +110,25 @@ type liveDrill struct {
 	Result
 	api      *client.Client
 	timeline timeline
+	reports  []observation
+}
+
+func (l *liveDrill) observer() observer {
+	return observer{client: l.api, timeline: &l.timeline, reports: &l.reports}
+}
+
+// judgeReports cannot expect a crashed replica to be listed, because its supervisor may start it again at once.
+func (l *liveDrill) judgeReports(ctx context.Context, order *attribution, before v1.Status, crashed string) {
+	l.observer().expectAttributed(ctx, order)
+	whole := before.AttentionTotal < v1.MaxListed
+	if whole {
+		l.observer().expectClear(ctx, afterLive(before, crashed))
+	}
+	verdict := &l.Verdicts[9]
+	if checkReports(&evidence{reports: l.reports}, verdict); !whole && verdict.Outcome == Held {
+		verdict.Outcome = NotTested
+		verdict.Detail = fmt.Sprintf("%d items needed attention before, and the status lists only %d, so a new one might not show", before.AttentionTotal, v1.MaxListed)
+	}
 }
 
 func (l *liveDrill) failOver(ctx context.Context, fault time.Time, depose func(context.Context) (v1.Handover, error)) error {

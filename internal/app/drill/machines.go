@@ -133,6 +133,7 @@ func agentLoss(ctx context.Context, t *trial) error {
 		if err := t.probe(ctx); err != nil {
 			return err
 		}
+		t.observer().expectListed(ctx, symptomOf(lostRack, v1.AgentsLost))
 		return t.awaitReplacements(ctx)
 	})
 }
@@ -146,6 +147,7 @@ func rackLoss(ctx context.Context, t *trial) error {
 	if err := t.probe(ctx); err != nil {
 		return err
 	}
+	t.observer().expectListed(ctx, symptomOf(lostRack, v1.RackLost))
 	if err := t.awaitReplacements(ctx); err != nil {
 		return err
 	}

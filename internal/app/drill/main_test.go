@@ -66,7 +66,7 @@ func logEnds(t *testing.T, logs map[string]string) {
 // expectHeld fails the test unless the drill passed, and tested at least the given promises.
 func expectHeld(t *testing.T, r Result, promises string) {
 	t.Helper()
-	t.Logf("%s: takeover %v, from %s to %s", r.Name, r.Takeover, r.LeaderBefore, r.LeaderAfter)
+	t.Logf("%s: takeover %v, from %s to %s; %s", r.Name, r.Takeover, r.LeaderBefore, r.LeaderAfter, r.Verdicts[9].Detail)
 	for _, v := range r.Verdicts {
 		if v.Outcome == Violated || v.Outcome != Held && slices.Contains(strings.Fields(promises), v.Promise) {
 			t.Errorf("%s: %s is %s: %s %q", r.Name, v.Promise, v.Outcome, v.Detail, v.Violations)

@@ -2,33 +2,37 @@ package drill
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/local"
 )
 
 const (
 	agentsReturnAfter = 300 * time.Millisecond
 	// unheardLimit stands in for the default of 90 s.
 	unheardLimit = "3s"
-	// reportPatience is how long Berth may take to report a fault. It is less than two missed heartbeats take.
-	reportPatience = 30 * time.Second
 )
+
+func masterFailover(ctx context.Context, t *trial) error {
+	stop, start := t.config.stopMaster, t.config.startMaster
+	if t.Local != nil {
+		stop, start = t.Local.StopMaster, func() { t.Local.RestartMaster(agentsReturnAfter) }
+	}
+	t.strike("the Mesos master stops")
+	stop()
+	return t.throughOutage(ctx, 0, t.untilListed(ctx, v1.MesosDisconnected), "the master starts again, and its agents return later",
+		func() error { start(); return nil })
+}
 
 func masterFreeze(ctx context.Context, t *trial) error {
 	frozen := t.Local.Leader()
 	t.strike("the leading master, number %d, is frozen", frozen+1)
 	t.Local.FreezeMaster(frozen)
-	t.awaitReport(ctx, "Berth says that it is not connected to Mesos", func(ctx context.Context) error {
-		status, err := t.api.Status(ctx)
-		if err == nil {
-			t.leaderless = &status.Mesos
-		}
-		return err
-	})
+	t.observer().expectListed(ctx, symptomOf("", v1.MesosDisconnected))
 	t.note("%s", whoIsElected(frozen))
 	t.electAfter(frozen)
 	if err := t.probe(ctx); err != nil {
@@ -46,25 +50,16 @@ func rackPowerCut(ctx context.Context, t *trial) error {
 	if err := t.loseAgents(victims, t.Local.PowerOff); err != nil {
 		return err
 	}
-	if err := t.throughOutage(ctx, whoIsElected(master), func() error { t.electAfter(master); return nil }); err != nil {
+	// The election may come before Berth has missed the master, so only the loss of the rack must be reported.
+	unobserved := func() error { return nil }
+	if err := t.throughOutage(ctx, outage, unobserved, whoIsElected(master), func() error { t.electAfter(master); return nil }); err != nil {
 		return err
 	}
-	t.awaitReport(ctx, "Berth shows the rack's agents as dead, and their tasks are out of the endpoints", func(ctx context.Context) error {
-		shown := make([]v1.Agent, len(victims))
-		for i, victim := range victims {
-			var err error
-			if shown[i], err = t.api.Agent(ctx, victim.ID); err != nil {
-				return err
-			}
-		}
-		endpoints, err := t.api.Endpoints(ctx, serviceJob)
-		if err == nil {
-			t.powerless, t.endpoints = shown, endpoints.Items
-		}
-		return err
-	})
+	shown := &powerLoss{}
+	t.observer().await(ctx, shown, func(ctx context.Context) { shown.err = shown.ask(ctx, t.api, victims) })
+	t.observer().expectListed(ctx, symptomOf(lostRack, v1.RackLost))
 	// Berth replaces nothing on agents that it believes in. The verdict says so, and the drill goes on.
-	if !slices.ContainsFunc(t.powerless, notDead) {
+	if !slices.ContainsFunc(shown.agents, notDead) {
 		if err := t.awaitReplacements(ctx); err != nil {
 			return err
 		}
@@ -80,45 +75,16 @@ func whoIsElected(failed int) string { return fmt.Sprintf("master %d is elected"
 
 func (t *trial) electAfter(failed int) { t.Local.Elect(successor(failed), agentsReturnAfter) }
 
-// awaitReport has look gather what Berth reports until that is true. If it never is, the last look is the evidence.
-func (t *trial) awaitReport(ctx context.Context, goal string, look func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(ctx, reportPatience)
-	defer cancel()
-	err := await(ctx, goal, func(ctx context.Context) error {
-		err := look(ctx)
-		var v Verdict
-		if checkReports(&t.evidence, &v); v.Outcome != Held {
-			return errors.Join(err, errors.New(v.Detail))
+func (p *powerLoss) ask(ctx context.Context, api *client.Client, victims []local.AgentStatus) (err error) {
+	shown := make([]v1.Agent, len(victims))
+	for i, victim := range victims {
+		if shown[i], err = api.Agent(ctx, victim.ID); err != nil {
+			return err
 		}
-		return err
-	})
+	}
+	endpoints, err := api.Endpoints(ctx, serviceJob)
 	if err == nil {
-		t.note("%s", goal)
+		p.agents, p.endpoints = shown, endpoints.Items
 	}
-}
-
-func notDead(agent v1.Agent) bool { return agent.State != v1.Dead }
-
-func checkReports(e *evidence, v *Verdict) {
-	if e.leaderless != nil && e.leaderless.Connected {
-		v.violate("no master led, and the status went on saying that Berth is connected to %s", e.leaderless.Master)
-	}
-	for _, agent := range e.powerless {
-		if notDead(agent) {
-			v.violate("%s has no power, and is shown as %s", agent.Host, agent.State)
-		}
-		if i := slices.IndexFunc(e.endpoints, func(at v1.Endpoint) bool { return at.Host == agent.Host }); i >= 0 {
-			v.violate("%s died with %s, and is still among the endpoints", e.endpoints[i].Task, agent.Host)
-		}
-	}
-	switch {
-	case e.rollback != nil:
-		checkRollback(e, v)
-	case len(e.powerless) > 0:
-		v.tested(true, "agents without power that are shown as dead, with no task among the endpoints: %d", len(e.powerless))
-	case e.leaderless != nil:
-		v.tested(true, "while no master led, the status said that Berth is not connected")
-	default:
-		v.tested(false, "no master fell silent")
-	}
+	return err
 }

@@ -29,15 +29,12 @@ type Measurement struct {
 	Least  Millis   `json:"least_ms"`
 	Median Millis   `json:"median_ms"`
 	Most   Millis   `json:"most_ms"`
-	Target Millis   `json:"target_ms"`
-	Met    bool     `json:"met"`
 }
 
 func (m *Measurement) summarize() {
 	sorted := slices.Sorted(slices.Values(m.Times))
 	n := len(sorted)
 	m.Least, m.Median, m.Most = sorted[0], (sorted[(n-1)/2]+sorted[n/2])/2, sorted[n-1]
-	m.Met = m.Median <= m.Target
 }
 
 // Measure repeats the fault of each of the Measurable drills on a cluster that runs stored tasks and is otherwise idle.
@@ -57,7 +54,7 @@ func Measure(ctx context.Context, config Config, drills []Drill, repeat, stored 
 		return nil, err
 	}
 	for _, d := range drills {
-		m := Measurement{Name: d.Name, Stored: stored, Target: millis(d.measured.target)}
+		m := Measurement{Name: d.Name, Stored: stored}
 		for range repeat {
 			took, err := r.timeTakeover(ctx, d.measured, hosts.Simulate)
 			if err != nil {

@@ -5,29 +5,48 @@ import (
 	"errors"
 	"time"
 
+	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/base/pause"
 )
 
 // outage is long enough for a scheduled time to fall into it.
 const outage = 1200 * time.Millisecond
 
-// throughOutage submits a task during an outage, which mend ends.
-func (t *trial) throughOutage(ctx context.Context, mending string, mend func() error) error {
+// throughOutage submits a task during an outage, which mend ends. The outage lasts for length, or until observe returns.
+func (t *trial) throughOutage(ctx context.Context, length time.Duration, observe func() error, mending string, mend func() error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	probed := make(chan error, 1)
-	go func() { probed <- t.probe(ctx) }()
-	err := pause.For(ctx, outage)
-	mended := time.Now()
+	var ran time.Time
+	probed, due := make(chan error, 1), time.Now().Add(length)
+	go func() {
+		var err error
+		ran, err = t.runTask(ctx, batchPlacement)
+		probed <- err
+	}()
+	err := observe()
+	kept := max(0, time.Since(due))
+	if err == nil {
+		err = pause.For(ctx, max(0, time.Until(due)))
+	}
+	t.note("%s", mending)
 	if err == nil {
 		err = mend()
 	}
 	if err != nil {
 		cancel()
 	}
-	err = errors.Join(err, <-probed)
-	t.timeline.note(mended, "%s", mending)
+	if err = errors.Join(err, <-probed); err == nil {
+		t.recordTakeover(ran, kept)
+	}
 	return err
+}
+
+// untilListed observes an outage until the status lists it.
+func (t *trial) untilListed(ctx context.Context, kind v1.AttentionKind) func() error {
+	return func() error {
+		t.observer().expectListed(ctx, symptomOf("", kind))
+		return nil
+	}
 }
 
 func allReplicasDown(ctx context.Context, t *trial) error {
@@ -37,7 +56,8 @@ func allReplicasDown(ctx context.Context, t *trial) error {
 			return err
 		}
 	}
-	return t.throughOutage(ctx, "all replicas are started again", func() (err error) {
+	observe := func() error { return t.expectNoStatus(ctx) }
+	return t.throughOutage(ctx, outage, observe, "all replicas are started again", func() (err error) {
 		for _, replica := range t.Replicas {
 			err = errors.Join(err, startAgain(ctx, t.rig, replica))
 		}
@@ -66,6 +86,7 @@ func etcdMemberLoss(ctx context.Context, t *trial) error {
 	if err := t.probe(ctx); err != nil {
 		return err
 	}
+	t.observer().expectListed(ctx, symptomOf("", v1.EtcdDegraded))
 	t.note("member %d is started again", member+1)
 	return t.Etcd.StartMember(member)
 }
@@ -79,19 +100,9 @@ func etcdQuorumLoss(ctx context.Context, t *trial) error {
 	t.strike("etcd's members %d and %d are stopped", first+1, second+1)
 	t.Etcd.StopMember(first)
 	t.Etcd.StopMember(second)
-	return t.throughOutage(ctx, "both members are started again", func() error {
+	return t.throughOutage(ctx, outage, t.untilListed(ctx, v1.EtcdUnavailable), "both members are started again", func() error {
 		return errors.Join(t.Etcd.StartMember(first), t.Etcd.StartMember(second))
 	})
-}
-
-func masterFailover(ctx context.Context, t *trial) error {
-	t.strike("the Mesos master restarts, and its agents return later")
-	if t.Local != nil {
-		t.Local.RestartMaster(agentsReturnAfter)
-	} else {
-		t.config.restartMaster()
-	}
-	return t.probe(ctx)
 }
 
 func rollingRestart(ctx context.Context, t *trial) error {
@@ -103,8 +114,10 @@ func rollingRestart(ctx context.Context, t *trial) error {
 		if standby == leader {
 			continue
 		}
-		t.note("%s gets SIGTERM, and is started again", standby.ID)
+		t.note("%s %s", standby.ID, termination.deed)
 		standby.Stop()
+		t.observer().expectListed(ctx, symptomOf(standby.ID, v1.ReplicaDown))
+		t.note("%s %s", standby.ID, termination.mending)
 		if err := standby.Start(); err != nil {
 			return err
 		}

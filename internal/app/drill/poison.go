@@ -105,13 +105,7 @@ func (t *trial) poison(ctx context.Context, p *poisoning) (err error) {
 		if _, err := t.put(ctx, v.job, v.spec(victimInstances+1, v.poison)); err != nil {
 			return err
 		}
-		// If the status never tells, the verdict says so.
-		_ = await(ctx, v.job+" is set aside", func(ctx context.Context) (err error) {
-			if v.shown, err = t.shownAside(ctx, v.job); err == nil && v.shown == "" {
-				err = errors.New("the status does not list it")
-			}
-			return err
-		})
+		v.shown = t.observer().expectListed(ctx, symptomOf(v.job, v1.JobSetAside)).item().Detail
 		t.note("the status says: %s", v.shown)
 	}
 	_, err = t.runTask(ctx, batchPlacement)

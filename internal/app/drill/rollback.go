@@ -105,16 +105,12 @@ func (t *trial) restoreEtcd(ctx context.Context, file string, kept int64) (err e
 }
 
 // resumeAfterRollback does what an operator would: it repeats the write that was lost, and resumes.
-func (t *trial) resumeAfterRollback(ctx context.Context, closed v1.MachineRequest) error {
+func (t *trial) resumeAfterRollback(ctx context.Context, closed v1.MachineRequest) (err error) {
 	if _, err := t.calm(ctx); err != nil {
 		return err
 	}
-	status, err := t.api.Status(ctx)
-	if err != nil {
-		return err
-	}
-	if t.rollback.brake = status.Brake; status.Brake != nil {
-		t.rollback.until = status.Brake.Since
+	if status := t.observer().expectListed(ctx, symptomOf("", v1.BrakeHeld)).status; status != nil && status.Brake != nil {
+		t.rollback.brake, t.rollback.until = status.Brake, status.Brake.Since
 		t.note("Berth is paused: %s", status.Brake.Reason)
 	}
 	if _, err := t.api.MachineAction(ctx, v1.Activate, closed); err != nil {
@@ -134,7 +130,7 @@ func (t *trial) resumeAfterRollback(ctx context.Context, closed v1.MachineReques
 	})
 }
 
-func checkRollback(e *evidence, v *Verdict) {
+func checkRollback(e *evidence, v *Verdict) (finding string) {
 	if b := e.rollback.brake; b == nil || b.Cause != string(state.Restored) {
 		v.violate("etcd was restored from a snapshot, and the status did not say so")
 	}
@@ -143,5 +139,5 @@ func checkRollback(e *evidence, v *Verdict) {
 			v.violate("%s was launched on the restored store before anybody had resumed", m.task)
 		}
 	}
-	v.tested(true, "the status said that the store was restored, and nothing was launched until the resume")
+	return "Berth pauses for the restore, and launches nothing until the resume"
 }

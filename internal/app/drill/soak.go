@@ -70,7 +70,7 @@ func soakRound(from, to int) Drill {
 		t.fault, t.result.Takeover = first, took.Median
 		return nil
 	}
-	return Drill{Name: fmt.Sprintf("faults-%d-to-%d", from+1, to), run: run,
+	return Drill{Name: fmt.Sprintf("faults-%d-to-%d", from+1, to), run: run, ignoresStatus: true,
 		Description: "Leaders in turn resign, get SIGTERM or SIGKILL, or are frozen. The takeover time is the median."}
 }
 

@@ -24,11 +24,17 @@ type trial struct {
 	fault    time.Time
 	result   Result
 	early    []start // of the service's tasks that moved before the drill began
+
+	ignoresStatus bool
+}
+
+func (t *trial) observer() observer {
+	return observer{client: t.api, timeline: &t.timeline, reports: &t.reports, idle: t.ignoresStatus}
 }
 
 func (r *rig) try(ctx context.Context, d Drill) Result {
 	t := &trial{rig: r, result: Result{Name: d.Name, Description: d.Description, Verdicts: untested("the drill broke off")}}
-	t.lost, t.fault = map[string]bool{}, time.Now()
+	t.lost, t.fault, t.ignoresStatus = map[string]bool{}, time.Now(), d.ignoresStatus
 	began := time.Now()
 	if err := t.conduct(ctx, d); err != nil {
 		t.result.Error = err.Error()
@@ -64,6 +70,10 @@ func (t *trial) conduct(ctx context.Context, d Drill) (err error) {
 	// Work that never settles is judged all the same, since the verdicts say what is missing.
 	until := t.passTicks()
 	unsettled := await(ctx, "all work has run", func(ctx context.Context) error { return t.settled(ctx, until) })
+	if unsettled == nil {
+		t.note("all work has run")
+		t.observer().expectClear(ctx, afterWorkload())
+	}
 	if err := t.gather(ctx, until); err != nil {
 		return errors.Join(unsettled, err)
 	}
@@ -71,7 +81,6 @@ func (t *trial) conduct(ctx context.Context, d Drill) (err error) {
 	if unsettled != nil {
 		return unsettled
 	}
-	t.note("all work has run")
 	return t.deleteJobs(ctx)
 }
 
@@ -219,8 +228,17 @@ func (t *trial) strike(format string, args ...any) {
 func (t *trial) probe(ctx context.Context) error {
 	ran, err := t.runTask(ctx, batchPlacement)
 	if err == nil {
-		t.result.Takeover = millis(ran.Sub(t.fault))
-		t.timeline.note(ran, "a task that was submitted after the fault runs")
+		t.recordTakeover(ran, 0)
 	}
 	return err
+}
+
+// recordTakeover leaves out the time for which the fault was kept only so that the status could name it.
+func (t *trial) recordTakeover(ran time.Time, kept time.Duration) {
+	t.result.Takeover = millis(ran.Sub(t.fault) - kept)
+	if kept < time.Millisecond {
+		t.timeline.note(ran, "a task that was submitted after the fault runs")
+	} else {
+		t.timeline.note(ran, "a task that was submitted after the fault runs; the takeover time leaves out %v of waiting for the status", millis(kept))
+	}
 }
