@@ -117,12 +117,31 @@ func (t *trial) writeNext(ctx context.Context, n int) (err error) {
 	return err
 }
 
+// backlog counts the tasks that have been acknowledged and have not started.
+func (t *trial) backlog() (tasks int) {
+	for _, s := range t.marks.peek(time.Time{}) {
+		if parse(s.task).Job.Name != serviceJob {
+			tasks--
+		}
+	}
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	for _, w := range t.writes {
+		tasks += w.tasks
+	}
+	return tasks
+}
+
 // load writes steadily until stop is closed. A write that has begun is seen through, so that its outcome is known.
+// It waits while the backlog is full: agents on a busy machine start tasks more slowly than it could ask for them.
 func (t *trial) load(ctx context.Context, stop <-chan struct{}) error {
-	const interval = 150 * time.Millisecond
-	for n := 0; ; n++ {
-		if err := t.writeNext(ctx, n); err != nil {
-			return fmt.Errorf("a client with every replica's address saw an error: %w", err)
+	const interval, maxBacklog = 150 * time.Millisecond, 30
+	for n := 0; ; {
+		if t.backlog() < maxBacklog {
+			if err := t.writeNext(ctx, n); err != nil {
+				return fmt.Errorf("a client with every replica's address saw an error: %w", err)
+			}
+			n++
 		}
 		select {
 		case <-stop:
