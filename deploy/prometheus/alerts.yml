@@ -92,7 +92,7 @@ groups:
         expr: berth:attention{kind="replica_problem"}
         for: 5m
         annotations:
-          summary: "A replica lags, has a wrong clock, or cannot use its tokens file."
+          summary: "A replica lags, has a wrong clock, or cannot use its tokens file or reach Mesos."
           next: "Run `berth status`."
 
       - alert: BerthEtcdDegraded

@@ -18,6 +18,8 @@ const (
 	monitorInterval = time.Second
 	// lagLimit is how long a replica may take to get a commit and still be ready.
 	lagLimit = 2 * time.Second
+	// A standby that has failed to reach Mesos this often in a row counts as cut off from it.
+	cutOffProbes = 2
 )
 
 // topic is one thing that can be wrong.
@@ -121,7 +123,7 @@ func (r *Replica) Ready() error {
 func (r *Replica) monitor(ctx context.Context) {
 	janitor := store.NewJanitor(r.store, r.config.Space)
 	var checks sync.WaitGroup
-	for _, check := range []func(){func() { r.checkStore(ctx) }, func() { r.checkSpace(ctx, janitor) }} {
+	for _, check := range []func(){func() { r.checkStore(ctx) }, func() { r.checkSpace(ctx, janitor) }, func() { r.checkMesos(ctx) }} {
 		checks.Go(func() {
 			for check(); r.etcd.Pause(ctx, monitorInterval); {
 				check()
@@ -143,6 +145,15 @@ func (r *Replica) checkStore(ctx context.Context) {
 	defer cancel()
 	if _, err = r.committed.await(lagging, at.Number); ctx.Err() == nil {
 		r.problems.report(lagProblem, err)
+	}
+}
+
+// checkMesos finds out whether a standby could do any work if it led. A leader has its subscription to go by.
+func (r *Replica) checkMesos(ctx context.Context) {
+	if r.leading.Load().leader != nil || r.reachesMesos(ctx) {
+		r.failedProbes.Store(0)
+	} else {
+		r.failedProbes.Add(1)
 	}
 }
 

@@ -84,6 +84,7 @@ type Replica struct {
 	problems       problems
 	space          atomic.Pointer[store.Space]
 	roster         atomic.Pointer[roster] // as last read
+	failedProbes   atomic.Int32           // of Mesos, in a row
 	calls          *semaphore.Weighted
 	queries        queryLanes
 	forwardedLarge *semaphore.Weighted

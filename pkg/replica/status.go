@@ -36,6 +36,7 @@ type standing struct {
 	Commit       uint64              `json:"commit"`
 	CaughtUp     bool                `json:"caught_up"`
 	ReachesMesos bool                `json:"reaches_mesos,omitempty"`
+	CutOff       bool                `json:"cut_off,omitempty"` // from Mesos, by its own last probes
 	Mesos        backend.MesosStatus `json:"mesos,omitzero"`
 	Problems     []backend.Problem   `json:"faults,omitempty"`
 }
@@ -47,7 +48,7 @@ func (r *Replica) standing(ctx context.Context, ask standingRequest) (standing, 
 	s := standing{
 		Instance: r.election.Self().Instance, Commit: r.committed.Load().at.Number, Problems: r.problems.list(),
 		CaughtUp:     err == nil && r.problems.first(stoppingProblem, mirrorProblem) == nil,
-		ReachesMesos: ask.ProbeMesos && r.reachesMesos(ctx),
+		ReachesMesos: ask.ProbeMesos && r.reachesMesos(ctx), CutOff: r.failedProbes.Load() >= cutOffProbes,
 	}
 	if l := r.leading.Load().leader; l != nil {
 		status := l.driver.Status()
@@ -119,9 +120,6 @@ func (r *Replica) Status(ctx context.Context) backend.Status {
 	}
 	ctx, cancel := r.etcd.WithTimeout(ctx, statusPatience)
 	defer cancel()
-	// The probes are asked for separately, so that the status need not wait for them while Mesos is down for everybody.
-	standbys := slices.DeleteFunc(slices.Clone(replicas.registered), func(o election.Replica) bool { return o.ID == known.ID })
-	probes := r.askStandings(ctx, standbys, standingRequest{ProbeMesos: true})
 	answers := slices.Collect(r.askStandings(ctx, replicas.registered, standingRequest{Commit: latest}))
 	for _, down := range replicas.down {
 		answers = append(answers, standingAnswer{replica: down, err: fmt.Errorf("replica %s at %s has stopped, or cannot reach etcd", down.ID, down.URL)})
@@ -143,22 +141,14 @@ func (r *Replica) Status(ctx context.Context) backend.Status {
 	}
 	status.Mesos.FrameworkName = r.mesos.Name()
 	status.Problems = append(status.Problems, problemsOf(answers)...)
-	if status.Mesos.Connected {
-		status.Problems = append(status.Problems, cutOffFromMesos(answers, slices.Collect(probes))...)
-	}
-	return status
-}
-
-// cutOffFromMesos names the standbys that are up and did not reach the master in time. They could lead, but do no work.
-func cutOffFromMesos(answers, probes []standingAnswer) (problems []backend.Problem) {
 	for _, a := range answers {
-		failed := func(p standingAnswer) bool { return p.replica.ID == a.replica.ID && !p.ReachesMesos }
-		if a.err == nil && slices.ContainsFunc(probes, failed) {
+		// While Mesos is down for everybody, the leader's problem says so.
+		if a.CutOff && !a.Leading && status.Mesos.Connected {
 			detail := a.replica.ID + ": cannot reach the Mesos master, although the leader is subscribed"
-			problems = append(problems, backend.Problem{Kind: v1.ReplicaProblem, Replica: a.replica.ID, Detail: detail})
+			status.Problems = append(status.Problems, backend.Problem{Kind: v1.ReplicaProblem, Replica: a.replica.ID, Detail: detail})
 		}
 	}
-	return problems
+	return status
 }
 
 // survey asks etcd for the replicas and the last commit's number. With an error, both are the last known.
