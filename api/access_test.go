@@ -31,7 +31,7 @@ func rights() map[string][2]string {
 	for _, path := range strings.Fields("status identity jobs tasks agents agents/{name} slaves slaves/{name} racks racks/{name} events event-log endpoints prometheus/targets") {
 		table["GET /v1/"+path] = [2]string{"read", "part"}
 	}
-	for _, path := range strings.Fields("jobs/{name} jobs/{name}/versions jobs/{name}/versions/{number} jobs/{name}/runs jobs/{name}/runs/{number} tasks/{id} tasks/{id}/logs") {
+	for _, path := range strings.Fields("jobs/{name} jobs/{name}/versions jobs/{name}/versions/{number} jobs/{name}/runs jobs/{name}/runs/{number} tasks/{id} tasks/{id}/logs tasks/{id}/usage") {
 		table["GET /v1/"+path] = [2]string{"read", "own"}
 	}
 	for _, verb := range strings.Fields("scale restart rebalance rollback stop start trigger retry") {

@@ -102,7 +102,7 @@ func TestAFailingScheduleNeedsAttentionAndHasSeriesUntilARunSucceeds(t *testing.
 	}
 	item := f.needs("run_failed nightly")[0]
 	failed := f.tasks(v1.TaskQuery{Job: "nightly", Run: 1 + failures})[0].ID
-	same(t, []any{item.Task, strings.Contains(item.Detail, "in a row"), strings.Contains(item.Next, "berth logs "+failed)}, []any{failed, true, true})
+	same(t, []any{item.Task, strings.Contains(item.Detail, "in a row"), strings.Contains(item.Next, "berth logs --failed "+item.Job)}, []any{failed, true, true})
 	same(t, must(f.Job(f.ctx, "nightly"))(t).LastFailure.Task, failed)
 	f.send("read", "GET /v1/jobs/nightly/runs/1", "").is(404)
 	f.send("read", "GET /metrics", "").is(200, `berth_job_last_run_success{berth_job="nightly",kind="batch"} 0`,

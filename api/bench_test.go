@@ -73,6 +73,7 @@ func BenchmarkLargeCluster(b *testing.B) {
 	handler := largeCluster(b)
 	for _, path := range strings.Fields(`/v1/jobs /v1/tasks /v1/tasks?limit=10000 /v1/tasks?state=failed /v1/tasks?job=job-999 /v1/tasks?rack=r7
 		/v1/tasks?host=agent-7 /v1/tasks?host=agent-7&live=true /v1/tasks?prefix=job /v1/agents /v1/agents?limit=10000 /v1/agents?state=dead /v1/racks
+		/v1/agents?limit=50 /v1/agents?search=777 /v1/jobs?search=Job-7 /v1/jobs?below_budget=true /v1/tasks?troubled=true /v1/event-log?rack=r7
 		/v1/status /v1/event-log /v1/endpoints?job=job-999 /v1/endpoints?limit=1000 /v1/endpoints /v1/prometheus/targets /metrics`) {
 		b.Run(path, func(b *testing.B) { measure(b, handler, http.MethodGet, path, "") })
 	}

@@ -165,7 +165,7 @@ func TestWithoutEtcdReadsAreUnavailableButStatusAndMetricsAnswer(t *testing.T) {
 
 func TestResignAndCrashNameBothLeaders(t *testing.T) {
 	f := start(t)
-	same(t, fmt.Sprint(must(f.Client.Resign(f.ctx))(t), must(f.Client.Crash(f.ctx))(t)), "{a b} {b a}")
+	same(t, fmt.Sprint(must(f.Resign(f.ctx))(t), must(f.Crash(f.ctx))(t)), "{a b} {b a}")
 }
 
 func TestAnOptionalBodyMayBeNull(t *testing.T) {

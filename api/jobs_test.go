@@ -191,7 +191,12 @@ func TestTheOpenAPIDocumentDescribesSpecsAsTheyAreWrittenAndReturned(t *testing.
   "inputs": ["a", {"value": "b"}], "schedule": "@daily", "catch_up": "2h", "placement": {"patience": "forever"}}`
 	same(t, f.violations(schema, short), nil)
 	f.send("admin", "PUT /v1/jobs/short", short).is(201, "next_run")
-	same(t, len(f.violations(schema, `{"name": "a", "kind": "cron", "comand": "x", "kill_grace": 10}`)), 3)
+	same(t, len(f.violations(schema, `{"name": "a", "kind": "cron", "comand": "x", "kill_grace": [10]}`)), 3)
+	for _, ports := range []string{`{"count": 3}`, `["http", 8080, "53/udp", {"name": "admin"}]`, `8080`} {
+		brief := `{"name": "brief", "command": "x", "resources": {"cpus": "500m", "mem": 64}, "kill_grace": 10, "ports": ` + ports + `}`
+		same(t, f.violations(schema, brief), nil)
+		f.send("admin", "PUT /v1/jobs/brief?dry_run=true", brief).is(200)
+	}
 
 	files := must(filepath.Glob("../examples/*.y*ml"))(t)
 	for _, file := range files {

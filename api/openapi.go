@@ -100,6 +100,10 @@ type (
 	specInput job.Input
 )
 
+type specPortCount struct {
+	Count int `json:"count"`
+}
+
 // writtenAs stands in for a type of the spec whose JSON does not follow from its Go type.
 type writtenAs[T any] struct{}
 
@@ -110,11 +114,11 @@ func (writtenAs[T]) Schema(r huma.Registry) *huma.Schema {
 	}
 	switch any(*new(T)).(type) {
 	case job.Duration:
-		return &huma.Schema{Type: huma.TypeString, Description: "Such as 500ms, 30s, 7d, or forever."}
+		return either("Such as 500ms, 30s, 7d or forever, or a number of seconds.", text, number)
 	case job.CatchUp:
-		return &huma.Schema{Type: huma.TypeString, Description: "latest, all, none, or a duration."}
+		return either("latest, all, none, or a duration. True is all, and false is none.", text, &huma.Schema{Type: huma.TypeBoolean})
 	case job.Count:
-		return number
+		return either("A number, or an amount such as 500m.", number, text)
 	case job.Size:
 		return either("A number of MiB, or a size such as 2GiB.", number, text)
 	case job.Share:
@@ -122,7 +126,9 @@ func (writtenAs[T]) Schema(r huma.Registry) *huma.Schema {
 	case job.PortRef:
 		return either("A port's index or name.", whole, text)
 	case job.Ports:
-		return either("A count, or a list.", whole, r.Schema(reflect.TypeFor[[]job.Port](), true, ""))
+		port := either("A number, a name, a form such as 53/udp or 8080:80, or the fields.", whole, text, r.Schema(reflect.TypeFor[job.Port](), true, ""))
+		return either("A list, or a count. A lone number from 1024 up is a port.", whole,
+			r.Schema(reflect.TypeFor[specPortCount](), true, ""), &huma.Schema{Type: huma.TypeArray, Items: port})
 	case job.Fetch:
 		return either("A URI, alone or with options.", text, r.Schema(reflect.TypeFor[specFetch](), true, ""))
 	case job.Input:

@@ -34,7 +34,12 @@ func (s *server) taskRoutes() {
 		return v.Task(in.ID)
 	})
 	handle(s, route{id: "kill-task", pattern: "POST /v1/tasks/{id}/kill", needs: service.Deploy, summary: "Kill a task; a service replaces it"}, killTask)
+	handle(s, route{id: "get-usage", pattern: "GET /v1/tasks/{id}/usage", needs: service.Read, summary: "Measure what a task uses, beside what it asked for"}, taskUsage)
 	handle(s, route{id: "get-logs", pattern: "GET /v1/tasks/{id}/logs", needs: service.Read, summary: "Read a task's output from its agent", produces: "text/plain"}, s.logs)
+}
+
+func taskUsage(ctx context.Context, c caller, in *taskInput) (*reply[v1.TaskUsage], error) {
+	return answer(c.TaskUsage(ctx, in.ID))
 }
 
 func killTask(ctx context.Context, c caller, in *killInput) (*reply[v1.Result], error) {

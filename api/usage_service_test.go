@@ -35,7 +35,7 @@ func TestATasksUseStandsBesideWhatItAskedForOrSaysWhyItIsUnknown(t *testing.T) {
 		f.put(name, spec)
 		return f.tasks(v1.TaskQuery{Job: name})[0]
 	}
-	usage := func(task v1.Task) v1.TaskUsage { return must(f.caller("read").TaskUsage(f.ctx, task.ID))(t) }
+	usage := func(task v1.Task) v1.TaskUsage { return must(f.as("read").TaskUsage(f.ctx, task.ID))(t) }
 
 	task := first("web", web)
 	same(t, usage(task), v1.TaskUsage{

@@ -67,12 +67,21 @@ func (c *confirmation) Next() string {
 func (c *confirmation) perform(r *request) (v1.Result, error) {
 	ctx, write := r.Context(), service.Write{Key: c.Key, Reason: c.Form.Reason}
 	switch {
+	case c.Verb == "deadline" && c.Form.Deadline == "":
+		return v1.Result{}, failure.BadInput.Errorf("deadline: enter a length of time, such as 30m")
 	case c.Kind == agents || c.Kind == racks:
+		verb := v1.MachineVerb(c.Verb)
+		if c.Verb == "deadline" {
+			verb = v1.Decommission
+		}
 		options := v1.MachineOptions{Note: v1.Note{Reason: write.Reason}, IfMatch: c.Tag, Deadline: c.Form.Deadline, OnDeadline: v1.OnDeadline(c.Form.OnDeadline)}
-		result, err := r.ActOnMachines(ctx, v1.MachineVerb(c.Verb), c.machineRequest(options), write.Key)
+		result, err := r.ActOnMachines(ctx, verb, c.machineRequest(options), write.Key)
 		return v1.Result{Changed: result.Changed, Note: result.Note}, err
 	case c.Verb == "resign":
-		_, err := r.Resign(ctx, write)
+		handover, err := r.Resign(ctx, write)
+		if handover.Leader == "" {
+			return v1.Result{Changed: true, Note: "No other replica is known to lead now."}, err
+		}
 		return v1.Result{Changed: true}, err
 	case c.Kind == cluster:
 		return r.SetBrake(ctx, c.Verb == "pause", c.Tag, write)

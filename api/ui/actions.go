@@ -20,6 +20,7 @@ const (
 )
 
 // action is something that the dashboard offers to do, after a confirmation.
+// Done claims only what is stored, since the brake, a budget or a lack of room may hold up the rest.
 type action struct {
 	Label   string
 	Explain string
@@ -32,6 +33,8 @@ type action struct {
 var machineActions = map[string]action{
 	"decommission": {Label: "Decommission", Done: "The decommission has begun.", Danger: true,
 		Explain: "It takes no new tasks. Services move off within their budgets, and batch tasks are left to end. Activating it cancels this at any step."},
+	"deadline": {Label: "Set a deadline", Done: "The deadline is set.", Danger: true,
+		Explain: "The decommission goes on. The deadline counts from now, and replaces any earlier one."},
 	"freeze":   {Label: "Freeze", Done: "Frozen.", Explain: "It keeps its tasks, and takes no new ones until it is activated. A decommission of its own is cancelled."},
 	"activate": {Label: "Activate", Done: "Activated.", Explain: "It takes tasks again, and a decommission is cancelled. Tasks that have moved stay where they are."},
 	"gone": {Label: "Mark as gone", Done: "Marked as gone.", Danger: true,
@@ -44,22 +47,22 @@ var actions = map[kind]map[string]action{
 	racks:  machineActions,
 	jobs: {
 		"scale":     {Label: "Scale", Done: "The count is set.", Field: "instances", Explain: "Only the count changes, and no task is restarted. Enter the new count, or a change such as +2 or -2."},
-		"restart":   {Label: "Restart", Done: "The restart has begun.", Explain: "Every task is replaced, within the job's budget."},
-		"rebalance": {Label: "Rebalance", Done: "The rebalance has begun.", Explain: "Tasks move until racks and hosts are as even as the job asks, within its budget."},
-		"rollback":  {Label: "Roll back", Done: "The rollback has begun.", Field: "version", Explain: "The spec of this version is stored again as a new version, and deployed like any other."},
-		"start":     {Label: "Start", Done: "Started.", Explain: "A service or a schedule starts again, and a run that was stopped goes on. A run that had ended is not repeated."},
+		"restart":   {Label: "Restart", Done: "Its tasks will be replaced.", Explain: "Every task is replaced, within the job's budget."},
+		"rebalance": {Label: "Rebalance", Done: "Tasks will be moved.", Explain: "Tasks move until racks and hosts are as even as the job asks, within its budget."},
+		"rollback":  {Label: "Roll back", Done: "That spec is the current version again.", Field: "version", Explain: "The spec of this version is stored again as a new version, and deployed like any other."},
+		"start":     {Label: "Start", Done: "It is no longer stopped.", Explain: "A service or a schedule starts again, and a run that was stopped goes on. A run that had ended is not repeated."},
 		"trigger":   {Label: "Run", Done: "A run is under way or queued.", Explain: "A new run starts now, apart from any schedule."},
 		"retry":     {Label: "Retry", Done: "The run goes on.", Field: "run", Explain: "The run goes on from the tasks that did not finish."},
-		"stop":      {Label: "Stop", Done: "Stopped.", Danger: true, Explain: "All of its tasks are killed, whatever its budget. The job is kept, and can be started again."},
-		"delete":    {Label: "Delete", Done: "Deleted.", Danger: true, Explain: "All of its tasks are killed, and the job is removed with its history. This cannot be undone."},
+		"stop":      {Label: "Stop", Done: "It is stopped, and any tasks will be killed.", Danger: true, Explain: "All of its tasks are killed, whatever its budget. The job is kept, and can be started again."},
+		"delete":    {Label: "Delete", Done: "It is deleted, and any tasks will be killed.", Danger: true, Explain: "All of its tasks are killed, and the job is removed with its history. This cannot be undone."},
 	},
 	tasks: {
-		"kill": {Label: "Kill", Done: "The task is being killed.", Danger: true, Explain: "A service replaces the task. A batch task is not retried."},
+		"kill": {Label: "Kill", Done: "The task will be killed.", Danger: true, Explain: "A service replaces the task. A batch task is not retried."},
 	},
 	cluster: {
 		"pause":  {Label: "Pause", Done: "Paused.", Danger: true, Explain: "Nothing is launched or killed until Berth is resumed. Running tasks carry on."},
 		"resume": {Label: "Resume", Done: "Resumed.", Explain: "The launches and kills that were held go ahead."},
-		"resign": {Label: "Hand over", Done: "Another replica leads.", Explain: "The leader resigns, and a standby takes over. No task is touched."},
+		"resign": {Label: "Hand over", Done: "The leader has resigned.", Explain: "The leader resigns, and a standby takes over. No task is touched."},
 	},
 }
 

@@ -35,6 +35,13 @@ func TestInABrowser(t *testing.T) {
 		"a page on another port can neither read nor write":       otherPortIsRefused,
 		"a count is previewed before it is set":                   scalingIsPreviewed,
 		"no page is wider than a phone, or runs what users wrote": fitsAPhone,
+		"searches and filters find what is typed":                 searchesFind,
+		"long texts show what differs, and open":                  longTextsOpen,
+		"a failed task is found, and outlasts its record":         failedTaskIsFound,
+		"a phone shows who, how full and how a deploy stands":     phoneHidesNothing,
+		"only what would be accepted is offered":                  offersAreAccepted,
+		"figures and states are true":                             figuresAreTrue,
+		"the focus stays near a row that has gone":                focusOutlivesItsRow,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := browser{t, shared.ctx}
@@ -186,4 +193,34 @@ func TestScreenshotsOfEveryPage(t *testing.T) {
 			}
 		})
 	}
+}
+
+func (b browser) photographInEachLook(name string) {
+	for _, width := range []int64{390, 1360} {
+		for _, scheme := range []string{"light", "dark"} {
+			b.emulate(scheme, width, 700)
+			b.assert(fmt.Sprintf("%q && document.documentElement.scrollWidth <= %d", name, width))
+			b.photograph(fmt.Sprintf("sick-%d-%s-%s", width, scheme, name), chromedp.FullScreenshot(100))
+		}
+	}
+}
+
+// walk presses Tab from the top of a page to its end, and returns the stops. Each must be on the screen, and show its focus.
+func (b browser) walk() (stops []string) {
+	b.t.Helper()
+	b.keys(".skip", "")
+	for range 500 {
+		run(b, chromedp.KeyEvent("\t"))
+		stop := run(b, chromedp.Evaluate[string](`((e, box = e.getBoundingClientRect()) => e.matches("body, .skip") ? "" :
+			(getComputedStyle(e).outlineStyle === "none" || box.width === 0 || box.bottom < 0 || box.top > innerHeight ? "!" : "") +
+			(e.ariaLabel || e.name || e.innerText || e.title || "!nameless").slice(0, 24).replaceAll("\n", " "))(document.activeElement)`))
+		if stop == "" {
+			return stops
+		} else if stop[0] == '!' {
+			b.t.Errorf("the focus is on something hidden, unmarked or nameless after %q: %s", stops, stop)
+		}
+		stops = append(stops, stop)
+	}
+	b.t.Errorf("the focus never leaves the page: %q", stops[len(stops)-5:])
+	return stops
 }

@@ -22,7 +22,7 @@ type browser struct {
 }
 
 // newBrowser fails the test at its end if a script threw, or a page broke its security policy.
-func newBrowser(t *testing.T) browser {
+func newBrowser(t *testing.T, more ...chromedp.ExecAllocatorOption) browser {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Skip("this test needs chromium on PATH")
@@ -33,7 +33,7 @@ func newBrowser(t *testing.T) browser {
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
-	allocator, endBrowser := chromedp.NewExecAllocator(context.Background(), options...)
+	allocator, endBrowser := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	ctx, endTab := chromedp.NewContext(allocator)
 	messages, ended := chromedp.Console(ctx), make(chan struct{})
 	go func() {

@@ -57,7 +57,7 @@ func (c *confirmation) Back() string {
 }
 
 func readConfirmation(r *request) (*confirmation, error) {
-	c := &confirmation{Kind: kind(r.PathValue("kind")), Verb: r.PathValue("verb"), Name: r.param("name")}
+	c := &confirmation{Kind: kind(r.PathValue("kind")), Verb: r.PathValue("verb"), Name: r.URL.Query().Get("name")}
 	var known bool
 	if c.action, known = actions[c.Kind][c.Verb]; !known {
 		return nil, failure.NotFound.Errorf("%q is not something to do to %s", c.Verb, c.Kind)
@@ -112,15 +112,23 @@ func (c *confirmation) describe(r *request) error {
 	case agents:
 		agent, err := v.Agent(r.Context(), c.Name)
 		c.Subject, c.Intent, c.Tag = agent.Host, agent.Intent, cmp.Or(c.Tag, agent.Tag)
-		return err
+		return cmp.Or(err, c.checkDrain(agent.Drain))
 	case racks:
 		rack, err := v.Rack(r.Context(), c.Name)
 		c.Subject, c.Intent, c.Tag = "rack "+rack.ID, rack.Intent, cmp.Or(c.Tag, rack.Tag)
-		return err
+		return cmp.Or(err, c.checkDrain(rack.Drain))
 	}
 	c.Tag = cmp.Or(c.Tag, scheduler.BrakeTag(r.view.State.Control().Brake))
 	if c.Subject = "Berth"; c.Verb == "resign" {
 		c.Subject = "leadership"
+	}
+	return nil
+}
+
+// checkDrain keeps the form for a deadline from beginning a decommission, which is what the command would do.
+func (c *confirmation) checkDrain(drain *v1.Drain) error {
+	if c.Verb == "deadline" && drain == nil {
+		return failure.Conflict.Errorf("%s is not being decommissioned, so there is nothing to set a deadline for", c.Subject)
 	}
 	return nil
 }

@@ -8,20 +8,13 @@ import (
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 const electedEvent = "leader.elected"
 
-func anyEvent(*state.Event) bool { return true }
-
 // latestEvents returns the query's tail, the newest first.
 func (r *request) latestEvents(q v1.EventQuery) []v1.Event {
-	return r.view.LatestEvents(q, math.MaxUint64, q.Tail, anyEvent)
-}
-
-func (r *request) eventsAbout(concerns func(*state.Event) bool) []v1.Event {
-	return r.view.LatestEvents(v1.EventQuery{}, math.MaxUint64, recentEvents, concerns)
+	return r.view.LatestEvents(q, math.MaxUint64, q.Tail)
 }
 
 type eventPage struct {
@@ -42,7 +35,7 @@ func (r *request) pageOfEvents(q v1.EventQuery) (eventPage, error) {
 	if err != nil {
 		return eventPage{}, failure.BadInput.Errorf("after: %.80q is not the number of an event", after)
 	}
-	shown, next := first(pageSize, r.view.LatestEvents(q, before, pageSize+1, anyEvent)), ""
+	shown, next := first(pageSize, r.view.LatestEvents(q, before, pageSize+1)), ""
 	if shown.More > 0 {
 		next = strconv.FormatUint(shown.Items[pageSize-1].Seq, 10)
 	}
@@ -50,7 +43,7 @@ func (r *request) pageOfEvents(q v1.EventQuery) (eventPage, error) {
 }
 
 func eventList(r *request) (page, error) {
-	data, err := r.pageOfEvents(v1.EventQuery{Job: r.param("job"), Type: r.param("type")})
+	data, err := r.pageOfEvents(v1.EventQuery{Job: r.param("job"), Host: r.param("host"), Rack: r.param("rack"), Type: r.param("type")})
 	return page{Template: "events", Title: "Events", Section: "events", Data: data}, err
 }
 
@@ -64,9 +57,18 @@ type failovers struct {
 func (f failovers) Median() int  { return (f.Times[(len(f.Times)-1)/2] + f.Times[len(f.Times)/2]) / 2 }
 func (f failovers) Longest() int { return f.Times[len(f.Times)-1] }
 
+// hasStandby reports whether any replica could take a handover.
+func (r *request) hasStandby() bool {
+	status, _ := r.Status(r.Context()) // without one, no standby is known
+	return status.Leader != "" && slices.ContainsFunc(status.Replicas, func(replica v1.Replica) bool { return !replica.Leader && replica.CaughtUp })
+}
+
 func failoverList(r *request) (page, error) {
 	events, err := r.pageOfEvents(v1.EventQuery{Type: electedEvent})
-	data := failovers{eventPage: events, Buttons: r.buttons(cluster, "", "resign")}
+	data := failovers{eventPage: events}
+	if offered := r.buttons(cluster, "", "resign"); offered != nil && r.hasStandby() {
+		data.Buttons = offered
+	}
 	for _, e := range events.Events {
 		if e.TakeoverMillis > 0 {
 			data.Times = append(data.Times, int(e.TakeoverMillis))

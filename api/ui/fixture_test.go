@@ -43,6 +43,8 @@ type replica struct {
 	blocker placement.Waiting
 	// outcome answers every command.
 	outcome state.Outcome
+	// output, if set, is what every task has written.
+	output string
 
 	mu       sync.Mutex
 	commands []*scheduler.Command
@@ -123,7 +125,7 @@ func (b *replica) Ask(_ context.Context, query scheduler.Query) (scheduler.Answe
 }
 
 func (b *replica) ReadLog(_ context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
-	text := "listening on port 31000\n" + strings.Repeat("GET /ready 200 0.4ms\n", 8)
+	text := cmp.Or(b.output, "listening on port 31000\n"+strings.Repeat("GET /ready 200 0.4ms\n", 8))
 	offset := max(request.Offset, 0)
 	return mesos.LogChunk{Data: []byte(text[offset:]), Offset: offset, Size: int64(len(text))}, nil
 }

@@ -9,32 +9,30 @@ import (
 	"reflect"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
+	"github.com/berth-scheduler/berth/internal/base/span"
 )
-
-// maxText is how many characters of a message, label or value are shown.
-const maxText = 400
 
 func functions(hostSuffix string) template.FuncMap {
 	return template.FuncMap{
-		"link": link, "tone": tone, "clip": clip, "lasted": lasted, "percent": percent, "fullness": fullness, "taskName": taskName,
+		"link": link, "tone": tone, "clip": clip, "clipAside": clipAside, "clipChange": clipChange, "withCode": withCode, "lasted": lasted, "percent": percent, "fullness": fullness, "taskName": taskName,
 		"join": strings.Join, "fields": strings.Fields,
 		"sum":  func(a, b int) int { return a + b },
 		"list": func(items ...any) []any { return items },
 
 		// What the command line says in the same words.
 		"words": wording.Words, "count": wording.Number, "plural": wording.Count, "ago": wording.Ago,
-		"size": wording.Size, "bytes": wording.Bytes, "cpus": wording.CPUs, "resources": wording.Resources,
+		"size": wording.Size, "storeUse": wording.StoreUse, "cpus": wording.CPUs, "resources": wording.Resources,
 		"jobParts": wording.JobStates, "machineParts": wording.MachineStates, "taskParts": wording.TaskConditions, "condition": wording.TaskCondition,
 		"deploy": wording.Deploy, "skipped": wording.Skipped, "queued": wording.Queued, "startedBy": wording.StartedBy,
 		"jobPreview": wording.JobPreview, "jobVerdict": wording.JobVerdict, "hindrances": wording.JobHindrances,
 		"liveness": wording.Liveness, "intent": wording.Intent, "drain": wording.Drain, "departures": wording.Departures, "foreign": wording.Foreign,
 		"strays": wording.Strays, "doubts": wording.Doubts, "taskVersion": wording.TaskVersion,
 		"drainPreview": wording.DrainPreview, "drainVerdict": wording.DrainVerdict,
+		"failure": wording.Failure, "ailing": wording.Ailing, "needs": wording.Needs, "inZone": wording.InZone,
+		"usage": wording.Usage, "sharedUsage": wording.SharedUsage, "deref": func(n *float64) float64 { return *n },
 		"machineStates": func() string { return wording.MachineStateNames },
 		"host":          func(name string) string { return wording.ShortHost(name, hostSuffix) },
 		"wayOn":         func(j v1.Job) string { return wording.WayOn("berth", j.Name, j.Deploy.From) },
@@ -55,7 +53,7 @@ var tones = func() map[string]string {
 		"busy": "launching deploying starting",
 		"wait": "pending queued waiting",
 		"hold": "frozen deactivated",
-		"warn": "decommissioning killing stopping unheard unreachable unhealthy rolling_back rolled_back paused warning",
+		"warn": "decommissioning killing stopping unheard unreachable unhealthy rolling_back rolled_back paused deploy_failed warning",
 		"bad":  "dead failed lost below_budget critical",
 	} {
 		for state := range strings.FieldsSeq(states) {
@@ -67,13 +65,6 @@ var tones = func() map[string]string {
 
 func tone(state any) string { return cmp.Or(tones[fmt.Sprint(state)], "off") }
 
-func clip(text string) string {
-	if utf8.RuneCountInString(text) <= maxText {
-		return text
-	}
-	return fmt.Sprintf("%.*s…", maxText, text)
-}
-
 // lasted gives the time from start to end, or to now if there is no end.
 func lasted(start, end time.Time) string {
 	if start.IsZero() {
@@ -82,7 +73,7 @@ func lasted(start, end time.Time) string {
 	if end.IsZero() {
 		end = time.Now()
 	}
-	return max(end.Sub(start), 0).Round(time.Second).String()
+	return span.Of(end.Sub(start).Round(time.Second))
 }
 
 // percent takes numbers of any type. Only nothing is 0, and only everything is 100.
@@ -111,15 +102,4 @@ func taskName(t v1.Task) string {
 		return fmt.Sprintf("%s/%s #%d", t.Job, t.Step, t.Instance)
 	}
 	return fmt.Sprintf("%s #%d", t.Job, t.Instance)
-}
-
-// naturally puts r2 before r10.
-func naturally(a, b string) int {
-	stem := func(name string) string {
-		if digit := strings.IndexFunc(name, unicode.IsDigit); digit >= 0 {
-			return name[:digit]
-		}
-		return name
-	}
-	return cmp.Or(cmp.Compare(stem(a), stem(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }

@@ -7,7 +7,9 @@ import (
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
+	"github.com/berth-scheduler/berth/internal/base/natural"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -21,6 +23,9 @@ const (
 
 func jobList(r *request) (page, error) {
 	q := v1.JobQuery{Page: r.paging(), Prefix: r.param("prefix"), Kind: job.Kind(r.param("kind")), State: v1.JobState(r.param("state")), Brief: true}
+	if q.Search = r.param("search"); q.State == "below_budget" {
+		q.State, q.BelowBudget = "", true
+	}
 	list := r.view.Jobs(r.Context(), q)
 	return page{Template: "jobs", Title: "Jobs", Section: "jobs", Data: listing[v1.JobQuery, v1.Job]{q, list.Items, r.pager(list.Next)}}, nil
 }
@@ -38,21 +43,9 @@ func (r *request) jobPage(tab string, body func(v1.Job) (any, error)) (page, err
 	if err != nil {
 		return page{}, err
 	}
-	data := jobTab{Job: j, Tab: tab, Buttons: r.buttons(jobs, j.Name, jobVerbs(j)...)}
+	data := jobTab{Job: j, Tab: tab, Buttons: r.buttons(jobs, j.Name, r.jobVerbs(j)...)}
 	data.Body, err = body(j)
 	return page{Template: "job_" + tab, Title: j.Name, Section: "jobs", Data: data}, err
-}
-
-func jobVerbs(j v1.Job) []string {
-	switch {
-	case j.State == v1.JobStopped:
-		return []string{"start", "delete"}
-	case j.Kind == job.Service:
-		return []string{"scale", "restart", "rebalance", "stop", "delete"}
-	case j.State == v1.JobFailed:
-		return []string{"retry", "trigger", "stop", "delete"}
-	}
-	return []string{"trigger", "stop", "delete"}
 }
 
 type summary struct {
@@ -61,14 +54,18 @@ type summary struct {
 	Racks   some[rackShare]
 	Labels  some[string]
 	Steps   *steps
-	Tasks   v1.List[v1.Task]
+	Tasks   someTasks
 	Events  []v1.Event
 }
 
 func jobSummary(r *request) (page, error) {
 	return r.jobPage("summary", func(j v1.Job) (any, error) {
+		// Between its runs a scheduled job waits for its next time. That is among the details, and is no trouble.
+		reasons := slices.DeleteFunc(wording.Reasons(j), func(w v1.Waiting) bool {
+			return w.Reason == string(placement.Scheduled) && j.State != v1.JobRunning && j.Counts.Pending == 0
+		})
 		s := summary{
-			Waiting: first(maxReasons, wording.Reasons(j)), Racks: byRack(r.view.State, j),
+			Waiting: first(maxReasons, reasons), Racks: byRack(r.view.State, j),
 			Events: r.latestEvents(v1.EventQuery{Job: j.Name, Tail: recentEvents}),
 		}
 		if d := j.Deploy; d != nil && d.State == v1.DeployPaused {
@@ -85,7 +82,7 @@ func jobSummary(r *request) (page, error) {
 		var err error
 		// A service that has nothing alive shows the ended tasks, since they say what went wrong.
 		alive := j.Kind == job.Service && j.Counts.Running > 0
-		s.Tasks, err = r.view.Tasks(v1.TaskQuery{Job: j.Name, Run: j.Run, Live: alive, Page: v1.Page{Limit: previewTasks}})
+		s.Tasks, err = r.someTasks(v1.TaskQuery{Job: j.Name, Run: j.Run, Live: alive})
 		return s, err
 	})
 }
@@ -123,7 +120,7 @@ func byRack(stored *state.State, j v1.Job) some[rackShare] {
 		}
 	}
 	fullest := first(maxRackRows, slices.SortedFunc(maps.Values(shares), func(a, b *rackShare) int {
-		return cmp.Or(cmp.Compare(b.Tasks, a.Tasks), naturally(a.Rack, b.Rack))
+		return cmp.Or(cmp.Compare(b.Tasks, a.Tasks), natural.Compare(a.Rack, b.Rack))
 	}))
 	shown := some[rackShare]{More: fullest.More}
 	for _, share := range fullest.Items {
@@ -133,7 +130,7 @@ func byRack(stored *state.State, j v1.Job) some[rackShare] {
 		share.Most = fullest.Items[0].Tasks
 		shown.Items = append(shown.Items, *share)
 	}
-	slices.SortFunc(shown.Items, func(a, b rackShare) int { return naturally(a.Rack, b.Rack) })
+	slices.SortFunc(shown.Items, func(a, b rackShare) int { return natural.Compare(a.Rack, b.Rack) })
 	return shown
 }
 
@@ -171,7 +168,7 @@ func jobRuns(r *request) (page, error) {
 type runPage struct {
 	Run     v1.Run
 	Steps   *steps
-	Tasks   v1.List[v1.Task]
+	Tasks   someTasks
 	Buttons []button
 }
 
@@ -186,10 +183,10 @@ func jobRun(r *request) (page, error) {
 			return nil, err
 		}
 		data := runPage{Run: run, Steps: drawSteps(j.Name, run)}
-		if run.State == v1.RunFailed || run.State == v1.RunStopped {
+		if r.allows(j, v1.Retry) && r.canContinue(j, number) {
 			data.Buttons = numbered(number, r.buttons(jobs, j.Name, "retry"))
 		}
-		data.Tasks, err = r.view.Tasks(v1.TaskQuery{Job: j.Name, Run: number, Page: v1.Page{Limit: previewTasks}})
+		data.Tasks, err = r.someTasks(v1.TaskQuery{Job: j.Name, Run: number})
 		return data, err
 	})
 }

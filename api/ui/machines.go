@@ -1,7 +1,8 @@
 package ui
 
 import (
-	"net/url"
+	"cmp"
+	"slices"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -19,20 +20,14 @@ type listing[Q, T any] struct {
 
 func agentList(r *request) (page, error) {
 	q := v1.AgentQuery{Page: r.paging(), Rack: r.param("rack"), State: v1.MachineState(r.param("state"))}
-	host := r.param("host")
-	if host != "" && q.After == "" {
-		q.After = url.PathEscape(host) + "/"
-	}
+	q.Search = cmp.Or(r.param("search"), r.param("host"))
 	list, err := r.view.Quiet().Agents(r.Context(), q)
-	data := struct {
-		listing[v1.AgentQuery, v1.Agent]
-		Host string
-	}{listing[v1.AgentQuery, v1.Agent]{q, list.Items, r.pager(list.Next)}, host}
+	data := listing[v1.AgentQuery, v1.Agent]{q, list.Items, r.pager(list.Next)}
 	return page{Template: "agents", Title: "Agents", Section: "agents", Data: data}, err
 }
 
 func rackList(r *request) (page, error) {
-	q := v1.RackQuery{Page: r.paging(), State: v1.MachineState(r.param("state"))}
+	q := v1.RackQuery{Page: r.paging(), Search: r.param("search"), State: v1.MachineState(r.param("state"))}
 	list := r.view.Quiet().Racks(r.Context(), q)
 	return page{Template: "racks", Title: "Racks", Section: "racks", Data: listing[v1.RackQuery, v1.Rack]{q, list.Items, r.pager(list.Next)}}, nil
 }
@@ -54,35 +49,15 @@ func newMachine(intent *v1.Intent, drain *v1.Drain) machine {
 	return m
 }
 
-// machineVerbs lists what would change a host or rack. It cannot lift an intent of another scope.
-func machineVerbs(scope string, now v1.MachineState, intent *v1.Intent, drain *v1.Drain) (verbs []string) {
-	if intent != nil && intent.Scope == scope {
-		verbs = append(verbs, "activate")
-	}
-	if intent == nil {
-		verbs = append(verbs, "freeze")
-	}
-	if drain == nil || drain.Failed {
-		verbs = append(verbs, "decommission")
-	}
-	if now == v1.Dead || now == v1.Unheard {
-		verbs = append(verbs, "gone")
-	}
-	if now == v1.Dead {
-		verbs = append(verbs, "forget")
-	}
-	return verbs
-}
-
 func agentDetail(r *request) (page, error) {
 	a, err := r.view.Agent(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return page{}, err
 	}
 	m := newMachine(a.Intent, a.Drain)
-	m.Buttons = r.buttons(agents, r.PathValue("name"), machineVerbs("host", a.State, a.Intent, a.Drain)...)
-	m.Events = r.eventsAbout(func(e *state.Event) bool { return e.Host == a.Host })
-	tasks, err := r.view.Tasks(v1.TaskQuery{Host: a.ID, Live: true, Page: v1.Page{Limit: previewTasks}})
+	m.Buttons = r.buttons(agents, r.PathValue("name"), r.machineVerbs(state.HostScope, a.State, m, r.view.AgentRecords(a.ID))...)
+	m.Events = r.latestEvents(v1.EventQuery{Host: a.Host, Tail: recentEvents})
+	tasks, err := r.someTasks(v1.TaskQuery{Host: a.ID, Live: true})
 	data := struct {
 		Agent   v1.Agent
 		Machine machine
@@ -97,8 +72,9 @@ func rackDetail(r *request) (page, error) {
 		return page{}, err
 	}
 	m := newMachine(rack.Intent, rack.Drain)
-	m.Buttons = r.buttons(racks, rack.ID, machineVerbs("rack", rack.State, rack.Intent, rack.Drain)...)
-	m.Events = r.eventsAbout(func(e *state.Event) bool { return e.Rack == rack.ID })
+	records := slices.Collect(r.view.State.AgentsOf(state.Target{Scope: state.RackScope, Name: rack.ID}))
+	m.Buttons = r.buttons(racks, rack.ID, r.machineVerbs(state.RackScope, rack.State, m, records)...)
+	m.Events = r.latestEvents(v1.EventQuery{Rack: rack.ID, Tail: recentEvents})
 	tiles, err := r.agentTiles(rack.ID, rack.Agents.Total > maxNamedAgents)
 	data := struct {
 		Rack    v1.Rack

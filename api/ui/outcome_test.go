@@ -38,7 +38,7 @@ func TestAPausedDeployShowsTheWayOn(t *testing.T) {
 	f.change(&web)
 	v := f.signIn(operator)
 	for _, address := range []string{"/ui/", "/ui/jobs", "/ui/jobs/web"} {
-		expect(t, v.get(address), http.StatusOK, "`berth job restart web` tries it again, and `berth job rollback web` returns to version 1")
+		expect(t, v.get(address), http.StatusOK, "<code>berth job restart web</code> tries it again, and <code>berth job rollback web</code> returns to version 1")
 	}
 	expect(t, v.get("/ui/jobs/web"), http.StatusOK, "/ui/act/jobs/rollback?name=web&amp;number=1")
 	expect(t, v.get("/ui/jobs/web/history"), http.StatusOK, "deploy failed")

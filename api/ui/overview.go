@@ -65,7 +65,6 @@ func overviewPage(r *request) (page, error) {
 func (r *request) picture() (p picture, err error) {
 	v, agents := r.view.Quiet(), r.view.State.AgentCount()
 	racks := v.Racks(r.Context(), v1.RackQuery{Page: v1.Page{Limit: math.MaxInt}}).Items
-	slices.SortFunc(racks, func(a, b v1.Rack) int { return naturally(a.ID, b.ID) })
 	if len(racks) > maxRackBoxes {
 		if len(racks) > maxRackTiles {
 			// Those that are left out should be the ones that need no look.
@@ -89,6 +88,5 @@ func outOfService(rack v1.Rack) int { return rack.Agents.Total - rack.Agents.Act
 
 func (r *request) agentTiles(rack string, small bool) (agentTiles, error) {
 	list, err := r.view.Quiet().Agents(r.Context(), v1.AgentQuery{Rack: rack, Page: v1.Page{Limit: maxDrawnAgents}})
-	slices.SortStableFunc(list.Items, func(a, b v1.Agent) int { return naturally(a.Host, b.Host) })
 	return agentTiles{list.Items, small}, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/base/natural"
 )
 
 // preview finds out what the action would do, if that can be known.
@@ -68,7 +69,7 @@ type jobMoves struct {
 // Hosts lists where the tasks would go.
 func (m *jobMoves) Hosts() some[string] {
 	const named = 3
-	return first(named, slices.SortedFunc(maps.Keys(m.hosts), naturally))
+	return first(named, slices.SortedFunc(maps.Keys(m.hosts), natural.Compare))
 }
 
 func summarize(moves []v1.Move) some[*jobMoves] {
@@ -92,7 +93,7 @@ func summarize(moves []v1.Move) some[*jobMoves] {
 		}
 	}
 	worstFirst := slices.SortedFunc(maps.Values(byJob), func(a, b *jobMoves) int {
-		return cmp.Or(cmp.Compare(b.Unfit, a.Unfit), cmp.Compare(a.Job, b.Job))
+		return cmp.Or(cmp.Compare(b.Unfit, a.Unfit), natural.Compare(a.Job, b.Job))
 	})
 	return first(maxPreviewJobs, worstFirst)
 }

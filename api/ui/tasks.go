@@ -9,6 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/api/failure"
 	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -33,7 +34,10 @@ func taskList(r *request) (page, error) {
 		return page{}, err
 	}
 	q := v1.TaskQuery{Page: r.paging(), Job: r.param("job"), Run: run, Step: r.param("step"), Host: r.param("host"), Rack: r.param("rack")}
-	if q.Live = r.param("state") == "live"; !q.Live {
+	if q.Job == "" {
+		q.Run, q.Step = 0, "" // they came with a job, which has been cleared from the form
+	}
+	if q.Live, q.Troubled = r.param("state") == "live", r.param("state") == "troubled"; !q.Live && !q.Troubled {
 		q.State = v1.TaskState(r.param("state"))
 	}
 	if _, known := state.ParseTaskState(string(q.State)); !known && q.State != "" {
@@ -43,23 +47,39 @@ func taskList(r *request) (page, error) {
 	return page{Template: "tasks", Title: "Tasks", Section: "tasks", Data: listing[v1.TaskQuery, v1.Task]{q, list.Items, r.pager(list.Next)}}, err
 }
 
+type someTasks struct {
+	Items []v1.Task
+	More  bool
+}
+
+func (r *request) someTasks(q v1.TaskQuery) (shown someTasks, err error) {
+	q.Limit = previewTasks
+	shown.Items, shown.More, err = wording.TroubleFirst(r.view.Tasks, q)
+	return shown, err
+}
+
 type taskPage struct {
 	Task    v1.Task
-	Stream  string
+	Streams []string
 	Waiting some[v1.Waiting]
 	Buttons []button
 }
 
 func taskDetail(r *request) (page, error) {
 	task, err := r.view.Task(r.PathValue("id"))
-	if err != nil {
+	if id, malformed := r.view.TaskID(r.PathValue("id")); err != nil && malformed == nil {
+		return page{Template: "task_pruned", Title: "Task no longer kept", Section: "tasks", Status: http.StatusNotFound, Data: id.Job.Name}, nil
+	} else if err != nil {
 		return page{}, err
 	}
-	data := taskPage{Task: task, Stream: "stdout"}
-	if r.param("stream") == "stderr" {
-		data.Stream = "stderr"
+	data := taskPage{Task: task, Streams: []string{"stdout"}}
+	switch stream := r.param("stream"); {
+	case stream == "stderr":
+		data.Streams = []string{stream}
+	case stream == "both" || stream == "" && task.Failed:
+		data.Streams = []string{"stderr", "stdout"} // the cause may be in either
 	}
-	if !task.State.Ended() {
+	if !task.State.Ended() && task.State != v1.TaskKilling {
 		data.Buttons = r.buttons(tasks, task.ID, "kill")
 	}
 	if task.State == v1.TaskPending {
@@ -67,6 +87,20 @@ func taskDetail(r *request) (page, error) {
 		data.Waiting = first(maxReasons, owner.Waiting)
 	}
 	return page{Template: "task", Title: taskName(task), Section: "tasks", Data: data}, nil
+}
+
+// usage sends the part of a task's page that the script asks for by itself, because the agent takes a second to measure.
+func (d *dashboard) usage(w http.ResponseWriter, r *request) {
+	usage, err := r.TaskUsage(r.Context(), r.PathValue("id"))
+	if err != nil {
+		problem := api.Problem(err, d.Logger)
+		http.Error(w, problem.Detail, problem.Status)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	if err := d.templates["task"].ExecuteTemplate(w, "usage", usage); err != nil {
+		d.Logger.Debug("a task's use was not sent", "error", err)
+	}
 }
 
 // log sends a part of a task's output. The script polls, so that no connection is held and any replica can go on.

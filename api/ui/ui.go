@@ -67,6 +67,7 @@ func Mount(mux *http.ServeMux, svc *service.Service) {
 	}
 	d.mux.Handle("POST /ui/act/{kind}/{verb}", d.signedIn(d.act))
 	d.mux.Handle("GET /ui/tasks/{id}/log", d.signedIn(d.log))
+	d.mux.Handle("GET /ui/tasks/{id}/usage", d.signedIn(d.usage))
 	d.mux.Handle("GET /ui/ping", d.signedIn(func(w http.ResponseWriter, _ *request) { w.WriteHeader(http.StatusNoContent) }))
 	d.mux.Handle("POST /ui/signout", d.signedIn(d.signOut))
 	d.mux.HandleFunc("POST /ui/signin", d.signIn)
@@ -99,7 +100,7 @@ type request struct {
 	view    view.View // set for a builder
 }
 
-func (r *request) param(name string) string { return r.URL.Query().Get(name) }
+func (r *request) param(name string) string { return strings.TrimSpace(r.URL.Query().Get(name)) }
 
 // A builder gathers what one page shows.
 type builder func(*request) (page, error)

@@ -25,10 +25,12 @@ const (
 // JobQuery selects jobs.
 type JobQuery struct {
 	Page
-	Prefix string   `query:"prefix" doc:"Only jobs whose names start with this."`
-	Kind   job.Kind `query:"kind" enum:"service,batch,workflow"`
-	State  JobState `query:"state" enum:"pending,running,finished,failed,stopped,suspended"`
-	Brief  bool     `query:"brief" doc:"Leave out the specs."`
+	Prefix      string   `query:"prefix" doc:"Only jobs whose names start with this."`
+	Kind        job.Kind `query:"kind" enum:"service,batch,workflow"`
+	State       JobState `query:"state" enum:"pending,running,finished,failed,stopped,suspended"`
+	Search      string   `query:"search" maxLength:"300" doc:"Only jobs whose names hold each of these words, in any case."`
+	BelowBudget bool     `query:"below_budget" doc:"Only services with fewer healthy instances than their budgets allow."`
+	Brief       bool     `query:"brief" doc:"Leave out the specs."`
 }
 
 // Job is a job with its progress. For batch work, State and Counts are those of the current run.
@@ -53,14 +55,25 @@ type Job struct {
 	Restarts       int64     `json:"restarts" doc:"Attempts that followed a failure or a loss, since the job was created."`
 	LastFailure    *Failure  `json:"last_failure,omitempty" doc:"The latest attempt that failed and is still stored. Left out of lists."`
 	NextRun        time.Time `json:"next_run,omitzero"`
+	TimeZone       string    `json:"time_zone,omitempty" doc:"Of the schedule, if the job names one."`
 	Locality       *Locality `json:"locality,omitempty" doc:"Present if the job prefers hosts."`
 	CreatedAt      time.Time `json:"created_at,omitzero"`
 	UpdatedAt      time.Time `json:"updated_at,omitzero"`
 }
 
+// FailedAttempt returns the attempt whose log most likely tells what is wrong with the job, or nil.
+func (j Job) FailedAttempt() *Failure {
+	if d := j.Deploy; d != nil && d.Failure != nil && (d.State != RolledBack || j.LastFailure == nil || j.LastFailure.At.Before(d.Failure.At)) {
+		return d.Failure
+	}
+	return j.LastFailure
+}
+
 // Failure is an attempt that failed, was lost, or was killed as unhealthy.
 type Failure struct {
 	Task    string    `json:"task"`
+	Run     int       `json:"run,omitempty"`
+	Host    string    `json:"host,omitempty"`
 	At      time.Time `json:"at"`
 	Message string    `json:"message"`
 }
@@ -111,6 +124,7 @@ type Deploy struct {
 	Proven    int         `json:"proven" doc:"Instances that stayed healthy for min_healthy."`
 	Keep      int         `json:"keep,omitempty" doc:"The count before a deploy that lowers it. That many instances stay until the new ones are proven."`
 	Message   string      `json:"message,omitempty"`
+	Failure   *Failure    `json:"failure,omitempty" doc:"Of a deploy that failed: the latest stored attempt of its version that failed or never became healthy. Left out of lists."`
 	StartedAt time.Time   `json:"started_at,omitzero"`
 	Deadline  time.Time   `json:"deadline,omitzero"`
 }

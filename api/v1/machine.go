@@ -19,14 +19,16 @@ const (
 // AgentQuery selects agents.
 type AgentQuery struct {
 	Page
-	Rack  string       `query:"rack"`
-	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
+	Search string       `query:"search" maxLength:"300" doc:"Only agents whose hosts hold each of these words, in any case, or that have this ID or IP address."`
+	Rack   string       `query:"rack"`
+	State  MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
 }
 
 // RackQuery selects racks.
 type RackQuery struct {
 	Page
-	State MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
+	Search string       `query:"search" maxLength:"300" doc:"Only racks whose IDs hold each of these words, in any case."`
+	State  MachineState `query:"state" enum:"active,frozen,decommissioning,decommissioned,deactivated,unheard,dead"`
 }
 
 // Agent is one registration of a host with Mesos.

@@ -115,6 +115,8 @@ type EventQuery struct {
 	Page
 	Tail int    `query:"tail" minimum:"1" doc:"Start with the last so many that match. Default: all that are kept. A cursor overrides it."`
 	Job  string `query:"job"`
+	Host string `query:"host" doc:"A host name, or an agent's ID: the events of that host and of the tasks on it."`
+	Rack string `query:"rack" doc:"The events of that rack, of its hosts and of the tasks on them."`
 	Type string `query:"type" doc:"A type, such as rack.decommission, or its first part."`
 }
 

@@ -29,14 +29,15 @@ const HealthUnknown = "unknown"
 // TaskQuery selects tasks.
 type TaskQuery struct {
 	Page
-	Job    string    `query:"job"`
-	Run    int       `query:"run" minimum:"1" maximum:"2147483647" doc:"Needs job."`
-	Step   string    `query:"step" doc:"Needs job."`
-	State  TaskState `query:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
-	Live   bool      `query:"live" doc:"Only tasks that have not ended."`
-	Host   string    `query:"host" doc:"A host name, or an agent's ID."`
-	Rack   string    `query:"rack"`
-	Prefix string    `query:"prefix" doc:"Only tasks whose IDs start with this."`
+	Job      string    `query:"job"`
+	Run      int       `query:"run" minimum:"1" maximum:"2147483647" doc:"Needs job."`
+	Step     string    `query:"step" doc:"Needs job."`
+	State    TaskState `query:"state" enum:"pending,launching,running,killing,unreachable,finished,failed,killed,lost"`
+	Live     bool      `query:"live" doc:"Only tasks that have not ended."`
+	Troubled bool      `query:"troubled" doc:"Only tasks that are unreachable, fail or await their health check, wait to replace a failed one or to fill a service, or failed with no attempt after them."`
+	Host     string    `query:"host" doc:"A host name, or an agent's ID."`
+	Rack     string    `query:"rack"`
+	Prefix   string    `query:"prefix" doc:"Only tasks whose IDs start with this."`
 }
 
 // Task is one launch of one instance.
@@ -61,12 +62,14 @@ type Task struct {
 	Resources Resources `json:"resources"`
 	Executor  string    `json:"executor,omitempty" doc:"The ID of its shared executor."`
 
-	Cause     string    `json:"cause,omitempty" doc:"Why Berth moves or kills it."`
-	Message   string    `json:"message,omitempty" doc:"Why it ended; while pending, why its predecessor did."`
-	CreatedAt time.Time `json:"created_at,omitzero"`
-	StartedAt time.Time `json:"started_at,omitzero"`
-	EndedAt   time.Time `json:"ended_at,omitzero"`
-	Timeline  []Moment  `json:"timeline,omitempty" doc:"Left out of lists."`
+	Cause       string    `json:"cause,omitempty" doc:"Why Berth moves or kills it."`
+	Message     string    `json:"message,omitempty" doc:"Why it ended; while pending, why its predecessor did."`
+	Failed      bool      `json:"failed,omitempty" doc:"It ended when it should not have: it failed, was lost, was killed as unhealthy, or is a service's and exited."`
+	LastFailure *Failure  `json:"last_failure,omitempty" doc:"The latest earlier attempt of its instance that failed and is still stored. Left out of lists."`
+	CreatedAt   time.Time `json:"created_at,omitzero"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	EndedAt     time.Time `json:"ended_at,omitzero"`
+	Timeline    []Moment  `json:"timeline,omitempty" doc:"Left out of lists."`
 }
 
 // Moment is one step of a task's life. It may lie ahead, as the end of a backoff does.

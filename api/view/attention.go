@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -110,9 +111,14 @@ func (v View) explainAttention(ctx context.Context, items []v1.Attention) {
 		if !failing {
 			continue
 		}
-		if t := v.lastFailure(v.State.Job(item.Job)); t != nil {
+		j := v.State.Job(item.Job)
+		t := v.lastFailure(j)
+		if item.Kind == v1.DeployFailed {
+			t = cmp.Or(v.deployFailure(j), t)
+		}
+		if t != nil {
 			item.Task = t.ID.String()
-			item.Next = wording.Command("logs", item.Task) + " shows the attempt that failed; " + item.Next
+			item.Next = wording.Command("logs --failed", item.Job) + " shows the attempt that failed; " + item.Next
 		}
 	}
 }

@@ -40,11 +40,29 @@ func (v View) Events(q v1.EventQuery) (list v1.List[v1.Event], resume string, er
 
 func eventSize(e *state.Event) int { return len(e.Message) + len(e.Reason) }
 
+// eventFilter walks no index, since each open stream makes one at each event. What an event names may be long gone.
 func (v View) eventFilter(q v1.EventQuery) func(*state.Event) bool {
-	family := q.Type + "."
-	return func(e *state.Event) bool {
-		return v.Token.Covers(e.Job) && matches(q.Job, e.Job) && (matches(q.Type, e.Type) || strings.HasPrefix(e.Type, family))
+	family, job, host, rack := q.Type+".", strings.TrimSpace(q.Job), strings.TrimSpace(q.Host), strings.TrimSpace(q.Rack)
+	isJob, isRack := spelledAs(job, job != "" && v.State.Job(job) != nil), spelledAs(rack, rack != "" && v.hasRack(rack))
+	if a := v.findAgent(host); a != nil {
+		host = a.Host
 	}
+	inRack := func(e *state.Event) bool {
+		if e.Rack == "" && e.Host != "" {
+			a := v.State.FindAgent(e.Host)
+			return a != nil && isRack(a.Rack)
+		}
+		return isRack(e.Rack)
+	}
+	return func(e *state.Event) bool {
+		return v.Token.Covers(e.Job) && (matches(q.Type, e.Type) || strings.HasPrefix(e.Type, family)) &&
+			(job == "" || isJob(e.Job)) && (host == "" || v.spellsHost(host, e.Host)) && (rack == "" || inRack(e))
+	}
+}
+
+// spelledAs returns a test for a name, which takes any case unless something has the name as it is written.
+func spelledAs(name string, exists bool) func(string) bool {
+	return func(other string) bool { return other == name || !exists && strings.EqualFold(other, name) }
 }
 
 // SkipEvents reports whether Events might have anything to say, be it an error. If not, it returns the cursor at the end of the log.
@@ -60,10 +78,10 @@ func (v View) SkipEvents(q v1.EventQuery) (resume string, news bool) {
 	return strconv.FormatUint(last, 10), false
 }
 
-// LatestEvents returns the newest events before a sequence number that the query's job and type and the test select, newest first.
-func (v View) LatestEvents(q v1.EventQuery, before uint64, most int, test func(*state.Event) bool) []v1.Event {
+// LatestEvents returns the newest events before a sequence number that the query's filters select, newest first.
+func (v View) LatestEvents(q v1.EventQuery, before uint64, most int) []v1.Event {
 	selected := v.eventFilter(q)
-	events := slices.Collect(where(v.State.Events(0), func(e *state.Event) bool { return e.Seq < before && selected(e) && test(e) }))
+	events := slices.Collect(where(v.State.Events(0), func(e *state.Event) bool { return e.Seq < before && selected(e) }))
 	slices.Reverse(events)
 	return convert(events[:min(most, len(events))], event)
 }

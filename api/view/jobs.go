@@ -8,22 +8,25 @@ import (
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/base/natural"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// Jobs lists jobs by name.
+// Jobs lists jobs by name, in natural order.
 func (v View) Jobs(ctx context.Context, q v1.JobQuery) v1.List[v1.Job] {
-	selected := where(v.jobsAfter(q.Prefix, q.After), func(j *state.Job) bool {
-		if q.State != "" {
-			if progress, _ := v.State.JobProgress(j); v1.JobState(progress) != q.State {
-				return false
-			}
+	found := search(q.Search)
+	selected := pagedInOrder(where(v.jobsAfter(q.Prefix, ""), func(j *state.Job) bool {
+		if natural.Compare(j.Key.Name, q.After) <= 0 || !matches(q.Kind, j.Kind) || !found(j.Key.Name) {
+			return false
+		} else if q.State == "" && !q.BelowBudget {
+			return true
 		}
-		return matches(q.Kind, j.Kind)
-	})
+		progress, tally := v.State.JobProgress(j)
+		return matches(q.State, v1.JobState(progress)) && (!q.BelowBudget || int(tally.Healthy) < v.floor(j))
+	}), func(a, b *state.Job) int { return natural.Compare(a.Key.Name, b.Key.Name) }, q.Limit)
 	page, next := pagedBySize(selected, q.Limit, func(j *state.Job) string { return j.Key.Name }, func(j *state.Job) int {
 		if q.Brief {
 			return 0
@@ -40,32 +43,10 @@ func (v View) Job(ctx context.Context, name string, brief bool) (v1.Job, error) 
 		return v1.Job{}, err
 	}
 	item := v.explained(ctx, []*state.Job{j}, brief)[0]
-	if t := v.lastFailure(j); t != nil {
-		item.LastFailure = &v1.Failure{Task: t.ID.String(), At: instant(t.ChangedAt), Message: t.Message}
+	if item.LastFailure = failureOf(v.lastFailure(j)); item.Deploy != nil {
+		item.Deploy.Failure = failureOf(v.deployFailure(j))
 	}
 	return item, nil
-}
-
-// lastFailure returns the latest attempt of a service, or of a job's latest run that had one, which ended when it should not have. It may be nil.
-func (v View) lastFailure(j *state.Job) (last *state.Task) {
-	runs := []int32{0}
-	for r := range v.State.Runs(j.Key) {
-		runs = append(runs, r.Number)
-	}
-	for _, run := range slices.Backward(runs) {
-		if c := v.State.RunCounts(j.Key, run); c.Records() == c.Live() || run > 0 && c.Records() == c.Live()+c.Finished {
-			continue
-		}
-		for t := range v.State.RunTasks(j.Key, run) {
-			if t.EndedBadly() && (last == nil || t.ChangedAt > last.ChangedAt) {
-				last = t
-			}
-		}
-		if last != nil {
-			break
-		}
-	}
-	return last
 }
 
 // FindJob returns the record of a job that the token may see.
@@ -148,7 +129,7 @@ func (v View) job(j *state.Job, brief bool) v1.Job {
 	item.Instances = v.instancesOf(&state.Run{Job: j.Key, Version: j.Version, Instances: j.Instances})
 	item.BelowBudget = item.Counts.Healthy < v.floor(j)
 	item.Moving = v.moving(j)
-	item.NextRun = instant(NextTick(v.State, j))
+	item.NextRun, item.TimeZone = instant(NextTick(v.State, j)), version.Spec.TimeZone
 	item.Locality = v.locality(version, int32(item.Run), tally)
 	return item
 }

@@ -9,11 +9,12 @@ import (
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/base/natural"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// Agents lists agents by host and ID.
+// Agents lists agents by host, in natural order, and ID.
 func (v View) Agents(ctx context.Context, q v1.AgentQuery) (v1.List[v1.Agent], error) {
 	var after state.Agent
 	if q.After != "" {
@@ -24,13 +25,14 @@ func (v View) Agents(ctx context.Context, q v1.AgentQuery) (v1.List[v1.Agent], e
 		}
 		after = state.Agent{Host: host, ID: id}
 	}
-	candidates := v.State.Agents(after.Host)
-	if q.Rack != "" {
-		candidates = slices.Values(slices.SortedFunc(v.State.AgentsOf(rackTarget(q.Rack)), byHost))
+	candidates, found, whole := v.State.Agents(""), search(q.Search), strings.TrimSpace(q.Search)
+	if rack := v.rackNamed(q.Rack); rack != "" {
+		candidates = v.State.AgentsOf(rackTarget(rack))
 	}
-	page, next := paged(where(candidates, func(a *state.Agent) bool {
-		return byHost(a, &after) > 0 && !v.State.Superseded(a) && (q.State == "" || q.State == v1.MachineState(v.State.AgentState(a)))
-	}), q.Limit, func(a *state.Agent) string { return url.PathEscape(a.Host) + "/" + a.ID })
+	page, next := paged(pagedInOrder(where(candidates, func(a *state.Agent) bool {
+		return (found(a.Host) || a.ID == whole || a.IP == whole) && byHost(a, &after) > 0 && !v.State.Superseded(a) &&
+			(q.State == "" || q.State == v1.MachineState(v.State.AgentState(a)))
+	}), byHost, q.Limit), q.Limit, func(a *state.Agent) string { return url.PathEscape(a.Host) + "/" + a.ID })
 
 	list := v1.List[v1.Agent]{Items: convert(page, v.agent), Next: next}
 	var drains drainSet
@@ -45,7 +47,7 @@ func (v View) Agents(ctx context.Context, q v1.AgentQuery) (v1.List[v1.Agent], e
 }
 
 func byHost(a, b *state.Agent) int {
-	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(natural.Compare(a.Host, b.Host), cmp.Compare(a.ID, b.ID))
 }
 
 func hostTarget(name string) state.Target { return state.Target{Scope: state.HostScope, Name: name} }
@@ -62,6 +64,17 @@ func (v View) Agent(ctx context.Context, name string) (v1.Agent, error) {
 	drains.add(hostTarget(a.Host), item.Drain)
 	v.addBlockers(ctx, drains)
 	return item, nil
+}
+
+// AgentRecords returns the records that a name stands for: one agent by its ID, or all of a host's.
+func (v View) AgentRecords(name string) []*state.Agent {
+	a := v.findAgent(name)
+	if a == nil {
+		return nil
+	} else if v.State.Superseded(a) {
+		return []*state.Agent{a}
+	}
+	return slices.Collect(v.State.AgentsOf(hostTarget(a.Host)))
 }
 
 func (v View) findAgent(name string) *state.Agent {
@@ -99,11 +112,12 @@ func (v View) tasksOn(a *state.Agent) (n int) {
 	return n
 }
 
-// Racks lists racks by ID.
+// Racks lists racks by ID, in natural order.
 func (v View) Racks(ctx context.Context, q v1.RackQuery) v1.List[v1.Rack] {
-	page, next := paged(where(v.State.Racks(), func(r *state.Rack) bool {
-		return r.ID > q.After && matches(q.State, v1.MachineState(r.State))
-	}), q.Limit, func(r *state.Rack) string { return r.ID })
+	found := search(q.Search)
+	page, next := paged(pagedInOrder(where(v.State.Racks(), func(r *state.Rack) bool {
+		return natural.Compare(r.ID, q.After) > 0 && found(r.ID) && matches(q.State, v1.MachineState(r.State))
+	}), func(a, b *state.Rack) int { return natural.Compare(a.ID, b.ID) }, q.Limit), q.Limit, func(r *state.Rack) string { return r.ID })
 	return v1.List[v1.Rack]{Items: v.racks(ctx, page), Next: next}
 }
 

@@ -2,9 +2,7 @@ package view
 
 import (
 	"iter"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
@@ -38,6 +36,7 @@ func (v View) selectTasks(q v1.TaskQuery) (iter.Seq[*state.Task], error) {
 	if err != nil {
 		return nil, err
 	}
+	q.Job, q.Rack = v.jobNamed(q.Job), v.rackNamed(q.Rack)
 	if q.Job == "" && (q.Run != 0 || q.Step != "") {
 		return nil, failure.BadInput.Errorf("run and step select within one job: give job too")
 	}
@@ -50,17 +49,19 @@ func (v View) selectTasks(q v1.TaskQuery) (iter.Seq[*state.Task], error) {
 	switch {
 	case q.Prefix != "":
 		candidates = v.prefixedAfter(after, q.Prefix)
-	case q.Host != "" && (q.Live || wanted.Placed()):
+	case host != "" && (q.Live || wanted.Placed()):
 		candidates = v.placedAfter(after, host)
+	case q.Job != "":
+		candidates = v.ofJobAfter(after, q.Job, int32(q.Run))
 	default:
-		candidates = v.tasksAfter(after, q.Job, int32(q.Run))
+		candidates = v.ofJobsAfter(after, "")
 	}
 	var owner *state.Job
 	return where(candidates, func(t *state.Task) bool {
 		if byState && t.State != wanted || q.Live && t.State.Ended() ||
 			!matches(host, t.Host) || !matches(agent, t.Agent) || !matches(q.Rack, t.Rack) ||
 			!matches(q.Job, t.ID.Job.Name) || !matches(int32(q.Run), t.ID.Run) || !v.Token.Covers(t.ID.Job.Name) ||
-			q.Step != "" && v.stepName(t) != q.Step {
+			q.Step != "" && v.stepName(t) != q.Step || q.Troubled && !v.troubled(t) {
 			return false
 		}
 		if !t.State.Ended() {
@@ -79,77 +80,6 @@ func (v View) requireFilter(job string) error {
 		return nil
 	}
 	return v.Token.RequireJob(job)
-}
-
-// hostOf returns the host that a name stands for, and the agent if the name is an ID.
-func (v View) hostOf(name string) (host, agent string) {
-	switch a := v.findAgent(name); {
-	case a == nil:
-		return name, ""
-	case a.ID == name:
-		return a.Host, a.ID
-	default:
-		return a.Host, ""
-	}
-}
-
-// tasksAfter walks only the part of the index that the cursor, the token's prefix, the job and the run leave.
-func (v View) tasksAfter(after state.TaskID, name string, run int32) iter.Seq[*state.Task] {
-	var first state.TaskID
-	first.Job.Name = max(name, v.Token.Prefix)
-	oneRun := run != 0 && v.State.Job(name) != nil
-	if oneRun {
-		first.Job, first.Run = v.State.Job(name).Key, run
-	}
-	within := first.StageKey
-	if after.Compare(&first) > 0 {
-		first = after
-	}
-	return func(yield func(*state.Task) bool) {
-		for t := range v.State.TasksFrom(first) {
-			if !matches(name, t.ID.Job.Name) || !v.Token.Covers(t.ID.Job.Name) || oneRun && (t.ID.Job != within.Job || t.ID.Run != run) {
-				return
-			}
-			if t.ID != after && !yield(t) {
-				return
-			}
-		}
-	}
-}
-
-// slotPrefix matches the start of an ID that names one instance.
-var slotPrefix = regexp.MustCompile(`^.+\.[0-9a-f]{8}\.\d+-\d+-\d+\.`)
-
-// prefixedAfter walks one instance if the prefix names it, and else the jobs whose names it may start with.
-func (v View) prefixedAfter(after state.TaskID, prefix string) iter.Seq[*state.Task] {
-	name, _, _ := strings.Cut(prefix, ".")
-	first, err := state.ParseTaskID(slotPrefix.FindString(prefix) + "0." + strings.Repeat("0", 32))
-	slot, oneSlot := first.Slot, err == nil
-	if !oneSlot {
-		first.Job.Name = name
-	}
-	if after.Compare(&first) > 0 {
-		first = after
-	}
-	return func(yield func(*state.Task) bool) {
-		for t := range v.State.TasksFrom(first) {
-			if oneSlot && t.ID.Slot != slot || !strings.HasPrefix(t.ID.Job.Name, name) {
-				return
-			}
-			if t.ID != after && strings.HasPrefix(t.ID.String(), prefix) && !yield(t) {
-				return
-			}
-		}
-	}
-}
-
-func (v View) placedAfter(after state.TaskID, host string) iter.Seq[*state.Task] {
-	var tasks []*state.Task
-	for a := range v.State.AgentsOf(state.Target{Scope: state.HostScope, Name: host}) {
-		tasks = slices.AppendSeq(tasks, where(v.State.AgentTasks(a.ID), func(t *state.Task) bool { return t.ID.Compare(&after) > 0 }))
-	}
-	slices.SortFunc(tasks, func(a, b *state.Task) int { return a.ID.Compare(&b.ID) })
-	return slices.Values(tasks)
 }
 
 // TaskID parses the ID of a task that the token may see, whether or not it exists.
@@ -180,7 +110,7 @@ func (v View) Task(id string) (v1.Task, error) {
 		return v1.Task{}, err
 	}
 	item := v.task(t)
-	item.Timeline = timeline(t)
+	item.Timeline, item.LastFailure = timeline(t), failureOf(v.earlierFailure(t))
 	return item, nil
 }
 
@@ -192,7 +122,7 @@ func (v View) task(t *state.Task) v1.Task {
 		Instance: int(t.ID.Instance), Attempt: int(t.ID.Attempt), State: v1.TaskState(t.State.String()),
 		Healthy: t.Ready(), Health: healthNames[t.Health], Recovery: t.Recovery, Local: t.Local,
 		Agent: t.Agent, Host: t.Host, Rack: t.Rack, Ports: ports(t), Resources: resources(t.Need), Executor: t.Executor,
-		Cause: t.Cause.String(), Message: t.Message, CreatedAt: instant(t.CreatedAt), StartedAt: instant(t.StartedAt),
+		Cause: t.Cause.String(), Message: t.Message, Failed: t.EndedBadly(), CreatedAt: instant(t.CreatedAt), StartedAt: instant(t.StartedAt),
 	}
 	switch {
 	case v.unheard(t) || t.State == state.Unreachable:

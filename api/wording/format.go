@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/message"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/base/span"
 )
 
 var english = message.NewPrinter(language.English)
@@ -82,6 +83,32 @@ func Size(mib float64) string {
 	return units.CustomSize("%.4g %s", mib*units.MiB, units.KiB, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"})
 }
 
+// SizeOutOf gives a part and its whole, both in MiB, in the unit that suits the whole: "0.5 of 64 GiB" for the separator " of ".
+func SizeOutOf(part float64, separator string, whole float64) string {
+	if whole <= 0 {
+		return Size(part) + separator + "0"
+	}
+	text := Size(whole)
+	_, unit, _ := strings.Cut(text, " ")
+	unitBytes, _ := units.RAMInBytes("1" + unit) // Size wrote it
+	amount := strconv.FormatFloat(math.Round(100*part*units.MiB/float64(max(unitBytes, 1)))/100, 'f', -1, 64)
+	if amount == "0" && part > 0 {
+		amount = "<0.01"
+	}
+	return amount + separator + text
+}
+
+// StoreUse says how full etcd is. It is empty if that is not known.
+func StoreUse(e v1.Etcd) string {
+	switch {
+	case e.QuotaBytes > 0:
+		return SizeOutOf(float64(e.SizeBytes)/units.MiB, " of ", float64(e.QuotaBytes)/units.MiB) + " used"
+	case e.SizeBytes > 0:
+		return Bytes(e.SizeBytes) + " used"
+	}
+	return ""
+}
+
 // Bytes is Size for a number of bytes.
 func Bytes(n int64) string { return Size(float64(n) / units.MiB) }
 
@@ -121,6 +148,14 @@ func Ago(t time.Time) string {
 		return "in " + Span(-d)
 	}
 	return Span(d) + " ago"
+}
+
+// InZone gives a time as the clocks of a job's zone show it, and as a distance from now. Without a zone that is UTC, as for schedules.
+func InZone(t time.Time, zone string) string {
+	if t.IsZero() {
+		return ""
+	}
+	return span.Clock(t, zone) + " (" + Ago(t) + ")"
 }
 
 // ShortHost leaves the cluster's host suffix out of a host's name.

@@ -23,6 +23,13 @@ func Progress(j v1.Job) (done, expected int) {
 	return j.Counts.Finished, cmp.Or(j.RunInstances, j.Instances)
 }
 
+// Ailing reports whether a job's last failure is news, as against history.
+func Ailing(j v1.Job) bool {
+	backsOff := slices.ContainsFunc(j.Waiting, func(w v1.Waiting) bool { return w.Reason == "BACKOFF" })
+	f := j.FailedAttempt()
+	return backsOff || j.State == v1.JobFailed || j.BelowBudget || j.Counts.Unhealthy > 0 || f != nil && j.Deploy != nil && f == j.Deploy.Failure
+}
+
 // TaskCondition gives a task's state or, where that says more, how a running task's health stands.
 func TaskCondition(t v1.Task) string {
 	switch {

@@ -151,6 +151,22 @@ func TestADevDirectorySurvivesARestartAndServesOneClusterAtATime(t *testing.T) {
 	u.expect(u.run(0, "job", "scale", "sleeper", "2", "--wait", "--timeout", patience.String()), "2/2 healthy")
 }
 
+func TestARestartThatUndoesAScaleSaysSo(t *testing.T) {
+	u := newUser(t)
+	jobFile := filepath.Join(u.home, "web.yaml")
+	if err := os.WriteFile(jobFile, []byte("{name: web, instances: 1, command: serve, resources: {cpus: 0.1, mem: 16}}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{jobFile, "--dir", filepath.Join(u.home, "state"), "--replicas", "1", "--simulate"}
+	first, _ := u.dev(args...)
+	u.run(0, "job", "scale", "web", "3")
+	if err := end(first, syscall.SIGINT); err != nil {
+		t.Fatal(err)
+	}
+	_, shown := u.dev(args...)
+	u.expect(shown, `^Note: web differed from its file, and is updated: .*\b3\b`)
+}
+
 func TestWhatTheDevClusterSuggestsWorksAsTypedBesideAnother(t *testing.T) {
 	u := newUser(t)
 	jobFile, _ := u.sleeper()

@@ -4,10 +4,14 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
+
+// usageWait is how long a replica may wait for an agent's statistics.
+const usageWait = 20 * time.Second
 
 // All follows a list to its end, as in All(ctx, c.Tasks, v1.TaskQuery{Job: "web"}).
 func All[T, Q any, P interface {
@@ -138,6 +142,11 @@ func (c *Client) Tasks(ctx context.Context, query v1.TaskQuery) (v1.List[v1.Task
 // Task returns one task with its timeline.
 func (c *Client) Task(ctx context.Context, id string) (v1.Task, error) {
 	return get[v1.Task](ctx, c, route("tasks", id))
+}
+
+// TaskUsage returns what a task uses beside what it asked for. Measuring a running task takes about a second.
+func (c *Client) TaskUsage(ctx context.Context, id string) (v1.TaskUsage, error) {
+	return decode[v1.TaskUsage](c.do(ctx, request{method: http.MethodGet, path: route("tasks", id, "usage"), holds: usageWait}))
 }
 
 // KillTask kills one task. A service replaces it; batch work does not.

@@ -163,7 +163,8 @@ func (r *rejections) reasons() (found []Waiting) {
 
 func (r *rejections) scalarDetail(kind resource.Kind, best resource.Milli) string {
 	c := r.class
-	needed := nounOf(kind) + ": " + kind.Format(c.whole.Amounts.Of(kind)) + " needed"
+	need := c.whole.Amounts.Of(kind)
+	needed := nounOf(kind) + ": " + formatBeside(need, kind, need) + " needed"
 	if c.revocable && kind == resource.CPUs {
 		needed = "revocable " + needed
 	}
@@ -171,9 +172,21 @@ func (r *rejections) scalarDetail(kind resource.Kind, best resource.Milli) strin
 		needed += " with the executor"
 	}
 	if c.racks == nil {
-		return needed + ", the largest has " + kind.Format(best)
+		return needed + ", the largest has " + formatBeside(need, kind, best)
 	}
-	return needed + ", the best has " + kind.Format(best) + " free"
+	return needed + ", the best has " + formatBeside(need, kind, best) + " free"
+}
+
+// formatBeside gives an amount in the unit of the need that it is compared with, which for sizes is MiB or GiB.
+// It rounds down, so that what falls short reads so. The need itself is always exact.
+func formatBeside(need resource.Milli, kind resource.Kind, amount resource.Milli) string {
+	if kind != resource.Mem && kind != resource.Disk {
+		return kind.Format(amount)
+	} else if strings.HasSuffix(need.Size(), "MiB") {
+		return amount.String() + " MiB"
+	}
+	const hundredth = resource.Unit / 100
+	return (amount / 1024 / hundredth * hundredth).String() + " GiB"
 }
 
 func (r *rejections) portDetail() string {

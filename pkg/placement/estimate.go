@@ -159,7 +159,8 @@ func (p *Placer) roleFor(q *queue) (role string, lacks []string) {
 			for _, kind := range quota.Limited {
 				if quota.Role == role && need.Of(kind) > quota.Limit.Minus(quota.Used).Of(kind) {
 					lacks = append(lacks, fmt.Sprintf("the quota of role %s lacks %s: %s needed, %s of %s in use",
-						quota.Role, nounOf(kind), kind.Format(need.Of(kind)), kind.Format(quota.Used.Of(kind)), kind.Format(quota.Limit.Of(kind))))
+						quota.Role, nounOf(kind), formatBeside(need.Of(kind), kind, need.Of(kind)),
+						formatBeside(need.Of(kind), kind, quota.Used.Of(kind)), formatBeside(need.Of(kind), kind, quota.Limit.Of(kind))))
 				}
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/internal/base/span"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -71,7 +72,7 @@ func (ps *pass) explainQueue(q *queue) (reasons []Waiting) {
 }
 
 func timeLeft(until, now state.Time) string {
-	return (until.Since(now) + time.Second - 1).Truncate(time.Second).String()
+	return span.Of(until.Since(now) + time.Second - 1)
 }
 
 // obstacles lists what keeps a queue's first task from being placed. There is always something.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -102,4 +103,12 @@ func TestTheReasonsOfALargeWorkflowAreBoundedAndCountEveryTask(t *testing.T) {
 	why := w.Explain(key("flow"), w.now)
 	rest := why[len(why)-1]
 	w.expect([]any{len(why), why[0].Step, rest.Step, rest.Tasks}, []any{maxNamedSteps + 1, "step0", "", 2 * (1000 - maxNamedSteps)})
+}
+
+func TestAShortfallIsInTheUnitOfTheNeed(t *testing.T) {
+	for want, mib := range map[string][2]resource.Milli{"3.99 GiB": {4096, 4095}, "1024 MiB": {1500, 1024}, "64 GiB": {1 << 20, 1 << 16}} {
+		if got := formatBeside(mib[0]*resource.Unit, resource.Mem, mib[1]*resource.Unit); got != want {
+			t.Errorf("%d MiB beside %d MiB reads %s", mib[1], mib[0], got)
+		}
+	}
 }

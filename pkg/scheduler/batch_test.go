@@ -125,7 +125,7 @@ func TestAFailoverAroundATickGivesOneRun(t *testing.T) {
 			w := newWorld(t, "r1")
 			tick := w.now.Add(time.Hour)
 			w.put("name: tick, kind: batch, schedule: '0 * * * *'")
-			w.wantWaiting("tick", placement.Scheduled, "13:00:00")
+			w.wantWaiting("tick", placement.Scheduled, "13:00 UTC")
 			if !down {
 				w.pass(tick.Add(offset).Sub(w.now))
 			}

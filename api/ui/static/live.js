@@ -3,6 +3,7 @@
 import { followLog } from "./log.js";
 import { morph } from "./morph.js";
 import { away, renew, send } from "./replicas.js";
+import { followUsage } from "./usage.js";
 
 const interval = 1000;
 const writePatience = 25000;
@@ -44,11 +45,31 @@ async function load(path, options) {
   return { page, response };
 }
 
+const followed = new WeakSet();
+
+// followParts starts on the parts of a page that keep themselves current.
+function followParts() {
+  for (const part of document.querySelectorAll("[data-source]")) {
+    if (followed.has(part)) continue;
+    followed.add(part);
+    (part.matches(".log") ? followLog : followUsage)(part);
+  }
+}
+
+// showGone keeps an open page whose subject has left the store, since somebody may be reading its log.
+function showGone(cause) {
+  byID("gone").hidden = !cause;
+  document.body.classList.toggle("gone", Boolean(cause));
+  const reason = byID("gone").querySelector("span");
+  if (cause && reason.textContent !== cause.textContent) reason.replaceChildren(...cause.childNodes);
+}
+
 function show(page, response) {
   if (response.status === 401) return location.reload();
   document.title = page.title;
   for (const part of document.querySelectorAll("[data-part]")) morph(part, page.getElementById(part.id));
-  followLog();
+  showGone(null);
+  followParts();
 }
 
 function enter({ page, response }, path, remember) {
@@ -79,7 +100,8 @@ async function refresh() {
   const still = byID("main").hasAttribute("data-still");
   const answer = await (still ? send("/ui/ping") : load(shown)).catch(() => null);
   if (mine !== visit) return;
-  if (answer && !still) show(answer.page, answer.response);
+  if (!still && answer?.response.status === 404 && !byID("cause")) showGone(answer.page.getElementById("cause"));
+  else if (answer && !still) show(answer.page, answer.response);
   showConnection(Boolean(answer));
 }
 
@@ -95,6 +117,7 @@ async function write(form, submitter) {
     if (form.isConnected) enter(answer, pathOf(new URL(answer.response.url)), true);
   } else if (form.isConnected) {
     show(answer.page, answer.response);
+    if (!form.isConnected) (document.querySelector("[autofocus]") ?? byID("main")).focus({ preventScroll: true });
     document.querySelector("[role=alert]")?.scrollIntoView({ block: "center" });
   }
 }
@@ -107,7 +130,8 @@ function signOut(form) {
 }
 
 document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='/ui/']");
+  event.target.closest(".fold > button")?.parentElement.toggleAttribute("open");
+  const link = event.target.closest("a[href^='/ui/']:not([download])");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   go(pathOf(link));
@@ -133,7 +157,7 @@ document.addEventListener("keydown", (event) => {
 addEventListener("popstate", () => pathOf(location) !== shown && go(pathOf(location), false));
 
 showConnection(true);
-followLog();
+followParts();
 for (let pause = interval; ; ) {
   await new Promise((resolve) => setTimeout(resolve, pause));
   const began = performance.now();

@@ -15,7 +15,7 @@ function keyed(parent) {
 
 function copyAttributes(old, fresh) {
   for (const name of old.getAttributeNames()) {
-    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+    if (name !== "open" && name !== "tabindex" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -45,7 +45,16 @@ function patch(old, fresh) {
 
 export function morph(old, fresh) {
   const focused = document.activeElement;
+  const ancestors = [];
+  for (let parent = focused.parentElement; parent; parent = parent.parentElement) ancestors.push(parent);
   patch(old, fresh);
   // An element that changed places has lost the focus.
-  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+  if (focused === document.activeElement) return;
+  // One that is gone passes it to its nearest ancestor that is left, so that Tab goes on from there and not from the top.
+  const heir = [focused, ...ancestors].find((element) => element.isConnected);
+  if (heir !== focused && !heir.hasAttribute("tabindex")) {
+    heir.tabIndex = -1;
+    heir.addEventListener("blur", () => heir.removeAttribute("tabindex"), { once: true });
+  }
+  heir.focus({ preventScroll: true });
 }

@@ -146,14 +146,35 @@ func needSubcommand(command *cobra.Command, args []string) error {
 	} else if len(args) == 0 {
 		return Usagef("one of these must follow: %s", strings.Join(pluck(command.Commands(), (*cobra.Command).Name), ", "))
 	}
+	if advice := otherWords[command.Name()][args[0]]; advice != "" {
+		return Usagef("there is no command %q here; %s", args[0], advice)
+	}
 	command.SuggestionsMinimumDistance = 2
 	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
 		return Usagef("there is no command %q; did you mean `%s %s`?", args[0], command.CommandPath(), near[0])
 	}
-	if elsewhere := commandsNamed(command.Root(), args[0]); len(elsewhere) > 0 {
+	// Whoever has named one kind of subject is not sent to a command that changes another.
+	if elsewhere := commandsNamed(command.Root(), args[0]); len(elsewhere) > 0 && (!command.HasParent() || slices.Contains(onlyLook, args[0])) {
 		return Usagef("there is no command %q here; did you mean %s?", args[0], strings.Join(elsewhere, " or "))
+	} else if command.HasParent() {
+		return Usagef("there is no command %q here, only %s", args[0], strings.Join(pluck(command.Commands(), (*cobra.Command).Name), ", "))
 	}
 	return Usagef("there is no command %q", args[0])
+}
+
+var onlyLook = []string{"logs", "events", "endpoints", "status", "history", "runs"}
+
+const (
+	toHoldAJob    = "`berth job stop JOB` kills its tasks and holds its schedule, and `berth job start JOB` undoes that"
+	toHoldAnAgent = "`berth agent freeze HOST` keeps new tasks off it, and `berth agent activate HOST` undoes that"
+	toHoldARack   = "`berth rack freeze RACK` keeps new tasks off it, and `berth rack activate RACK` undoes that"
+)
+
+// otherWords answers, by group, the words that people bring from other tools.
+var otherWords = map[string]map[string]string{
+	"job":   {"pause": toHoldAJob, "suspend": toHoldAJob, "resume": toHoldAJob, "kill": toHoldAJob, "run": "`berth run FILE` submits a job, and `berth job trigger JOB` starts a run"},
+	"agent": {"pause": toHoldAnAgent, "cordon": toHoldAnAgent, "resume": toHoldAnAgent, "drain": "did you mean `berth agent decommission`?"},
+	"rack":  {"pause": toHoldARack, "cordon": toHoldARack, "resume": toHoldARack, "drain": "did you mean `berth rack decommission`?"},
 }
 
 // commandsNamed finds a name at any depth, for those who type `berth stop` or `berth job logs`.

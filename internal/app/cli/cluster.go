@@ -76,6 +76,10 @@ func (a *App) leaderCommand() *cobra.Command {
 			return err
 		}
 		return s.Emit(handover, func() {
+			if handover.Leader == "" {
+				s.Out.Linef("%s has resigned, and no other replica leads now", handover.Previous)
+				return
+			}
 			s.Out.Linef("%s has handed over to %s, in %v", handover.Previous, screen.Strong.On(handover.Leader), time.Since(began).Round(time.Millisecond))
 		})
 	}))
@@ -88,7 +92,7 @@ func (a *App) eventsCommand() *cobra.Command {
 		Use:     "events",
 		Short:   "Show what has happened, with who did it and why",
 		Long:    "Show what has happened, with who did it and why. With --follow, --json prints one event a line.",
-		Example: "berth events -f\nberth events --job web --all\nberth events --type rack",
+		Example: "berth events -f\nberth events --job web --all\nberth events --type rack\nberth events --rack r2",
 	}, func(ctx context.Context, s *session, _ []string) error {
 		if all {
 			query.Tail = 0
@@ -117,6 +121,8 @@ func (a *App) eventsCommand() *cobra.Command {
 	command.Flags().BoolVar(&all, "all", false, "start with all that are kept")
 	command.Flags().StringVar(&query.Type, "type", "", "only this `TYPE`, such as rack.decommission, or its first part")
 	a.nameFlag(command, &query.Job, "JOB", "only the events of this")
+	a.nameFlag(command, &query.Host, "HOST", "only the events of this")
+	a.nameFlag(command, &query.Rack, "RACK", "only the events in this")
 	command.MarkFlagsMutuallyExclusive("tail", "all")
 	return command
 }

@@ -81,6 +81,10 @@ func (d *duration) Set(text string) error {
 	return nil
 }
 
+func searchFlag(command *cobra.Command, words *string) {
+	command.Flags().StringVar(words, "search", "", "only names that hold each of these `WORDS`, in any case")
+}
+
 func reasonFlag(command *cobra.Command, note *v1.Note) {
 	command.Flags().StringVar(&note.Reason, "reason", "", "keep this `TEXT` in the event log")
 }

@@ -51,7 +51,7 @@ func cpuUse(used, total v1.Resources) string {
 	return wording.CPUs(used.CPUs) + "/" + wording.CPUs(total.CPUs)
 }
 func memUse(used, total v1.Resources) string {
-	return wording.Size(used.Mem) + "/" + wording.Size(total.Mem)
+	return wording.SizeOutOf(used.Mem, "/", total.Mem)
 }
 
 func joinPorts(ports []uint16) string {

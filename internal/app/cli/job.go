@@ -24,8 +24,12 @@ func (a *App) jobListCommand() *cobra.Command {
 	command := a.client(&cobra.Command{
 		Use: "list", Aliases: []string{"ls"},
 		Short:   "List jobs",
-		Example: "berth job list\nberth job list --state failed --prefix team-",
+		Example: "berth job list\nberth job list --state failed --prefix team-\nberth job list --below-budget",
 	}, func(ctx context.Context, s *session, _ []string) error {
+		none := "No job matches."
+		if query == (v1.JobQuery{}) {
+			none = fmt.Sprintf("No jobs. `%s` creates one.", Typed("run FILE"))
+		}
 		query.Brief = !s.JSON
 		return listing[v1.Job]{
 			fetch: func(ctx context.Context, page v1.Page) (v1.List[v1.Job], error) {
@@ -36,11 +40,13 @@ func (a *App) jobListCommand() *cobra.Command {
 			row: func(j v1.Job) []any {
 				return []any{j.Name, j.Kind, Toned(j.State), JobProgress(j), j.Version, jobNote(j)}
 			},
-			none: fmt.Sprintf("No jobs. `%s` creates one.", Typed("run FILE")),
+			none: none,
 		}.show(ctx, s, page)
 	})
 	page.addFlags(command)
 	command.Flags().StringVar(&query.Prefix, "prefix", "", "only names that start with this `TEXT`")
+	searchFlag(command, &query.Search)
+	command.Flags().BoolVar(&query.BelowBudget, "below-budget", false, "only services with fewer healthy instances than their budgets allow")
 	choiceFlag(command, &query.Kind, "kind", "only this kind", "service batch workflow")
 	choiceFlag(command, &query.State, "state", "only this state", "pending running finished failed stopped suspended")
 	return command

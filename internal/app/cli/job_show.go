@@ -12,6 +12,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/internal/base/natural"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 
@@ -28,7 +29,8 @@ func (a *App) jobShowCommand() *cobra.Command {
 		if err != nil || s.JSON {
 			return s.emitUnless(err, j)
 		}
-		tasks, err := s.api.Tasks(ctx, v1.TaskQuery{Job: j.Name, Run: j.Run, Live: j.Kind == job.Service})
+		query := v1.TaskQuery{Job: j.Name, Run: j.Run, Live: j.Kind == job.Service}
+		tasks, err := s.api.Tasks(ctx, query)
 		if err != nil {
 			return err
 		}
@@ -37,8 +39,10 @@ func (a *App) jobShowCommand() *cobra.Command {
 		if j.Kind == job.Workflow && j.Run > 0 {
 			return s.showSteps(ctx, j)
 		}
-		s.showSomeTasks(tasks, "--job "+j.Name)
-		return nil
+		query.Limit = shownRows
+		first, more, err := wording.TroubleFirst(func(q v1.TaskQuery) (v1.List[v1.Task], error) { return s.api.Tasks(ctx, q) }, query)
+		s.showSomeTasks(first, more, "--job "+j.Name)
+		return err
 	})
 }
 
@@ -59,7 +63,7 @@ func (s *session) explainJob(ctx context.Context, j v1.Job) {
 		verb = "has"
 	}
 	s.Out.Prosef("%s %s %s (%s)%s.", screen.Strong.On(j.Name), verb, Toned(j.State), JobProgress(j), wording.Labelled("; ", strings.Join(reasons, "; ")))
-	if j.State == v1.JobFailed || slices.ContainsFunc(j.Waiting, func(w v1.Waiting) bool { return w.Reason == "BACKOFF" }) {
+	if wording.Ailing(j) {
 		s.Out.Lines(strings.TrimSpace(s.lastFailure(ctx, j)))
 	}
 	s.Out.Linef("")
@@ -71,12 +75,7 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 	fields.Field("Version", fmt.Sprint(j.Version, wording.Labelled(", updated ", moment(j.UpdatedAt))))
 	fields.Field("Image", j.Spec.Image)
 	fields.Field("Command", firstLine(j.Spec.Command+strings.Join(pluck(j.Spec.Args, wording.ShellWord), " ")))
-	if need := j.Spec.Resources; j.Kind != job.Workflow {
-		const milli = 1000
-		fields.Field("Each needs", wording.Resources(v1.Resources{
-			CPUs: float64(need.CPUs) / milli, Mem: float64(need.Mem) / milli, Disk: float64(need.Disk) / milli, GPUs: float64(need.GPUs) / milli,
-		}))
-	}
+	fields.Field("Each needs", wording.Needs(j.Spec))
 	fields.Field("Tasks", tallyTasks(j.Counts))
 	if tasks.Next == "" {
 		fields.Field("Racks", RackSpread(tasks.Items))
@@ -91,7 +90,10 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 		fields.Field("Run", j.Run)
 	}
 	fields.Field("Schedule", wording.Join(" ", j.Spec.Schedule, j.Spec.TimeZone))
-	fields.Field("Next run", moment(j.NextRun))
+	fields.Field("Next run", wording.InZone(j.NextRun, j.TimeZone))
+	if f := j.FailedAttempt(); f != nil && !wording.Ailing(j) {
+		fields.Field("Last failure", fmt.Sprintf("%s; `%s` shows it", wording.Failure(f), Typed("logs --failed "+j.Name)))
+	}
 	if l := j.Locality; l != nil && l.Placed > 0 {
 		fields.Field("Locality", fmt.Sprintf("%.0f%% ran on a preferred host (%d of %d)", 100*l.Share, l.Local, l.Placed))
 	}
@@ -114,7 +116,7 @@ func RackSpread(tasks []v1.Task) string {
 			counts[task.Rack]++
 		}
 	}
-	racks := slices.Sorted(maps.Keys(counts))
+	racks := slices.SortedFunc(maps.Keys(counts), natural.Compare)
 	return strings.Join(pluck(racks, func(rack string) string { return fmt.Sprintf("%s: %d", rack, counts[rack]) }), ", ")
 }
 

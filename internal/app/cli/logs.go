@@ -24,21 +24,23 @@ type logChoice struct {
 	step     string
 	run      int
 	instance *int // nil for any
+	failed   bool
 }
 
 func (a *App) logsCommand() *cobra.Command {
 	var (
-		query    v1.LogQuery
-		choice   logChoice
-		instance int
-		stderr   bool
-		command  *cobra.Command
+		query          v1.LogQuery
+		choice         logChoice
+		instance       int
+		stderr, failed bool
+		command        *cobra.Command
 	)
 	command = a.client(&cobra.Command{
-		Use:     "logs JOB|TASK",
-		Short:   "Print a task's output",
-		Long:    "Print a task's output, also after it has ended. For a job, that is the task that started last among its first thousand.",
-		Example: "berth logs web -f\nberth logs report --step merge --stderr\nberth logs web.5f2c91d0.0-0-3 --tail 50",
+		Use:   "logs JOB|TASK",
+		Short: "Print a task's output",
+		Long: "Print a task's output, also after it has ended. For a job, that is the task that started last among its first thousand.\n" +
+			"With --failed it is the attempt that failed last: why it ended, its standard output, and then its standard error.",
+		Example: "berth logs web -f\nberth logs web --failed\nberth logs report --step merge --stderr\nberth logs web.5f2c91d0.0-0-3 --tail 50",
 		PreRunE: a.RefuseJSON,
 	}, func(ctx context.Context, s *session, args []string) error {
 		if stderr {
@@ -47,17 +49,22 @@ func (a *App) logsCommand() *cobra.Command {
 		if command.Flags().Changed("instance") {
 			choice.instance = &instance
 		}
+		if failed {
+			return s.showFailed(ctx, args[0], choice, query)
+		}
 		task, err := s.chooseTask(ctx, args[0], choice, query.Follow)
 		if err != nil {
 			return err
 		}
-		if err = s.copyLog(ctx, task.ID, query); err == nil && !stderr && task.State == v1.TaskFailed {
-			s.Err.Prosef("This task failed; --stderr shows its standard error.")
+		if err = s.copyLog(ctx, task.ID, query); err == nil && !stderr && task.Failed {
+			s.Err.Prosef("This task failed; --failed shows why, with its standard error.")
 		}
 		return err
 	})
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "keep printing until the task has ended")
 	command.Flags().BoolVar(&stderr, "stderr", false, "print its standard error, in place of its standard output")
+	command.Flags().BoolVar(&failed, "failed", false, "print both streams of the attempt that failed last, and why it ended")
+	command.MarkFlagsMutuallyExclusive("failed", "follow")
 	NumberFlag(command, &query.Tail, "tail", 1, math.MaxInt32, "start so many lines before the end")
 	NumberFlag(command, &instance, "instance", 0, job.MaxInstances, "of a job, only this instance")
 	NumberFlag(command, &choice.run, "run", 1, math.MaxInt32, "of a job, this run (default: the current one)")
@@ -65,17 +72,21 @@ func (a *App) logsCommand() *cobra.Command {
 	return command
 }
 
-// chooseTask takes name for a job if there is one, and otherwise for the start of a task's ID.
-func (s *session) chooseTask(ctx context.Context, name string, choice logChoice, follow bool) (v1.Task, error) {
-	j, err := s.api.JobBrief(ctx, name)
+// jobOrTask takes name for a job if there is one, and otherwise for the start of a task's ID. The other result is zero.
+func (s *session) jobOrTask(ctx context.Context, name string) (j v1.Job, task v1.Task, err error) {
+	j, err = s.api.JobBrief(ctx, name)
 	if client.HasStatus(err, http.StatusNotFound) || client.HasStatus(err, http.StatusForbidden) {
-		task, err := s.findTask(ctx, name)
-		if client.HasStatus(err, http.StatusNotFound) {
+		if task, err = s.findTask(ctx, name); client.HasStatus(err, http.StatusNotFound) {
 			err = fmt.Errorf("no job is named %q, and %w", name, err)
 		}
-		return task, err
-	} else if err != nil {
-		return v1.Task{}, err
+	}
+	return j, task, err
+}
+
+func (s *session) chooseTask(ctx context.Context, name string, choice logChoice, follow bool) (v1.Task, error) {
+	j, named, err := s.jobOrTask(ctx, name)
+	if err != nil || named.ID != "" {
+		return named, err
 	}
 	tasks, err := s.tasksWithOutput(ctx, j, choice, follow)
 	if err != nil {
@@ -88,6 +99,9 @@ func (s *session) chooseTask(ctx context.Context, name string, choice logChoice,
 		return cmp.Or(a.StartedAt.Compare(b.StartedAt), a.EndedAt.Compare(b.EndedAt), b.Instance-a.Instance)
 	})
 	s.Err.Linef("%s", screen.Faint.On(fmt.Sprintf("The output of %s (%s%s):", shortID(task.ID), task.State, wording.Labelled(" on ", task.Host))))
+	if j.FailedAttempt() != nil && !task.Failed && wording.Ailing(j) {
+		s.Err.Prosef("Another attempt has failed; --failed shows that one.")
+	}
 	return task, nil
 }
 
@@ -97,7 +111,7 @@ func (s *session) tasksWithOutput(ctx context.Context, j v1.Job, choice logChoic
 	for {
 		page, err := s.api.Tasks(ctx, query)
 		tasks := slices.DeleteFunc(page.Items, func(t v1.Task) bool {
-			return choice.instance != nil && t.Instance != *choice.instance || t.Agent == "" && (!follow || t.State.Ended())
+			return choice.failed && !t.Failed || choice.instance != nil && t.Instance != *choice.instance || t.Agent == "" && (!follow || t.State.Ended())
 		})
 		if err != nil || len(tasks) > 0 || page.Next == "" {
 			return tasks, err

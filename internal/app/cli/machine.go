@@ -33,10 +33,11 @@ func (a *App) agentListCommand() *cobra.Command {
 	command := a.client(&cobra.Command{
 		Use: "list", Aliases: []string{"ls"},
 		Short:   "List agents",
-		Example: "berth agent list\nberth agent list --rack r2 --state dead",
+		Example: "berth agent list\nberth agent list --rack r2 --state dead\nberth agent list --search 777",
 	}, func(ctx context.Context, s *session, _ []string) error { return s.listAgents(ctx, query, page) })
 	page.addFlags(command)
 	a.nameFlag(command, &query.Rack, "RACK", "only the agents in this")
+	searchFlag(command, &query.Search)
 	choiceFlag(command, &query.State, "state", "only this state", wording.MachineStateNames)
 	return command
 }
@@ -96,6 +97,7 @@ func (a *App) rackListCommand() *cobra.Command {
 		}.show(ctx, s, page)
 	})
 	page.addFlags(command)
+	searchFlag(command, &query.Search)
 	choiceFlag(command, &query.State, "state", "only this state", wording.MachineStateNames)
 	return command
 }
@@ -119,9 +121,9 @@ func (a *App) agentShowCommand() *cobra.Command {
 			return name + "=" + strings.Join(agent.Attributes[name], ",")
 		}), " "))
 		fields.Field("Note", agentNote(agent))
-		machineFields(fields, ofAgent(agent), agent.Used, agent.Total)
+		machineFields(fields, "agent", agent.Host, ofAgent(agent), agent.Used, agent.Total)
 		tasks, err := s.api.Tasks(ctx, v1.TaskQuery{Host: agent.Host, Live: true, Page: v1.Page{Limit: shownRows}})
-		s.showSomeTasks(tasks, "--live --host "+wording.ShellWord(agent.Host))
+		s.showSomeTasks(tasks.Items, tasks.Next != "", "--live --host "+wording.ShellWord(agent.Host))
 		return err
 	})
 }
@@ -140,7 +142,7 @@ func (a *App) rackShowCommand() *cobra.Command {
 		fields := s.Out.Table()
 		fields.Field("Agents", tallyMachines(rack.Agents))
 		fields.Field("Note", wording.Intent(rack.Intent))
-		machineFields(fields, ofRack(rack), rack.Used, rack.Total)
+		machineFields(fields, "rack", rack.ID, ofRack(rack), rack.Used, rack.Total)
 		s.Out.Linef("")
 		return s.listAgents(ctx, v1.AgentQuery{Rack: rack.ID}, paging{all: true})
 	})
@@ -155,7 +157,7 @@ func (s *session) emitUnless(err error, value any) error {
 }
 
 // machineFields ends and prints the description of an agent or rack.
-func machineFields(fields *screen.Table, m machine, used, total v1.Resources) {
+func machineFields(fields *screen.Table, noun, name string, m machine, used, total v1.Resources) {
 	fields.Field("Tasks", m.tasks)
 	fields.Field("Used", wording.Resources(used))
 	fields.Field("Total", wording.Resources(total))
@@ -163,6 +165,8 @@ func machineFields(fields *screen.Table, m machine, used, total v1.Resources) {
 		fields.Field("Since", moment(m.intent.Since))
 		if !m.intent.Deadline.IsZero() {
 			fields.Field("Deadline", fmt.Sprintf("%s, then %s", moment(m.intent.Deadline), m.intent.OnDeadline))
+		} else if m.drain != nil && m.drain.Remaining > 0 {
+			fields.Field("Deadline", fmt.Sprintf("none; `%s` sets one", Typed(noun+" decommission "+wording.ShellWord(name)+" --deadline 30m")))
 		}
 	}
 	if m.drain != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
@@ -35,13 +34,15 @@ func obstacles(j v1.Job) []string {
 
 // lastFailure names a failed task of the job and how to read its output, as further lines; or nothing, if none is at hand.
 func (s *session) lastFailure(ctx context.Context, j v1.Job) string {
-	failed, err := s.api.Tasks(ctx, v1.TaskQuery{Job: j.Name, Run: j.Run, State: v1.TaskFailed})
-	if err != nil || len(failed.Items) == 0 {
+	f := j.FailedAttempt()
+	if f != nil && f.Run != j.Run {
+		task, _ := s.latestFailed(ctx, j, logChoice{}) // the cause that is being reported matters more than this error
+		f = &v1.Failure{Task: task.ID, Host: task.Host, Message: task.Message}
+	}
+	if f == nil || f.Task == "" {
 		return ""
 	}
-	task := slices.MaxFunc(failed.Items, func(a, b v1.Task) int { return a.EndedAt.Compare(b.EndedAt) })
-	return fmt.Sprintf("\nThe last task to fail, on %s: %s\nIts output: `%s`",
-		screen.Clean(task.Host), screen.Clean(task.Message), Typed("logs --stderr "+shortID(task.ID)))
+	return fmt.Sprintf("\nThe last task to fail, on %s: %s\nIts output: `%s`", screen.Clean(f.Host), screen.Clean(f.Message), Typed("logs --failed "+shortID(f.Task)))
 }
 
 // wayOn names the commands that end a job's paused deploy. It is empty if there is none.

@@ -114,11 +114,7 @@ func (v statusView) mesos() screen.Styled {
 
 func (v statusView) etcd() screen.Styled {
 	text := fmt.Sprintf("%d/%d members healthy", v.Etcd.Healthy, v.Etcd.Members)
-	if v.Etcd.QuotaBytes > 0 {
-		text += fmt.Sprintf(", %s of %s used", wording.Bytes(v.Etcd.SizeBytes), wording.Bytes(v.Etcd.QuotaBytes))
-	} else if v.Etcd.SizeBytes > 0 {
-		text += fmt.Sprintf(", %s used", wording.Bytes(v.Etcd.SizeBytes))
-	}
+	text += wording.Labelled(", ", wording.StoreUse(v.Etcd))
 	switch {
 	case !v.Etcd.Quorum:
 		return screen.Bad.On("no quorum: " + text)

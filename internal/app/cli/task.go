@@ -52,6 +52,7 @@ func (a *App) taskListCommand() *cobra.Command {
 	a.nameFlag(command, &query.Rack, "RACK", "only the tasks in this")
 	choiceFlag(command, &query.State, "state", "only this state", "pending launching running killing unreachable finished failed killed lost")
 	command.Flags().BoolVar(&query.Live, "live", false, "only tasks that have not ended")
+	command.Flags().BoolVar(&query.Troubled, "troubled", false, "only tasks that are not healthy yet or any more, or that failed for good")
 	command.Flags().StringVar(&query.Step, "step", "", "only this `STEP` of the job")
 	NumberFlag(command, &query.Run, "run", 1, math.MaxInt32, "only this run of the job")
 	return command
@@ -88,18 +89,18 @@ func shortID(id string) string {
 	return id[:min(len(id), strings.LastIndexByte(id, '.')+1+digits)]
 }
 
-// showSomeTasks prints the first few tasks, and the filter of `task list` that gives all.
-func (s *session) showSomeTasks(tasks v1.List[v1.Task], filter string) {
-	if len(tasks.Items) == 0 {
+// showSomeTasks prints a few tasks and, if there are more, the filter of `task list` that gives all.
+func (s *session) showSomeTasks(tasks []v1.Task, more bool, filter string) {
+	if len(tasks) == 0 {
 		return
 	}
 	s.Out.Linef("")
 	table := s.Out.Table(taskHeadings...)
-	for _, task := range tasks.Items[:min(len(tasks.Items), shownRows)] {
+	for _, task := range tasks {
 		table.Row(s.taskRow(task)...)
 	}
 	table.Print()
-	if len(tasks.Items) > shownRows || tasks.Next != "" {
+	if more {
 		s.Out.Linef("and more: %s", Typed("task list "+filter))
 	}
 }
@@ -126,17 +127,21 @@ func (s *session) findTask(ctx context.Context, prefix string) (v1.Task, error) 
 func (a *App) taskShowCommand() *cobra.Command {
 	return a.client(&cobra.Command{
 		Use:     "show TASK",
-		Short:   "Describe a task, with its timeline",
+		Short:   "Describe a task, with what it uses and its timeline",
 		Example: "berth task show web.5f2c91d0.0-0-3",
 	}, func(ctx context.Context, s *session, args []string) error {
 		task, err := s.findTask(ctx, args[0])
 		if err == nil {
 			task, err = s.api.Task(ctx, task.ID)
 		}
-		if err != nil {
-			return err
+		if err != nil || s.JSON {
+			return s.emitUnless(err, task)
 		}
-		return s.Emit(task, func() { s.describeTask(task) })
+		s.describeTask(task)
+		if task.State != v1.TaskRunning && task.State != v1.TaskKilling {
+			return nil
+		}
+		return s.showUsage(ctx, task.ID)
 	})
 }
 
@@ -159,6 +164,11 @@ func (s *session) describeTask(t v1.Task) {
 	fields.Field("Executor", t.Executor)
 	fields.Field("Cause", t.Cause)
 	fields.Field("Message", t.Message)
+	if t.Failed {
+		fields.Field("Output", "`"+Typed("logs --failed "+shortID(t.ID))+"`")
+	} else if f := t.LastFailure; f != nil {
+		fields.Field("Failed before", fmt.Sprintf("%s; `%s` shows that attempt", wording.Failure(f), Typed("logs --failed "+shortID(f.Task))))
+	}
 	fields.Print()
 	s.Out.Linef("")
 	timeline := s.Out.Table("TIME", "WHAT")
@@ -166,6 +176,24 @@ func (s *session) describeTask(t v1.Task) {
 		timeline.Row(step.At.Local().Format(time.DateTime+".000"), step.What+wording.Labelled(": ", step.Detail))
 	}
 	timeline.Print()
+}
+
+// showUsage comes last, because the agent takes a second to measure.
+func (s *session) showUsage(ctx context.Context, id string) error {
+	usage, err := s.api.TaskUsage(ctx, id)
+	if client.HasStatus(err, http.StatusNotFound) {
+		return nil // the task has left the store since, or the replica is of an earlier release
+	} else if err != nil {
+		return fmt.Errorf("measuring its use: %w", err)
+	}
+	s.Out.Linef("")
+	fields := s.Out.Table()
+	for _, measure := range wording.Usage(usage) {
+		fields.Field(measure.Name, measure.Text)
+	}
+	fields.Field("Note", wording.SharedUsage(usage))
+	fields.Print()
+	return nil
 }
 
 func (a *App) taskKillCommand() *cobra.Command {

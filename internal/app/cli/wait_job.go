@@ -69,7 +69,7 @@ func stopped(_ context.Context, w *jobWatch) (screen.Step, bool, error) {
 func (w *jobWatch) run(ctx context.Context) (screen.Step, bool, error) {
 	j, number := w.result.Job, w.result.StartedRun
 	if number == 0 && !j.NextRun.IsZero() {
-		return screen.Step{Summary: j.Name + " is scheduled; its next run is at " + moment(j.NextRun)}, true, nil
+		return screen.Step{Summary: j.Name + " is scheduled; its next run is at " + wording.InZone(j.NextRun, j.TimeZone)}, true, nil
 	}
 	number = cmp.Or(number, w.first.Run, j.Run)
 	run := v1.Run{State: v1.RunRunning, Counts: j.Counts}

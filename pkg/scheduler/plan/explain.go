@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/internal/base/span"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -83,7 +84,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 		return placement.Unreachable, v.describeUnreachable(tasks)
 	case Proof:
 		return placement.Budget, fmt.Sprintf("the job scales down once its new instances have been ready for %s (min_healthy), so that those it keeps are evenly spread",
-			time.Duration(*v.Current.Spec.Deploy.MinHealthy))
+			*v.Current.Spec.Deploy.MinHealthy)
 	case Backlog:
 		return placement.Backlog, fmt.Sprintf("the job has %s, and its other instances get theirs as these are placed",
 			plural.Of(v.State.JobCounts(v.Job).Pending, "pending task", "pending tasks"))
@@ -107,11 +108,11 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 			run.Number, v.since(run.StartedAt), v.Current.Spec.Overlap, v.keepsSpec(run)), "; ")
 	}
 	tick := NextTick(v.Current.Spec, v.Job.LastTick)
-	return placement.Scheduled, fmt.Sprintf("its next run is at %s, in %s", tick.Std().Format(time.RFC3339), v.until(tick))
+	return placement.Scheduled, fmt.Sprintf("its next run is at %s, in %s", span.Clock(tick.Std(), v.Current.Spec.TimeZone), v.until(tick))
 }
 
-func (v *View) until(at state.Time) time.Duration { return max(at.Since(v.Now), 0).Round(time.Second) }
-func (v *View) since(at state.Time) time.Duration { return max(v.Now.Since(at), 0).Round(time.Second) }
+func (v *View) until(at state.Time) string { return span.Of(at.Since(v.Now).Round(time.Second)) }
+func (v *View) since(at state.Time) string { return span.Of(v.Now.Since(at).Round(time.Second)) }
 
 // ExplainHold says why pending tasks are not placed while Berth may not launch.
 func (v *View) ExplainHold(tasks int) placement.Waiting {
@@ -158,7 +159,7 @@ func (v *View) describeUnreachable(tasks []*state.Task) string {
 	first := slices.MinFunc(tasks, func(a, b *state.Task) int { return cmp.Compare(a.ChangedAt, b.ChangedAt) })
 	next := fmt.Sprintf("nothing is replaced until it returns, or `berth agent gone %s` confirms its death", first.Host)
 	if at := v.replaceAt(first); at != state.Never && first.State == state.Unreachable {
-		next = "a replacement is due in " + v.until(at).String()
+		next = "a replacement is due in " + v.until(at)
 	} else if first.Released {
 		next = "its kill waits until Mesos confirms the loss"
 	}

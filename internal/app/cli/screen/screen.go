@@ -143,7 +143,7 @@ func dangerous(r rune) bool {
 	return unicode.IsControl(r) || r >= utf8.RuneSelf && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// Copy shows a task's output. A terminal gets it cleaned, apart from tabs and line breaks; anything else gets every byte.
+// Copy shows a task's output. A terminal gets it without escape sequences, and cleaned apart from tabs and line breaks; anything else gets every byte.
 func (s *Screen) Copy(from io.Reader) error {
 	if !s.IsTerminal() {
 		_, err := io.Copy(s.Out, from)
@@ -159,6 +159,8 @@ func (s *Screen) Copy(from io.Reader) error {
 		}
 		switch r {
 		case '\r':
+		case '\x1b':
+			skipEscape(in)
 		case '\n', '\t':
 			_, _ = out.WriteRune(r) // Flush reports what goes wrong
 		default:
@@ -166,6 +168,27 @@ func (s *Screen) Copy(from io.Reader) error {
 		}
 		if in.Buffered() == 0 {
 			_ = out.Flush()
+		}
+	}
+}
+
+// skipEscape reads the rest of an ECMA-48 sequence after its ESC. It stops at a line's end, so that a broken one hides little.
+func skipEscape(in *bufio.Reader) {
+	isFinal := func(c byte) bool { return c >= '0' }
+	for first := true; ; first = false {
+		c, err := in.ReadByte()
+		switch {
+		case err != nil:
+			return
+		case c == '\n' || c == '\x1b':
+			_ = in.UnreadByte() // it has just been read
+			return
+		case first && c == '[':
+			isFinal = func(c byte) bool { return c >= '@' }
+		case first && c == ']':
+			isFinal = func(c byte) bool { return c == '\a' }
+		case isFinal(c):
+			return
 		}
 	}
 }

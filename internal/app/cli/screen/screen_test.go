@@ -40,7 +40,7 @@ func TestOutputIsCleanedForATerminalAndCopiedWholeForAPipe(t *testing.T) {
 	if err := errors.Join(s.Copy(strings.NewReader(log)), New(piped).Copy(strings.NewReader(log))); err != nil {
 		t.Fatal(err)
 	}
-	expect(t, out, "a\tb"+`\x1b]0;title\a`+"\n\ufffd")
+	expect(t, out, "a\tb\n\ufffd")
 	expect(t, piped, log)
 }
 
