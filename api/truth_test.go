@@ -38,7 +38,7 @@ func TestADrainTellsMovesFromKillsAndNamesWhoSetTheDeadline(t *testing.T) {
 	same(t, wording.Drain(must(f.Rack(f.ctx, "r1"))(t).Drain), "2 moved, 3 killed at the deadline, 1 ended, 0 remaining")
 	events := must(f.Events(f.ctx, v1.EventQuery{Type: "rack", Tail: 3}))(t).Items
 	same(t, each(events[:2], func(e v1.Event) string { return e.Actor + ": " + e.Message }), []string{
-		"operate: rack r1 has a deadline of 1m0s, and what is left then is killed",
+		"operate: rack r1 has a deadline of 1m, and what is left then is killed",
 		"operate: rack r1 has 3 tasks left at its deadline: what is left is killed",
 	})
 }

@@ -4,15 +4,15 @@ import (
 	"errors"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 	_ "time/tzdata" // a replica's machine may have no zone files
+
+	"github.com/berth-scheduler/berth/internal/base/span"
 )
 
 var (
 	zonePattern     = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
 	zoneWordPattern = regexp.MustCompile(`[a-z]+`)
-	zones           sync.Map // name to *time.Location
 )
 
 // irregularZoneWords are those in the IANA database's names that are not simply capitalized. Go can load a zone
@@ -25,17 +25,10 @@ func loadZone(name string) (*time.Location, error) {
 	if name == "" || strings.EqualFold(name, "UTC") {
 		return time.UTC, nil
 	}
-	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil
-	}
 	if name == "Local" || len(name) > maxIdentifier || !zonePattern.MatchString(name) { // replicas may differ in their local zone
 		return nil, errors.New("not a zone's name")
 	}
-	zone, err := time.LoadLocation(name)
-	if err == nil {
-		zones.Store(name, zone)
-	}
-	return zone, err
+	return span.Zone(name)
 }
 
 // exactZoneName returns the name of the zone that is written in any case, and with spaces for underscores.

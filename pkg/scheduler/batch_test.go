@@ -44,7 +44,7 @@ func TestATimeoutKillsTheTaskAndUsesARetry(t *testing.T) {
 	w.put("name: work, kind: batch, retries: 1, timeout: 1m")
 	w.pass(5 * time.Minute)
 	w.want("state and launches", []any{w.progress("work"), w.launches}, "[failed 2]")
-	w.want("message", w.tasks("work")[1].Message, "it ran past its timeout of 1m0s")
+	w.want("message", w.tasks("work")[1].Message, "it ran past its timeout of 1m")
 }
 
 func TestARevokedTaskRerunsWithoutUsingARetry(t *testing.T) {

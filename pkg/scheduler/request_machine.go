@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler/apply"
 	"github.com/berth-scheduler/berth/pkg/scheduler/machines"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -193,7 +194,7 @@ func (r request) decommission(res *result, target state.Target, old *state.Inten
 			next.DeadlineActor = ""
 		}
 		then := map[bool]string{false: "stays", true: "is killed"}[next.KillAtDeadline]
-		changes = append(changes, fmt.Sprintf("has a deadline of %s, and what is left then %s", r.Machine.Deadline, then))
+		changes = append(changes, fmt.Sprintf("has a deadline of %s, and what is left then %s", job.Duration(r.Machine.Deadline), then))
 	}
 	if r.Machine.Forget && !next.Forget {
 		next.Forget, changes = true, append(changes, "is forgotten once it is gone")

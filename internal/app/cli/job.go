@@ -133,7 +133,7 @@ func (a *App) jobRunsCommand() *cobra.Command {
 func runRow(run v1.Run) []any {
 	var started, took string
 	if !run.StartedAt.IsZero() {
-		started = run.StartedAt.Local().Format(time.DateTime)
+		started = run.StartedAt.Local().Format(time.DateTime + " MST")
 		if !run.EndedAt.IsZero() {
 			took = wording.Span(run.EndedAt.Sub(run.StartedAt))
 		}

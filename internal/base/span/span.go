@@ -2,6 +2,7 @@
 package span
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -30,17 +31,23 @@ func Of(d time.Duration) string {
 // zones keeps each zone that was found, because loading one reads a file.
 var zones sync.Map
 
+// Zone returns the time zone with this exact name.
+func Zone(name string) (*time.Location, error) {
+	if known, ok := zones.Load(name); ok {
+		return known.(*time.Location), nil
+	}
+	zone, err := time.LoadLocation(name)
+	if err == nil {
+		zones.Store(name, zone)
+	}
+	return zone, err
+}
+
 // Clock gives a time as the clocks of a named zone show it, such as "Tue 2027-01-05 02:30 CET".
 // An empty or unknown name gives UTC, which the text then names.
 func Clock(t time.Time, zone string) string {
-	if known, ok := zones.Load(zone); ok {
-		t = t.In(known.(*time.Location))
-	} else if location, err := time.LoadLocation(zone); err == nil {
-		zones.Store(zone, location)
-		t = t.In(location)
-	} else {
-		t = t.UTC()
-	}
+	location, _ := Zone(zone)
+	t = t.In(cmp.Or(location, time.UTC))
 	if t.Second() != 0 {
 		return t.Format("Mon 2006-01-02 15:04:05 MST")
 	}

@@ -116,7 +116,7 @@ func (w *world) unconvergedJob(j *state.Job) string {
 			continue
 		}
 		p := w.master.processes[task.ID.String()]
-		if p == nil || !p.serving() || !task.Ready() || task.Released || task.Batch() || !wanted {
+		if p == nil || !p.serving() || !task.Available() || task.Released || task.Batch() || !wanted {
 			return fmt.Sprintf("has the task %s", describe(task))
 		}
 		if own := stored.Version(j.Key, task.Version); program(p.args) != program(current.Spec.Args) || own == nil || own.Generation != current.Generation {

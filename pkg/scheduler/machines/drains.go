@@ -3,9 +3,9 @@ package machines
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/internal/base/span"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -114,7 +114,7 @@ func (m *Machines) followMaintenance() {
 			continue
 		}
 		if m.windowsAt, closed[agent.Host] = min(m.windowsAt, window.End), true; m.state.Intent(target) == nil {
-			drain := m.NewDrain(target, "mesos", "maintenance from "+window.Start.Std().Format(time.RFC3339))
+			drain := m.NewDrain(target, "mesos", "maintenance from "+span.Clock(window.Start.Std(), ""))
 			steps = append(steps, plan.Put(drain, Event(target, "decommission", "is drained ahead of its maintenance window", drain.Actor, drain.Reason)))
 		}
 	}

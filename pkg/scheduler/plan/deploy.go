@@ -91,7 +91,7 @@ func (p *planner) judgeDeploy(b budget) {
 		if d.CountedAt, d.Deadline = p.Now, p.Now.Add(left); left > 0 {
 			p.do(Put(&j))
 		} else {
-			p.failDeploy(fmt.Sprintf("no further instance proved healthy within %s; %d of %d had", limit, updated.Proven, j.Instances))
+			p.failDeploy(fmt.Sprintf("no further instance proved healthy within %s; %d of %d had", job.Duration(limit), updated.Proven, j.Instances))
 		}
 	}
 }

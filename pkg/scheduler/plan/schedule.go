@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/internal/base/span"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -67,7 +68,7 @@ func (p *planner) fireSchedule(runs []*state.Run) (fired bool) {
 	}
 	if missed > 0 {
 		e.Put(p.event("schedule.missed", fmt.Sprintf("%s %s passed while Berth could not start runs, with no catch-up",
-			plural.Of(missed, "scheduled time at", "scheduled times from"), firstMissed.Std().Format(time.RFC3339))))
+			plural.Of(missed, "scheduled time at", "scheduled times from"), span.Clock(firstMissed.Std(), spec.TimeZone))))
 	}
 	p.do(e.Done())
 	return true
@@ -124,7 +125,7 @@ func (e *Edit) skip(last *state.Run, tick state.Time, why string) *state.Run {
 		e.Put(last)
 	}
 	if last == nil || last.Message != why {
-		e.Put(e.event("run.skipped", fmt.Sprintf("%s: %s", tick.Std().Format(time.RFC3339), why)))
+		e.Put(e.event("run.skipped", fmt.Sprintf("%s: %s", span.Clock(tick.Std(), e.version.Spec.TimeZone), why)))
 		return e.addRun(state.Run{State: state.RunSkipped, ScheduledAt: tick, Message: why, EndedAt: e.Now})
 	}
 	last.AlsoSkipped, last.LastSkippedAt, last.EndedAt = last.AlsoSkipped+1, tick, e.Now

@@ -173,7 +173,7 @@ func (p *planner) end(in *instance, task *state.Task, e ending) Step {
 
 // endingOfKill judges the end of a task that Berth was killing by the cause of the kill, not by its exit.
 func (p *planner) endingOfKill(task *state.Task, e ending) ending {
-	timeout := time.Duration(p.Stage(task).Timeout)
+	timeout := p.Stage(task).Timeout
 	switch {
 	case p.policy.runsOnce() && e.state == state.Finished:
 		return e
