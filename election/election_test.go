@@ -145,6 +145,16 @@ func TestAStandbyReplacesAndFencesALeaderThatFails(t *testing.T) {
 	}
 }
 
+func TestALeaderWhoseAnswersOnlyArriveLateIsReplaced(t *testing.T) {
+	t.Parallel()
+	old, standbys := startThree(t, etcdtest.Start(t, 1), 0.5)
+	term := old.term.Load()
+	old.etcdLinks[0].Delay(2 * slowReply)
+	defer old.etcdLinks[0].Delay(0)
+	etcdtest.Eventually(t, "it stops answering", func() bool { return !term.repliedWithin(cutOffLimit) || !term.live() })
+	settle(t, standbys...)
+}
+
 func TestALeaderOutlastsACutLinkAndTheLossOfEtcdsLeader(t *testing.T) {
 	t.Run("it is killed", func(t *testing.T) { loseEtcdsLeader(t, (*etcdtest.Link).Cut) })
 	// A frozen member keeps its connections open, and answers neither clients nor peers.

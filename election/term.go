@@ -15,6 +15,10 @@ const (
 	checkInterval = 200 * time.Millisecond
 	// checkTimeout is short so that, after an outage of etcd, a fresh answer is sent within the grace.
 	checkTimeout = 250 * time.Millisecond
+	// A call that has timed out may still reach etcd. A leader that answered challenges with such calls would keep a term
+	// in which it can commit nothing, so it answers only if etcd has replied within slowReply in the last cutOffLimit.
+	slowReply   = time.Second
+	cutOffLimit = 5 * time.Second
 )
 
 // Term is one spell of leadership. It is safe for concurrent use.
@@ -30,7 +34,8 @@ type Term struct {
 
 	mu          sync.Mutex
 	lastPulse   time.Time
-	lastContact time.Time     // with etcd
+	lastContact time.Time     // etcd's last reply within checkTimeout
+	lastReply   time.Time     // and within slowReply
 	beat        chan struct{} // closed at each heartbeat
 }
 
@@ -38,7 +43,7 @@ func newTerm(e *Election, leader Leader, revision int64) *Term {
 	now := time.Now()
 	t := &Term{
 		Fence: store.Fence{Key: e.leaderKey, Revision: revision}, election: e, Leader: leader,
-		began: now, lastPulse: now, lastContact: now, beat: make(chan struct{}),
+		began: now, lastPulse: now, lastContact: now, lastReply: now, beat: make(chan struct{}),
 	}
 	t.ended, t.end = context.WithCancel(context.Background())
 	return t
@@ -114,6 +119,7 @@ func (t *Term) leave(ctx context.Context, write *pb.RequestOp) error {
 func (t *Term) defend(ctx context.Context) {
 	defer t.End()
 	e := t.election
+	go t.awaitSlowReplies()
 	deliver := e.terms
 	ticker := time.NewTicker(e.etcd.Scaled(checkInterval))
 	defer ticker.Stop()
@@ -137,7 +143,7 @@ func (t *Term) defend(ctx context.Context) {
 func (t *Term) check(ctx context.Context, challenged bool) {
 	for ctx.Err() == nil && t.live() {
 		callCtx, cancel := t.election.etcd.WithTimeout(ctx, checkTimeout)
-		stillChallenged, err := t.checkOnce(callCtx, challenged && !t.hung())
+		stillChallenged, err := t.checkOnce(callCtx, challenged && !t.hung() && t.repliedWithin(cutOffLimit))
 		cancel()
 		switch {
 		case err != nil:
@@ -171,7 +177,31 @@ func (t *Term) checkOnce(ctx context.Context, answer bool) (challenged bool, err
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lastContact = time.Now()
+	t.lastReply = t.lastContact
 	return etcd.First(resp, 0) != nil, nil
+}
+
+// awaitSlowReplies finds out, while check hears nothing, whether etcd is only slow.
+func (t *Term) awaitSlowReplies() {
+	e := t.election
+	for ; t.live(); e.etcd.Pause(t.ended, checkInterval) {
+		if t.repliedWithin(slowReply) {
+			continue
+		}
+		ctx, cancel := e.etcd.WithTimeout(t.ended, slowReply)
+		_, err := e.etcd.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{etcd.Get(t.Fence.Key)}})
+		if cancel(); err == nil {
+			t.mu.Lock()
+			t.lastReply = time.Now()
+			t.mu.Unlock()
+		}
+	}
+}
+
+func (t *Term) repliedWithin(limit time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.lastReply) < t.election.etcd.Scaled(limit)
 }
 
 func (t *Term) hung() bool {
