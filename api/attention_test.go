@@ -152,11 +152,29 @@ func TestAServiceThatKeepsFailingIsListedAlsoWhileItRunsAndCountsItsRestarts(t *
 	}
 	same(t, must(f.Job(f.ctx, "web"))(t).Counts.Healthy, 1)
 	f.needsAfter(0, "restarting web")
-	f.needsAfter(2 * time.Minute)
+	f.needsAfter(11 * time.Minute)
 	must(f.JobAction(f.ctx, "web", v1.Restart, v1.Note{}))(t)
 	f.pass(time.Minute)
 	f.send("read", "GET /metrics", "").is(200, `berth_job_restarts_total{berth_job="web",kind="service"} 2`,
 		`berth_job_instances_wanted{berth_job="web",kind="service"} 1`, `berth_job_instances_healthy{berth_job="web",kind="service"} 1`)
+}
+
+func TestAServiceThatFailsEveryFewMinutesIsListed(t *testing.T) {
+	f := start(t)
+	f.put("web", strings.Replace(web, "instances: 2", "instances: 1", 1))
+	for _, want := range [][]string{nil, {"restarting web"}} {
+		f.pass(3 * time.Minute)
+		f.endRun("web", protocol.Failed)
+		f.pass(time.Minute)
+		f.needsAfter(0, want...)
+	}
+}
+
+func TestARunThatGoesOnAfterATaskHasFailedForGoodIsListed(t *testing.T) {
+	f := start(t)
+	f.put("pair", `{kind: batch, instances: 2, command: work, resources: {cpus: 0.1, mem: 32}}`)
+	f.end(f.tasks(v1.TaskQuery{Job: "pair"})[0], protocol.Failed)
+	same(t, f.needs("run_failed pair")[0].Detail, "run 1 goes on, but 1 task failed with no retry left")
 }
 
 func TestTheControlPlanesProblemsAreInTheSameList(t *testing.T) {

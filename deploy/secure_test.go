@@ -70,7 +70,7 @@ func leastRole(route string) (role int, clusterWide, known bool) {
 		{`GET /metrics`, "read", true},
 		{`GET /openapi.json|GET /v1/(jobs|tasks|agents|slaves|racks|events|event-log|endpoints|prometheus|status|identity)(/.*)?`, "read", false},
 		{`(PUT|POST|DELETE) /v1/(jobs|tasks)/.*`, "deploy", false},
-		{`POST /v1/((agents|slaves|racks|machines)/.*|pause|resume)`, "operate", true},
+		{`POST /v1/((agents|slaves|racks|machines|replicas)/.*|pause|resume)`, "operate", true},
 		{`GET /v1/backup|POST /v1/leader/.*`, "admin", true},
 	} {
 		if regexp.MustCompile(`^(` + rule.pattern + `)$`).MatchString(route) {

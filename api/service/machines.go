@@ -9,6 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -29,6 +30,9 @@ func (c Caller) ActOnMachines(ctx context.Context, verb v1.MachineVerb, request 
 		var answer scheduler.Answer
 		answer, v, err = c.preview(ctx, scheduler.Query{Drain: action.Targets})
 		result.Preview = view.DrainPreview(c.withMissingSecrets(v, answer.Drain))
+		if action.KillAtDeadline {
+			result.Note = "The preview has no deadline. Whatever has not moved by then is killed, even below a service's budget."
+		}
 	} else {
 		var outcome state.Outcome
 		outcome, v, err = c.submit(ctx, w, scheduler.Command{Machine: action})
@@ -83,6 +87,9 @@ func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.M
 
 func parseWait(field, text string) (time.Duration, error) {
 	var d job.Duration
+	if err := spelling.CheckMonths(text); err != nil {
+		return 0, failure.BadInput.Errorf("%s: %v", field, err)
+	}
 	if err := d.UnmarshalText([]byte(text)); err != nil || d <= 0 || d == job.Forever {
 		return 0, failure.BadInput.Errorf("%s: %.80q is not a time above zero, such as 90s or 2h30m", field, text)
 	}

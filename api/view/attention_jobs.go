@@ -20,8 +20,9 @@ const (
 	schedulePatience = time.Minute
 	// The failure of a job without a schedule is listed for this long. No later run would ever take it off the list.
 	oneOffFailureKept = 24 * time.Hour
-	// An instance that has failed this often in a row is listed even in the moments when it runs.
-	restartLoop = 2
+	// An instance that has failed restartLoop times within restartWindow is listed, even in the moments when it runs.
+	restartLoop   = 2
+	restartWindow = 10 * time.Minute
 )
 
 // addJobs takes the jobs whose next step the leader knows to be waiting, in order.
@@ -78,8 +79,8 @@ func (l *attentionList) addJob(j *state.Job, unreachable int, waiting []string) 
 	if j.Idle() || current == nil {
 		return // it is listed for the cause, and all else follows from that
 	}
-	if t := l.restartingTask(j, all); t != nil {
-		add(v1.TasksRestarting, "", "instance %d has failed %d times in a row", t.ID.Instance, t.Failures)
+	if t, failures := l.restartingTask(j, all); t != nil {
+		add(v1.TasksRestarting, "", "instance %d has failed %d times in a row", t.ID.Instance, failures)
 	} else if all.Unhealthy > 0 && len(l.items) == before {
 		add(v1.TasksRestarting, "", "the health check fails for %s", wording.Count(int(all.Unhealthy), "task"))
 	}
@@ -96,17 +97,26 @@ func (l *attentionList) addJob(j *state.Job, unreachable int, waiting []string) 
 	}
 }
 
-// restartingTask returns a placed task of an instance that keeps failing, and that has not yet run steadily; or nil.
-func (l *attentionList) restartingTask(j *state.Job, all state.Counts) *state.Task {
+// restartingTask returns a placed task of an instance that keeps failing, or nil.
+func (l *attentionList) restartingTask(j *state.Job, all state.Counts) (_ *state.Task, failures int32) {
 	if j.Restarts < restartLoop || all.Placed() == 0 {
-		return nil
+		return nil, 0
 	}
+	// A slot's tasks come in order. Task.Failures alone would miss an instance that fails every few minutes, since a steady run resets it.
+	var previous *state.Task
 	for t := range l.State.JobTasks(j.Key) {
-		if t.State.Placed() && !t.Leaving() && t.Failures >= restartLoop && (!t.Ready() || l.now.Since(t.StartedAt) < plan.SteadyRun) {
-			return t
+		if previous == nil || previous.ID.Slot != t.ID.Slot || previous.Version != t.Version {
+			failures = 0
+		}
+		switch previous = t; {
+		case t.EndedBadly() && t.State != state.Lost && l.now.Since(t.ChangedAt) < restartWindow:
+			failures++
+		case !t.State.Placed() || t.Leaving():
+		case failures >= restartLoop || t.Failures >= restartLoop && !t.Ready():
+			return t, max(failures, t.Failures)
 		}
 	}
-	return nil
+	return nil, 0
 }
 
 // stall says what of a job has taken far too long, if anything has.
@@ -141,6 +151,9 @@ func (l *attentionList) addRuns(j *state.Job, add func(kind v1.AttentionKind, ne
 			streak = fmt.Sprintf(", which makes %d in a row", h.failures)
 		}
 		add(v1.LastRunFailed, wording.Command("job retry", name, "--run", fmt.Sprint(r.Number))+" goes on from what failed", "run %d failed%s: %s", r.Number, streak, r.Message)
+	} else if r := l.State.CurrentRun(j.Key); r != nil && r.State == state.RunRunning && l.State.RunCounts(j.Key, r.Number).Failed > 0 {
+		add(v1.LastRunFailed, wording.Command("logs", name, "--failed")+" gives the cause", "run %d goes on, but %s failed with no retry left",
+			r.Number, wording.Count(int(l.State.RunCounts(j.Key, r.Number).Failed), "task"))
 	}
 	if next == state.Never {
 		return

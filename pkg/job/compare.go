@@ -76,7 +76,7 @@ func (t *Template) redact() {
 		}
 		t.Env = hidden
 	}
-	t.JVMOptions, t.Fetch = jvmProperty.ReplaceAllString(t.JVMOptions, "${1}"+Hidden), slices.Clone(t.Fetch)
+	t.JVMOptions, t.Fetch = hideProperties(t.JVMOptions), slices.Clone(t.Fetch)
 	for i, f := range t.Fetch {
 		t.Fetch[i].URI = uriCredential.ReplaceAllString(f.URI, "${1}${4}"+Hidden+"${3}")
 	}

@@ -46,10 +46,10 @@ func TestSecretNamesCoverStepsAndLogins(t *testing.T) {
 }
 
 func TestRedactingHidesPropertiesAndTheCredentialsOfURIs(t *testing.T) {
-	spec := parse(t, `{name: a, command: x, resources: {cpus: 1}, jvm_options: '-Xmx1g -Ddb.password="a b" -Dflag -Dkey=c',
+	spec := parse(t, `{name: a, command: x, resources: {cpus: 1}, jvm_options: '-Xmx1g -Ddb.password="a b" -Dflag -Dkey=c "-Dwhole=d e"',
   fetch: [{uri: "https://me:p@ss@host/a.tgz?signature=d", output: a.tgz}, {uri: "https://host/b@2.tgz"}]}`)
 	shown := spec.Redacted()
 	same(t, []string{shown.JVMOptions, shown.Fetch[0].URI, shown.Fetch[1].URI},
-		[]string{"-Xmx1g -Ddb.password=(hidden) -Dflag -Dkey=(hidden)", "https://(hidden)@host/a.tgz?(hidden)", "https://host/b@2.tgz"})
+		[]string{"-Xmx1g -Ddb.password=(hidden) -Dflag -Dkey=(hidden) -Dwhole=(hidden)", "https://(hidden)@host/a.tgz?(hidden)", "https://host/b@2.tgz"})
 	same(t, spec.Fetch[0].Credentials(), []string{"me:p@ss", "signature=d"})
 }

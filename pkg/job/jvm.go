@@ -12,8 +12,21 @@ const leastJVMAllowance = 128 * mib
 
 var heapPattern = regexp.MustCompile(`^[0-9]{1,15}[kKmMgGtT]?$`)
 
-// jvmProperty matches a system property, whose value may be quoted. The group is all but the value.
-var jvmProperty = regexp.MustCompile(`(-D[^\s=]+=)(?:"[^"]*"|'[^']*'|\S)+`)
+// jvmWord matches one option, any part of which may be quoted. jvmProperty matches the start of one that sets a system property.
+var (
+	jvmWord     = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|\S)+`)
+	jvmProperty = regexp.MustCompile(`-D[^\s=]+=`)
+)
+
+// hideProperties returns options without the values of their system properties.
+func hideProperties(options string) string {
+	return jvmWord.ReplaceAllStringFunc(options, func(word string) string {
+		if name := jvmProperty.FindStringIndex(word); name != nil && name[1] < len(word) {
+			return strings.TrimLeft(word[:name[1]], `"'`) + Hidden
+		}
+		return word
+	})
+}
 
 // heapOf returns the heap limit that options set, or zero. As in the JVM, the last one wins.
 func heapOf(options string) (heap Size, _ *Error) {

@@ -45,7 +45,7 @@ func (a *App) brakeCommand(command *cobra.Command, send func(*client.Client, con
 }
 
 func (a *App) replicaCommand() *cobra.Command {
-	const example = "berth replica forget berth-3"
+	const example = "berth replica forget 10.0.0.3:7070"
 	return group("replica", "Act on the list of replicas", example, a.client(&cobra.Command{
 		Use:     "forget ID",
 		Short:   "Stop listing a replica that is down, and is not to return",

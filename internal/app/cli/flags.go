@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/internal/base/spelling"
 	"github.com/berth-scheduler/berth/pkg/job"
 )
 
@@ -74,6 +75,9 @@ func (d *duration) String() string {
 
 func (d *duration) Set(text string) error {
 	var parsed job.Duration
+	if err := spelling.CheckMonths(text); err != nil {
+		return err
+	}
 	if parsed.UnmarshalText([]byte(text)) != nil || parsed == 0 || parsed == job.Forever {
 		return errors.New("it must be a length of time above zero, such as 30s, 5m, 2h or 7d")
 	}

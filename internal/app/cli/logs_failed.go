@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/pkg/client"
 )
 
 // showFailed prints all that a failed attempt has left, since its cause may be in either stream, or only in Mesos's message.
@@ -25,11 +27,18 @@ func (s *session) showFailed(ctx context.Context, name string, choice logChoice,
 	if query.Stream != "" {
 		streams = []string{query.Stream}
 	}
+	var missing []error
 	for _, query.Stream = range streams {
 		s.Err.Linef("%s", screen.Faint.On("Its "+query.Stream+":"))
-		if err := s.copyLog(ctx, task.ID, query); err != nil {
+		// A task whose fetch failed has only stderr.
+		if err := s.copyLog(ctx, task.ID, query); client.HasStatus(err, http.StatusNotFound) {
+			missing = append(missing, err)
+		} else if err != nil {
 			return err
 		}
+	}
+	if len(missing) == len(streams) {
+		return missing[0]
 	}
 	return nil
 }

@@ -100,6 +100,7 @@ func (s *session) actOnMachines(ctx context.Context, kind machineKind, verb v1.M
 	request.MachineOptions = options
 	result, err := s.api.MachineAction(ctx, verb, request)
 	if err != nil || options.DryRun {
+		s.showNote(result.Note)
 		return result, err
 	}
 	s.showOutcome(result.Changed, result.Note, func() {

@@ -153,7 +153,7 @@ func (s *session) reportPut(result v1.JobResult) {
 	} else if result.Changed {
 		verb = "updated"
 	}
-	s.say.Linef("%s %s: version %d%s", screen.Strong.On(result.Name), verb, result.Version, wording.Labelled(", next run at ", moment(result.NextRun)))
+	s.say.Linef("%s %s: version %d%s", screen.Strong.On(result.Name), verb, result.Version, wording.Labelled(", next run at ", wording.InZone(result.NextRun, result.TimeZone)))
 	s.showNote(result.Note)
 	switch {
 	case result.StartedRun > 0: // the state may still be that of the run that it replaces

@@ -19,6 +19,7 @@ var (
 	termPattern     = regexp.MustCompile(`^\+?([\d.,]+(?:e[+-]?\d+)?)([a-zµμ]*)`)
 	clockPattern    = regexp.MustCompile(`^(\d+):([0-5]\d)(?::([0-5]\d))?$`)
 	isoPattern      = regexp.MustCompile(`^p((?:[\d.,]+[wd])*)(?:t((?:[\d.,]+[hms])+))?$`) // ISO 8601, as Chronos writes it
+	splitPattern    = regexp.MustCompile(`\d\s+\d`)                                        // without its space, "1 30s" would be 130s
 	capitalMPattern = regexp.MustCompile(`^([\d.]+) ?M$`)
 
 	conjunctions = strings.NewReplacer(", ", " ", " and ", " ")
@@ -75,6 +76,9 @@ func Duration(text string) (time.Duration, error) {
 		terms = parts[1] + parts[2]
 	}
 	total, err := sumTerms(terms)
+	if splitPattern.MatchString(text) {
+		err = strconv.ErrSyntax
+	}
 	if errors.Is(err, ErrTooLong) {
 		return 0, fmt.Errorf("%.100q %w", text, err)
 	} else if err != nil {

@@ -27,7 +27,7 @@ func TestDurations(t *testing.T) {
 		"90m|1H30M|1.5h|1 hr 30 mins|1 hour, 30 minutes|1 hour and 30 minutes|PT1H30M|1:30:00":     "1h30m0s",
 		"1w|7d|1 week|7days|P1W|P6DT24H|6d 24h":                                                    "168h0m0s",
 		"0|0s|0 days":                                                                              "0s",
-		"|s|-5|-5s|1h30|1 30|5 months|1y|P1M|P|NaN|inf|soon":                                       "!is not a duration",
+		"|s|-5|-5s|1h30|1 30|1 30s|5 months|1y|P1M|P|NaN|inf|soon":                                 "!is not a duration",
 		"1M|1 M":          "!1m for minutes, or days for months",
 		"1:30":            "!1h30m for hours and minutes, or 1m30s for",
 		"1,500s":          "!1500 if it marks thousands, or 1.5 if",

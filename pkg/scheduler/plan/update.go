@@ -15,8 +15,8 @@ const (
 	maxMessageBytes = 1000
 	firstBackoff    = 500 * time.Millisecond
 	maxBackoff      = 5 * time.Minute
-	// SteadyRun is how long a task must run to start a new series of failures and losses.
-	SteadyRun = time.Minute
+	// steadyRun is how long a task must run to start a new series of failures and losses.
+	steadyRun = time.Minute
 	// This many launches in a row may be lost without a backoff, because an agent's loss is no job's fault.
 	freeLosses = 5
 )
@@ -158,7 +158,7 @@ func (p *planner) end(in *instance, task *state.Task, e ending) Step {
 	if !task.Released && !p.ending() {
 		if successor := p.policy.successor(p, in, &next, e); successor != nil {
 			next.Released = true
-			if step.Put(successor); successor.ID.Attempt > task.ID.Attempt {
+			if step.Put(successor); successor.ID.Attempt > task.ID.Attempt && task.Cause != state.ByDeadline {
 				p.amendJob(&step, countRestart)
 			}
 		}
@@ -203,7 +203,7 @@ func (v *View) follow(next, ended *state.Task, e ending) *state.Task {
 	if !v.matches(ended, v.version(next.Version)) {
 		return next // a new spec starts afresh
 	}
-	if ended.StartedAt == 0 || ended.Unproven || v.Now.Since(ended.StartedAt) < SteadyRun {
+	if ended.StartedAt == 0 || ended.Unproven || v.Now.Since(ended.StartedAt) < steadyRun {
 		next.Failures, next.Losses = ended.Failures, ended.Losses
 	}
 	if e.followUp == rerun || e.followUp == requeue {
