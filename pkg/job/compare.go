@@ -45,6 +45,7 @@ func (s Stage) launched() Stage {
 	}
 	s.Priority, s.Patience, s.ReplaceAfter = 0, 0, 0
 	t := &s.Template
+	t.Placement = t.Placement.canonical()
 	t.Priority, t.Placement.Patience, t.Unreachable = nil, nil, nil
 	t.Revocable, t.Retries, t.Timeout, t.KillGrace = nil, nil, nil, nil // the stage has them resolved
 	t.Network = cmp.Or(t.Network, HostNetwork)

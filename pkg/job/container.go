@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"path"
 	"reflect"
 	"regexp"
 	"slices"
@@ -18,26 +17,10 @@ func (t *Template) normalizeContainer() *Error {
 	if hasSpace(t.Image) || strings.HasPrefix(t.Image, "-") {
 		return invalid("image", "%.100q is not the name of an image", t.Image)
 	}
-	for i, v := range t.Volumes {
-		if err := v.check(); err != nil {
-			return err.at("volumes", i)
-		}
-	}
 	if t.Docker != nil && reflect.ValueOf(*t.Docker).IsZero() {
 		t.Docker = nil
 	}
-	return cmp.Or(t.Network.normalize(), t.Docker.normalize().under("docker"))
-}
-
-// check refuses colons because Docker is given a volume as host:container:mode.
-func (v Volume) check() *Error {
-	switch {
-	case !path.IsAbs(v.Host) || climbs(v.Host) || strings.Contains(v.Host, ":"):
-		return invalid("host", "must be an absolute path without .. or a colon")
-	case v.Container == "" || climbs(v.Container) || strings.Contains(v.Container, ":"):
-		return invalid("container", "must be a path without .. or a colon")
-	}
-	return nil
+	return cmp.Or(t.normalizeVolumes(), t.Network.normalize(), t.Docker.normalize().under("docker"))
 }
 
 func climbs(name string) bool { return strings.Contains("/"+name+"/", "/../") }
@@ -78,7 +61,9 @@ func (t *Template) Containerizer() Containerizer {
 	return DockerContainerizer
 }
 
-func (t *Template) usesDefaultExecutor() bool { return t.Executor != nil && t.Executor.Command == "" }
+func (t *Template) usesDefaultExecutor() bool {
+	return t.Sidecars != nil || t.Executor != nil && t.Executor.Command == ""
+}
 
 // HasParameter reports whether the template sets any of these options of docker run.
 func (t *Template) HasParameter(keys ...string) bool {

@@ -21,6 +21,7 @@ var notZero = map[reflect.Type]map[string]string{
 		"interval": "write 1s to check often, or leave health out for no checks",
 		"timeout":  "write how long a check may take, such as 1m",
 	},
+	reflect.TypeFor[Rule]():     {"max_per": "write unlike to keep tasks off some values, or leave it out for no limit"},
 	reflect.TypeFor[Deploy]():   {"deadline": "write forever for no deadline"},
 	reflect.TypeFor[Executor](): {"slots": fmt.Sprintf("write 1 for no sharing, or %d for as much as possible", maxSlots)},
 }

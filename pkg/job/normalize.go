@@ -30,7 +30,7 @@ var (
 func (s *Spec) Normalize() error { return s.normalize().of(s.Name) }
 
 func (s *Spec) normalize() *Error {
-	if err := cmp.Or(checkName(s.Name), oneOf("kind", &s.Kind, Service, Batch, Workflow)); err != nil {
+	if err := cmp.Or(checkName(s.Name), oneOf("kind", &s.Kind, Service, System, Batch, Workflow)); err != nil {
 		return err
 	}
 	s.Kind = cmp.Or(s.Kind, Service)
@@ -52,7 +52,7 @@ func (s *Spec) normalize() *Error {
 	fill(&s.Deploy, Deploy{})
 	fill(&s.DrainDelay, defaultDrainDelay)
 	return cmp.Or(
-		s.Budget.normalize().under("budget"),
+		s.Budget.normalize(s.whyNoSurge()).under("budget"),
 		s.Deploy.normalize().under("deploy"),
 		finite("drain_delay", *s.DrainDelay),
 	)
@@ -71,7 +71,8 @@ func checkName(name string) *Error {
 // checkKind refuses the fields that would be ignored for the job's kind.
 func (s *Spec) checkKind() *Error {
 	const service, batch, both = "kind: service", "kind: batch", "kind: batch or kind: workflow"
-	finishes := s.Kind != Service
+	const counted = "a kind that has a number of instances, since a system job runs on every host that it may use"
+	finishes, system, rules := s.Kind.Finishes(), s.Kind == System, &s.Placement
 	for _, f := range [...]struct {
 		name         string
 		set, allowed bool
@@ -79,6 +80,13 @@ func (s *Spec) checkKind() *Error {
 	}{
 		{"steps", s.Steps != nil, s.Kind == Workflow, "kind: workflow"},
 		{"instances", s.Instances != nil, s.Kind != Workflow, "to be set in a step"},
+		{"instances", s.Instances != nil, !system, counted},
+		{"placement.rack_sensitive", rules.RackSensitive, !system, counted},
+		{"placement.agents", rules.Agents != "", !system, counted},
+		{"placement.prefer_hosts", rules.PreferHosts != nil, !system, counted},
+		{"placement.rules", slices.ContainsFunc(rules.Rules, func(r Rule) bool { return r.Spread || r.MaxPer != 0 }), !system, "only like and unlike, or " + counted},
+		{"volumes", s.HasPersistentVolumes(), s.Kind == Service, service + " if they are persistent"},
+		{"sidecars", s.Sidecars != nil, s.Kind != Workflow, "to be set in a step"},
 		{"inputs", s.Inputs != nil, s.Kind == Batch, batch + ", or to be set in a step"},
 		{"health", s.Health != nil, !finishes, service},
 		{"budget", s.Budget != nil, !finishes, service},
@@ -115,7 +123,26 @@ func (t *Template) checkInstances(instances *int, kind Kind) *Error {
 	return between("instances", *instances, 1, MaxInstances)
 }
 
-func (b *Budget) normalize() *Error {
+// whyNoSurge says why two tasks of one instance can never run at once. It is empty if they can.
+func (s *Spec) whyNoSurge() string {
+	switch {
+	case s.Kind == System:
+		return "a system job has one task on each host"
+	case s.HasPersistentVolumes():
+		return "only one task can use a persistent volume"
+	}
+	return ""
+}
+
+func (b *Budget) normalize(whyNoSurge string) *Error {
+	if whyNoSurge != "" {
+		fill(&b.MaxUnavailable, Share{Value: 1})
+		if fill(&b.MaxSurge, Share{}); b.MaxSurge.Value != 0 {
+			return invalid("max_surge", "must be 0, because %s", whyNoSurge)
+		} else if b.MaxUnavailable.Value == 0 {
+			return invalid("max_unavailable", "must be above 0, because %s, so an old task stops before its replacement starts", whyNoSurge)
+		}
+	}
 	fill(&b.MaxUnavailable, Share{})
 	fill(&b.MaxSurge, Share{Value: 1})
 	if b.MaxUnavailable.Value == 0 && b.MaxSurge.Value == 0 {
@@ -138,7 +165,24 @@ func (d *Deploy) normalize() *Error {
 	if *d.MinHealthy >= d.Deadline {
 		return invalid("min_healthy", "%s is not shorter than the deadline of %s, so every deploy would fail", *d.MinHealthy, d.Deadline)
 	}
-	return oneOf("on_failure", &d.OnFailure, Rollback, Pause)
+	if d.Canary != nil && d.Canary.Value == 0 {
+		d.Canary = nil
+	}
+	if d.PromoteAfter != nil && *d.PromoteAfter == Forever {
+		d.PromoteAfter = nil
+	}
+	if d.Canary == nil && d.PromoteAfter != nil {
+		return invalid("promote_after", "has no meaning without canary")
+	}
+	return cmp.Or(oneOf("on_failure", &d.OnFailure, Rollback, Pause), cmp.Or(d.Canary, &Share{}).check("canary"))
+}
+
+// Canaries returns how many of a job's instances try a new version first. A percentage rounds up, and to one at least.
+func (d *Deploy) Canaries(instances int32) int32 {
+	if d.Canary == nil {
+		return 0
+	}
+	return int32(max(d.Canary.of(int(instances), 99), 1))
 }
 
 func fill[T any](field **T, value T) {

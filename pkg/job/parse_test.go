@@ -49,7 +49,7 @@ func TestAServiceGetsItsDefaults(t *testing.T) {
 	same(t, spec.Kind, Service)
 	same(t, spec.Instances, nil)
 	same(t, spec.Budget, &Budget{&Share{}, &Share{Value: 1}})
-	same(t, spec.Deploy, &Deploy{new(seconds(5)), seconds(600), Rollback})
+	same(t, spec.Deploy, &Deploy{MinHealthy: new(seconds(5)), Deadline: seconds(600), OnFailure: Rollback})
 	same(t, spec.DrainDelay, new(seconds(5)))
 	same(t, spec.Health, &Health{TCP: true, Interval: seconds(5), Timeout: seconds(5), Grace: new(seconds(60)), Failures: 3})
 	stage := spec.Stages()[0]

@@ -54,7 +54,7 @@ func (p Policy) check(t *Template) *Error {
 		return err
 	}
 	for i, v := range t.Volumes {
-		if !within(p.HostVolumes, v.Host) {
+		if !v.Persistent() && !within(p.HostVolumes, v.Host) {
 			return notAllowed("host", v.Host, "host volumes").at("volumes", i)
 		}
 	}

@@ -15,9 +15,13 @@ type Kind string
 // The kinds of job.
 const (
 	Service  Kind = "service"
+	System   Kind = "system" // one task on each host
 	Batch    Kind = "batch"
 	Workflow Kind = "workflow"
 )
+
+// Finishes reports whether a job's tasks belong to runs, and end by themselves. Otherwise they are kept running.
+func (k Kind) Finishes() bool { return k == Batch || k == Workflow }
 
 // Spec is a job as its owner describes it.
 type Spec struct {
@@ -65,6 +69,8 @@ type Template struct {
 	Volumes []Volume `json:"volumes,omitempty"`
 	Docker  *Docker  `json:"docker,omitempty"`
 
+	Sidecars []Sidecar `json:"sidecars,omitempty"`
+
 	Resources Resources `json:"resources,omitzero"`
 	Ports     Ports     `json:"ports,omitempty"`
 	Role      string    `json:"role,omitempty"`
@@ -83,6 +89,7 @@ type Template struct {
 }
 
 // Stage is a set of like tasks with every default resolved: a whole service or batch job, or one step.
+// Its Ports end with those of its sidecars, and with sidecars it always has an Executor.
 type Stage struct {
 	Name      string // empty outside workflows
 	Instances int
@@ -90,7 +97,7 @@ type Stage struct {
 	NeededBy  []int
 	Template
 
-	Need         resource.Amounts // of one task, without its executor
+	Need         resource.Amounts // of one task with its sidecars, without its executor
 	MaxMem       resource.Milli   // the cap for retries after running out of memory; at least Need.Mem
 	Priority     int
 	Revocable    bool
@@ -156,6 +163,7 @@ type Placement struct {
 	Racks         []string          `json:"racks,omitempty"`
 	Agents        Spread            `json:"agents,omitempty"`
 	Attributes    map[string]string `json:"attributes,omitempty"`
+	Rules         []Rule            `json:"rules,omitempty"`
 	PreferHosts   []string          `json:"prefer_hosts,omitempty"`
 	Patience      *Duration         `json:"patience,omitempty"`
 }
@@ -202,6 +210,10 @@ type Deploy struct {
 	// Deadline is the longest time in which no further instance proves healthy.
 	Deadline  Duration  `json:"deadline,omitempty"`
 	OnFailure OnFailure `json:"on_failure,omitempty"`
+	// Canary is how many instances get a new version first. The rest follow when it is promoted.
+	Canary *Share `json:"canary,omitempty"`
+	// PromoteAfter promotes a version whose canaries have been proven for this long. Without it, a person does.
+	PromoteAfter *Duration `json:"promote_after,omitempty"`
 }
 
 // Unreachable says when a task on an unreachable agent is given up.
@@ -262,9 +274,14 @@ const (
 	BridgeNetwork Network = "bridge"
 )
 
-// Volume mounts a directory of the host in the container.
+// Volume mounts a directory of the host, or else a persistent volume, of which each instance has its own.
 type Volume struct {
-	Host      string `json:"host"`
+	Host string `json:"host,omitempty"`
+
+	Name string            `json:"name,omitempty"`
+	Size Size              `json:"size,omitempty"`
+	Disk resource.DiskKind `json:"disk,omitempty"`
+
 	Container string `json:"container"`
 	ReadOnly  bool   `json:"read_only,omitempty"`
 }

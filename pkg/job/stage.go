@@ -73,7 +73,7 @@ func (s *Spec) stage(h *hasher, name string, instances *int, t Template, heap Si
 		ReplaceAfter: defaultReplaceAfter,
 		KillGrace:    valueOr(t.KillGrace, defaultKillGrace),
 	}
-	if s.Kind == Batch || s.Kind == Workflow {
+	if stage.addSidecars(); s.Kind.Finishes() {
 		stage.ReplaceAfter = Forever
 	}
 	if t.Unreachable != nil {
@@ -83,7 +83,7 @@ func (s *Spec) stage(h *hasher, name string, instances *int, t Template, heap Si
 	return stage
 }
 
-// ConstraintsKey is equal for stages, of any jobs, that list the same racks and ask for the same attributes.
+// ConstraintsKey is equal for stages, of any jobs, that have the same racks, attributes and rules.
 // It takes constant time for a stage that came from Spec.Stages.
 func (s *Stage) ConstraintsKey() Fingerprint {
 	if s.constraints != (Fingerprint{}) {
@@ -93,7 +93,7 @@ func (s *Stage) ConstraintsKey() Fingerprint {
 }
 
 func (h *hasher) constraintsOf(s *Stage) Fingerprint {
-	return h.sum(&s.Placement.Racks, &s.Placement.Attributes)
+	return h.sum(&s.Placement.Racks, &s.Placement.Attributes, &s.Placement.Rules)
 }
 
 // inherit returns the step's template with whatever it leaves out taken from the workflow's.
@@ -142,6 +142,7 @@ func (p Placement) or(from Placement) Placement {
 		Racks:         listOr(p.Racks, from.Racks),
 		Agents:        cmp.Or(p.Agents, from.Agents),
 		Attributes:    mergeMaps(from.Attributes, p.Attributes),
+		Rules:         listOr(p.Rules, from.Rules),
 		PreferHosts:   listOr(p.PreferHosts, from.PreferHosts),
 		Patience:      cmp.Or(p.Patience, from.Patience),
 	}

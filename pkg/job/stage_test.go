@@ -31,7 +31,7 @@ steps:
 func TestEveryFieldThatAWorkflowMaySetIsInherited(t *testing.T) {
 	from := Template{}
 	fillAll(reflect.ValueOf(&from).Elem())
-	from.Health, from.Inputs = nil, nil
+	from.Health, from.Inputs, from.Sidecars = nil, nil, nil
 	same(t, new(Step).inherit(&from), from)
 }
 

@@ -40,6 +40,7 @@ func (t *Template) normalize() *Error {
 		t.Placement.normalize().under("placement"),
 		t.Executor.normalize().under("executor"),
 		t.Health.normalize(t.Ports).under("health"),
+		t.normalizeSidecars(),
 		checkInputs(t.Inputs),
 		between("priority", valueOr(t.Priority, 0), -maxPriority, maxPriority),
 		between("retries", valueOr(t.Retries, 0), 0, maxRetries),
@@ -141,6 +142,7 @@ func (p *Placement) normalize() *Error {
 		oneOf("agents", &p.Agents, Greedy, Separate, Optimistic),
 		checkNames("racks", p.Racks),
 		checkNames("prefer_hosts", p.PreferHosts),
+		p.checkRules(),
 	)
 }
 
@@ -204,7 +206,8 @@ func (t *Template) checkComplete(f footprint) *Error {
 	case f.setTwice != "":
 		return invalid(keyPath(f.setTwice), "is also set in env").under("secrets")
 	}
-	return cmp.Or(t.checkContainer(), t.checkLaunchSize(f, 0), t.checkProxy(), t.checkSharedPorts())
+	return cmp.Or(t.checkContainer(), t.checkLaunchSize(f, 0), t.checkProxy(), t.checkSharedPorts(),
+		t.checkPersistent(), t.Placement.checkBalance().under("placement"))
 }
 
 // checkSharedPorts refuses a fixed port that both a task and its executor claim.

@@ -43,7 +43,7 @@ func TestAMistakeIsRefusedByItsField(t *testing.T) {
 		"name: a\nimage: x\nresources: {cpus: 1, mem: 64, gpus: 1}":                        "resources.gpus: the docker containerizer reserves GPUs but gives the container no device",
 
 		service + "instnces: 2":        `line 4: job "a": instnces: unknown field; did you mean "instances"?`,
-		service + "kind: cron":         `kind: "cron" is not one of service, batch, workflow`,
+		service + "kind: cron":         `kind: "cron" is not one of service, system, batch, workflow`,
 		service + "instances: 1.5":     "instances: \"1.5\" is not a whole number",
 		service + "instances: -1":      "instances: -1 is not between 0 and 1000000",
 		service + "instances: 1000001": "instances: 1000001 is not between",

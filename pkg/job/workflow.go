@@ -78,6 +78,9 @@ func (s *Step) normalizeIn(workflow *Spec, inherited footprint) *Error {
 	if s.Health != nil {
 		return invalid("health", "has no meaning for a step; it needs kind: service")
 	}
+	if s.HasPersistentVolumes() {
+		return invalid("volumes", "has no meaning for a step; it needs kind: service if they are persistent")
+	}
 	if err := cmp.Or(checkName(s.Name), s.normalize(), s.checkInstances(s.Instances, Batch)); err != nil {
 		return err
 	}

@@ -102,7 +102,7 @@ func (p *Placer) readAgents() bool {
 
 func placesAlike(a, b *state.Agent) bool {
 	return a == b || a.Host == b.Host && a.Rack == b.Rack && a.Total == b.Total && a.Revocable == b.Revocable && a.Maintenance == b.Maintenance &&
-		a.Liveness == b.Liveness && slices.Equal(a.Ports, b.Ports) && maps.EqualFunc(a.Attributes, b.Attributes, slices.Equal)
+		a.Liveness == b.Liveness && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.Disks, b.Disks) && maps.EqualFunc(a.Attributes, b.Attributes, slices.Equal)
 }
 
 // indexAgents groups the agents by host and rack. All their offers are then still to be listed.

@@ -16,6 +16,8 @@ import (
 type classKey struct {
 	need, overhead resource.Amounts // of the task, and of a shared executor
 	ports, role    string
+	newVolumes     string // those that each task makes; need includes their space on the root disk
+	reserves       bool   // its tasks run on reservations
 	constraints    job.Fingerprint
 	rank           int // twice the priority, plus one for recovery; the higher goes first whatever the turns
 	revocable      bool
@@ -26,8 +28,10 @@ type classKey struct {
 type class struct {
 	whole resource.Request // with a new shared executor, whose ports follow the task's
 	classKey
-	rules *job.Placement   // only its racks and attributes are common to the class
-	task  resource.Request // in an executor that is already paid for
+	rules *job.Placement // only its racks, attributes and rules are common to the class
+	// task and executor are what each takes of an offer's pool.
+	task, executor resource.Request
+	volumes        []job.Volume // see newVolumes
 	*fleet
 
 	active   *btree.BTreeG[*queue] // in the order of placement
@@ -69,11 +73,19 @@ func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 	if ports != nil {
 		key.ports, p.effort = fmt.Sprint(len(stage.Ports), ports), p.effort+5*len(ports)
 	}
+	var volumes []job.Volume
+	if key.reserves = stage.HasPersistentVolumes(); key.reserves && !t.Pinned() {
+		volumes = stage.PersistentVolumes()
+		key.newVolumes, key.need = fmt.Sprint(volumes), key.need.Plus(rootSpace(volumes))
+	}
 	if c := p.classes[key]; c != nil {
 		return c
 	}
-	c := &class{classKey: key, rules: rules, active: newTree((*queue).before)}
-	c.task = resource.Request{Amounts: key.need, Revocable: key.revocable, Ports: ports[:len(stage.Ports)]}
+	c := &class{classKey: key, rules: rules, volumes: volumes, active: newTree((*queue).before)}
+	c.task, c.executor = resource.Request{Revocable: key.revocable, Ports: ports[:len(stage.Ports)]}, resource.Request{Revocable: key.revocable}
+	if !key.reserves {
+		c.task.Amounts, c.executor.Amounts = key.need, key.overhead
+	}
 	c.whole = resource.Request{Amounts: key.need.Plus(key.overhead), Revocable: key.revocable, Ports: ports}
 	p.findFleet(c)
 	if p.classes[key] = c; c.racks != nil {
@@ -85,7 +97,9 @@ func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 // fits leaves ports aside.
 func (c *class) fits(r *room) bool { return r.of(c.whole.Revocable).Covers(c.whole.Amounts) }
 
-func (c *class) takesRole(o *offer) bool { return c.role == "" || c.role == o.role || o.estimated }
+func (c *class) takesRole(o *offer) bool {
+	return c.role == "" && (!c.reserves || o.role != anyRole) || c.role == o.role || o.estimated
+}
 
 // compareSize is negative if c is the larger.
 func (c *class) compareSize(o *class) int {
@@ -107,6 +121,8 @@ const (
 	unheard // only in explanations
 	lost
 	otherAttributes
+	breaksRule
+	lacksReservation
 	otherRack
 	tooSmall    // even when empty; explanations turn it into what is lacking
 	lacksScalar // and on, in the order of resource.Scalars

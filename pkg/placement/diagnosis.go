@@ -35,6 +35,9 @@ type rejections struct {
 
 const maxNames = 3
 
+// shortages are in the order of resource.Scalars.
+var shortages = [...]Reason{InsufficientCPUs, InsufficientMem, InsufficientDisk, InsufficientGPUs}
+
 // listNames gives the first few of some names.
 func listNames(names []string) string {
 	if len(names) > maxNames {
@@ -64,6 +67,8 @@ func (p *Placer) diagnose(c *class, from source) *diagnosis {
 		case why == frozen:
 			r.add(why, p.state.Governing(a.Host, a.Rack).Target.String())
 		case a.Liveness != state.Alive && (why != lost || c.racks != nil): // worth a word only if nothing else would do
+		case why == breaksRule:
+			r.add(why, c.refusing(a).rule.String())
 		case why == rackDecommissioning || why == otherRack:
 			r.add(why, a.Rack)
 		default:
@@ -109,8 +114,10 @@ func (r *rejections) measure(a *agent, o *offer) bool {
 				t.agents, t.best = t.agents+1, max(t.best, has[i])
 			}
 		}
-	case o.fits(need):
+	case o.fits(need) && r.class.canReserve(o.pool, o):
 		return true
+	case o.fits(need):
+		r.add(lacksReservation, r.class.whyNoReservation(o))
 	default:
 		ports, t := o.pool.PortSet(), &r.byCause[lacksPorts]
 		t.agents, t.best = t.agents+1, max(t.best, resource.Milli(ports.Len()))
@@ -133,7 +140,7 @@ func (r *rejections) reasons() (found []Waiting) {
 		}
 	}
 	names := func(why cause) string { return listNames(r.byCause[why].names) }
-	for i, reason := range [...]Reason{InsufficientCPUs, InsufficientMem, InsufficientDisk, InsufficientGPUs} {
+	for i, reason := range shortages {
 		if why := lacksScalar + cause(i); r.byCause[why].agents > 0 {
 			if add(why, reason, "lacks", "lack", r.scalarDetail(resource.Scalars[i], r.byCause[why].best)); c.racks == nil {
 				found[len(found)-1].Detail = "the task is larger than any agent that it may use; " + found[len(found)-1].Detail
@@ -141,12 +148,17 @@ func (r *rejections) reasons() (found []Waiting) {
 		}
 	}
 	add(lacksPorts, InsufficientPorts, "lacks", "lack", r.portDetail())
+	add(lacksReservation, InsufficientDisk, "lacks", "lack", strings.Join(r.byCause[lacksReservation].names, ", or "))
 	slices.SortStableFunc(found, func(a, b Waiting) int { return cmp.Compare(b.Tasks, a.Tasks) })
 	wanted := slices.Sorted(maps.Keys(c.rules.Attributes))
 	for i, name := range wanted {
 		wanted[i] += "=" + c.rules.Attributes[name]
 	}
-	add(otherRole, NoOffers, "is", "are", "offered to role "+names(otherRole)+", and the job needs role "+c.role)
+	role := "role " + c.role
+	if c.role == "" {
+		role = "one that can reserve"
+	}
+	add(otherRole, NoOffers, "is", "are", "offered to role "+names(otherRole)+", and the job needs "+role)
 	add(rackDecommissioning, RackDecommissioning, "is", "are", "out of service with rack "+names(rackDecommissioning))
 	add(hostDecommissioning, AgentDecommissioning, "is", "are", "out of service: "+names(hostDecommissioning))
 	add(frozen, Frozen, "is", "are", "frozen: "+names(frozen))
@@ -154,6 +166,7 @@ func (r *rejections) reasons() (found []Waiting) {
 	add(unheard, NoOffers, "has", "have", "not been heard from by the new master: "+names(unheard))
 	add(lost, NoOffers, "is", "are", "lost: "+names(lost))
 	add(otherAttributes, AttributeMismatch, "lacks", "lack", "the attributes "+strings.Join(wanted, ", "))
+	add(breaksRule, RuleMismatch, "does", "do", "not meet the rule "+strings.Join(r.byCause[breaksRule].names, " or "))
 	add(otherRack, RackAffinity, "is", "are", "in rack "+names(otherRack)+", and the job may use only "+listNames(c.rules.Racks))
 	if found == nil && c.racks == nil {
 		return []Waiting{{Reason: NoOffers, Detail: "no agent is registered with Mesos"}}
@@ -170,6 +183,9 @@ func (r *rejections) scalarDetail(kind resource.Kind, best resource.Milli) strin
 	}
 	if c.overhead.Of(kind) > 0 {
 		needed += " with the executor"
+	}
+	if rootSpace(c.volumes).Of(kind) > 0 {
+		needed += " with the volumes"
 	}
 	if c.racks == nil {
 		return needed + ", the largest has " + formatBeside(need, kind, best)

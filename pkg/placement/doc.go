@@ -4,7 +4,8 @@
 // # Model
 //
 // A queue holds the pending tasks of one stage that are alike. Queues of any jobs that fit the same offers share a
-// class, so that what is true of one is worked out once for all. A spread counts one job's tasks by rack and host.
+// class, so that what is true of one is worked out once for all. A spread counts one job's tasks by host,
+// and by the domains of a topology, such as zones and their racks.
 //
 // Room comes from one of two sources: the offers that are held, or estimates of what each agent has free. Both
 // are lists of offers, and the room of nominated tasks is taken out of both before anything is placed.

@@ -50,7 +50,7 @@ func TestAgentsThatNeverStopChangingHoldPlacementUpOnlyBriefly(t *testing.T) {
 
 func TestAPanicOverOneQueueNamesItsJobAndLosesNoOtherTask(t *testing.T) {
 	for when, corrupt := range map[string]func(*world, *queue){
-		"in a pass":    func(_ *world, q *queue) { q.spread = &spread{byRack: true} },
+		"in a pass":    func(_ *world, q *queue) { q.spread = &spread{} },
 		"in an update": func(w *world, q *queue) { q.class = &class{}; w.recheck(q) },
 	} {
 		w := newWorld(t)

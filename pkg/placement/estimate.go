@@ -9,20 +9,30 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// usage is what Berth's placed tasks hold on one agent.
+// usage is what Berth's placed tasks and its reservations hold on one agent.
 type usage struct {
 	total     resource.Amounts // with shared executors
 	revocable resource.Amounts // the share of total that revocable tasks and their executors hold
 	overhead  resource.Amounts // the share of total that the other executors hold
 	executors map[string]int   // how many tasks each has
 	ports     []uint16
+	disks     []resource.DiskSpace
 }
 
 // usageOn sums an agent's tasks but for one, which may be nil.
 func (p *Placer) usageOn(a *state.Agent, without *state.Task) usage {
 	var u usage
+	for r := range p.state.AgentReservations(a.ID) {
+		if amounts, disks := r.Footprint(); r.Phase != state.Destroyed {
+			u.total, u.disks = u.total.Plus(amounts), append(u.disks, disks...)
+		}
+	}
 	for t := range p.state.AgentTasks(a.ID) {
 		if without != nil && t.ID == without.ID {
+			continue
+		} else if t.Reservation != 0 {
+			holds, _ := p.holding(t, true)
+			u.ports, u.overhead = append(u.ports, t.Ports...), u.overhead.Plus(holds.Minus(t.Need))
 			continue
 		}
 		u.total, u.ports = u.total.Plus(t.Need), append(u.ports, t.Ports...)
@@ -55,6 +65,9 @@ func (p *Placer) holding(t *state.Task, withExecutor bool) (holds resource.Amoun
 
 // freedBy returns what the end of a task gives back. That includes its executor, unless other tasks share it.
 func (p *Placer) freedBy(t *state.Task) (freed resource.Amounts, revocable bool) {
+	if t.Reservation != 0 {
+		return resource.Amounts{}, false
+	}
 	a := p.state.Agent(t.Agent)
 	return p.holding(t, t.Executor != "" && a != nil && p.usageOn(a, t).executors[t.Executor] == 0)
 }
@@ -92,7 +105,7 @@ func (p *Placer) estimate(a *agent, without *state.Task) *offer {
 		}
 	}
 	pool := resource.NewPool(a.Total.Minus(u.total.Plus(others).Minus(u.revocable)), a.Revocable.Minus(u.revocable), a.ports.Without(u.ports))
-	return &offer{agent: a, estimated: true, pool: pool, free: roomIn(pool)}
+	return &offer{agent: a, estimated: true, pool: pool, free: roomIn(pool), disks: a.Disks.Minus(u.disks...)}
 }
 
 // SetQuotas replaces the quotas. The placer adds its own launches and ends to their use until the next call.
@@ -152,7 +165,7 @@ func (p *Placer) chargeNominees(except, ended *state.Task) {
 
 // roleFor returns the first role whose quotas leave room for a task of a queue, or else says which are in the way.
 func (p *Placer) roleFor(q *queue) (role string, lacks []string) {
-	need := charged(q.class.whole.Amounts, q.class.revocable)
+	need := charged(p.requestOf(q.class, q.head()).Amounts, q.class.revocable)
 	for _, role := range p.rolesOf(q.stage) {
 		before := len(lacks)
 		for _, quota := range p.quotas {

@@ -59,7 +59,7 @@ func (ps *pass) explainQueue(q *queue) (reasons []Waiting) {
 	}
 	if waiting := q.tasks.Len() - backoff.Tasks; waiting > 0 {
 		ps.prepare(q)
-		for _, w := range ps.obstacles(q, ps.diagnose(q.class, offered)) {
+		for _, w := range ps.obstacles(q, offered) {
 			if !slices.ContainsFunc(reasons, func(o Waiting) bool { return o.Reason == w.Reason }) {
 				reasons = append(reasons, Waiting{w.Reason, w.Detail, waiting, q.stage.Name})
 			}
@@ -76,12 +76,20 @@ func timeLeft(until, now state.Time) string {
 }
 
 // obstacles lists what keeps a queue's first task from being placed. There is always something.
-func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
+func (ps *pass) obstacles(q *queue, from source) []Waiting {
+	if ps.isNominee(q.head()) { // its own nomination does not count against it
+		ps.count(q.spread, q.head(), -1)
+		defer ps.count(q.spread, q.head(), 1)
+	}
+	if _, lacks := ps.roleFor(q); q.pinned && lacks != nil {
+		return []Waiting{{Reason: RoleQuota, Detail: strings.Join(lacks, "; ")}}
+	} else if q.pinned {
+		return []Waiting{ps.pinnedObstacle(q)}
+	}
+	d := ps.diagnose(q.class, from)
 	if q.class.racks == nil {
 		return d.reasons
 	}
-	ps.count(q.spread, q.head(), -1) // its own nomination does not count against it
-	defer ps.count(q.spread, q.head(), 1)
 	found, free := ps.ruleObstacles(q, d)
 	if !free {
 		found = append(found, d.reasons...)
@@ -101,8 +109,13 @@ func (ps *pass) obstacles(q *queue, d *diagnosis) []Waiting {
 // ruleObstacles says why a queue's own rules refuse the agents that have room, or reports that one is free to take it.
 func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free bool) {
 	s, unbound := q.spread, q.firstUnbound(ps.now)
-	if q.stage.Placement.Agents == job.Separate && !slices.ContainsFunc(ps.agents, func(a *agent) bool { return q.class.mayUse(a) && !s.taken(a) }) {
-		return []Waiting{{Reason: AgentSaturated, Detail: "every host that the job may use has one of its tasks, and `agents: separate` allows one a host"}}, false
+	if s.hasLimits() && !slices.ContainsFunc(ps.agents, func(a *agent) bool { return q.class.mayUse(a) && !s.taken(a) }) {
+		why := s.describeLimit(ps.agents[slices.IndexFunc(ps.agents, q.class.mayUse)], &q.stage.Placement)
+		why.Detail = "every host that the job may use has reached a limit: " + why.Detail
+		if q.stage.Placement.Agents == job.Separate && s.Limits[0].Max == 0 {
+			why.Detail = "every host that the job may use has one of its tasks, and `agents: separate` allows one a host"
+		}
+		return []Waiting{why}, false
 	}
 	t, agents := cmp.Or(unbound, q.head()), ps.agents
 	if unbound == nil {
@@ -115,14 +128,15 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 	} else if d.roomy == 0 && q.own == nil {
 		return nil, false
 	}
-	held, unevenRacks, unevenHosts, taken := "", 0, 0, 0
+	var barred, uneven *agent
+	held, unevenHosts, taken := "", 0, 0
 	for _, a := range agents {
 		switch ownRoom := slices.Contains(q.own, a) && ps.chooseOn(q, a).offer != nil; {
 		case !ownRoom && !d.hasRoom[a.index]:
 		case s.taken(a):
-			taken++
-		case s.score(a) >= perRackTask && q.patient(t, ps.now):
-			unevenRacks++
+			barred, taken = cmp.Or(barred, a), taken+1
+		case s.score(a) >= perDomainTask && q.patient(t, ps.now):
+			uneven = cmp.Or(uneven, a)
 		case !s.score(a).even() && q.patient(t, ps.now):
 			unevenHosts++
 		case !ownRoom && ps.hold.bars(q.class, a):
@@ -141,16 +155,66 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 		}
 	}
 	add(held != "", HeldBack, held+" has room, but is held back for a larger task that has waited long")
-	if unevenRacks > 0 {
-		var names []string
-		for _, r := range s.lightestRacks() {
-			names = append(names, r.name)
-		}
-		add(true, RackSaturated, fmt.Sprintf("waiting for room in rack %s, with %d of the job's tasks, to keep the racks even", listNames(names), s.rackLevels.least)+patience)
+	if uneven != nil {
+		why := s.describeUneven(uneven, &q.stage.Placement)
+		add(true, why.Reason, why.Detail+patience)
 	}
-	add(unevenHosts > 0, AgentSaturated, plural.Of(unevenHosts, "agent has", "agents have")+" room, but more of the job's tasks than other hosts"+patience)
-	add(taken > 0, AgentSaturated, plural.Of(taken, "agent has", "agents have")+" room, but also one of the job's tasks, and `agents: separate` allows one a host")
+	add(unevenHosts > 0, spelled(q.stage.Placement.Agents == job.Optimistic, AgentSaturated),
+		plural.Of(unevenHosts, "agent has", "agents have")+" room, but more of the job's tasks than other hosts"+patience)
+	if barred != nil {
+		why := s.describeLimit(barred, &q.stage.Placement)
+		if why.Reason == AgentSaturated {
+			why.Detail = "also one of the job's tasks, and `agents: separate` allows one a host"
+		}
+		add(true, why.Reason, plural.Of(taken, "agent has", "agents have")+" room, but "+why.Detail)
+	}
 	add(unbound == nil && agents == nil, PreferredHosts, "waiting for "+listNames(q.preferred(t))+", which the job cannot use now"+patience)
 	add(unbound == nil && found == nil, PreferredHosts, "waiting for room on "+listNames(q.preferred(t))+patience)
 	return found, false
+}
+
+// spelled returns the reason that a short spelling of a rule has of its own, if the job uses that.
+func spelled(short bool, reason Reason) Reason {
+	if short {
+		return reason
+	}
+	return RuleMismatch
+}
+
+// describeLimit says which limit bars an agent.
+func (s *spread) describeLimit(a *agent, placement *job.Placement) Waiting {
+	limit, value, claims := job.Limit{Attribute: job.HostAttribute, Max: s.PerHost}, a.Host, s.hosts[a.host].claims
+	if c := s.cell(a); !s.hostFull(a) {
+		i := s.limitReached(c)
+		limit, value, claims = s.Limits[i], s.values[c.values[i]], s.claims[c.values[i]]
+	}
+	return Waiting{
+		Reason: spelled(s.hostFull(a) && placement.Agents == job.Separate, AgentSaturated),
+		Detail: fmt.Sprintf("%s %s has %d of the job's tasks, and the job allows %d for each %[1]s", limit.Attribute, value, claims, limit.Max),
+	}
+}
+
+// describeUneven names the domains that should have a task before an agent's does, at the coarsest level where there are any.
+func (s *spread) describeUneven(a *agent, placement *job.Placement) Waiting {
+	var parent int32
+	var name string
+	for d, level := s.cell(a).domain, len(s.levels)-1; d != 0; d, level = s.domains[d].parent, level-1 {
+		if above := s.domains[d].parent; s.loads[d].load > s.loads[above].below.least {
+			parent, name = above, s.levels[level]
+		}
+	}
+	least, values := s.loads[parent].below.least, []string(nil)
+	for i, d := range s.domains {
+		if i > 0 && d.parent == parent && d.eligible && s.loads[i].load == least {
+			values = append(values, d.value)
+		}
+	}
+	spread := "the job even by " + name
+	if name == job.RackAttribute {
+		spread = "the racks even"
+	}
+	return Waiting{
+		Reason: spelled(name == job.RackAttribute && placement.RackSensitive, RackSaturated),
+		Detail: fmt.Sprintf("waiting for room in %s %s, with %d of the job's tasks, to keep %s", name, listNames(values), least, spread),
+	}
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -10,9 +11,9 @@ import (
 // fleet is the agents that a class may use. Classes share one if they have the same constraints, and fit the same shapes of agent.
 type fleet struct {
 	allowed    []*rack // by index; nil if any will do
-	attributes [][]int // for each that is asked for, the indexes of the agents that have it, in order; the rarest first
+	filters    []filter
 	racks      []*rack // those with an eligible agent
-	hosts      []int32 // see countHosts
+	topologies map[topologyKey]*topology
 }
 
 type fleetKey struct {
@@ -24,30 +25,6 @@ type fleetKey struct {
 type shape struct {
 	size  room
 	ports string
-}
-
-// attribute is one value of one of an agent's attributes.
-type attribute struct{ name, value string }
-
-// canonical gives numbers one spelling. Mesos turns text that looks like a number into one, so 007 must match the 7 that an agent then reports.
-func canonical(value string) string {
-	if number, err := strconv.ParseFloat(value, 64); err == nil {
-		return strconv.FormatFloat(number, 'g', -1, 64)
-	}
-	return value
-}
-
-func (p *Placer) indexAttributes() {
-	p.holders, p.namesakes = map[attribute][]int{}, map[string][]*rack{}
-	for _, r := range p.racks {
-		p.namesakes[canonical(r.name)] = append(p.namesakes[canonical(r.name)], r)
-	}
-	for _, a := range p.agents {
-		for _, key := range a.attributes {
-			p.holders[key] = append(p.holders[key], a.index)
-		}
-	}
-	p.effort += 10 * len(p.agents)
 }
 
 // findFleet gives a class its fleet, with no pass over all agents for most.
@@ -80,14 +57,10 @@ func (p *Placer) indexShapes() {
 }
 
 func (p *Placer) newFleet(rules *job.Placement) *fleet {
-	if p.holders == nil && len(rules.Racks)+len(rules.Attributes) > 0 {
+	if p.holders == nil && len(rules.Racks)+len(rules.Attributes)+len(rules.Rules) > 0 {
 		p.indexAttributes()
 	}
-	f := &fleet{}
-	for name, value := range rules.Attributes {
-		f.attributes = append(f.attributes, p.holders[attribute{name, canonical(value)}])
-	}
-	slices.SortFunc(f.attributes, func(a, b []int) int { return len(a) - len(b) })
+	f := &fleet{filters: p.filtersOf(rules), topologies: map[topologyKey]*topology{}}
 	if len(rules.Racks) > 0 {
 		f.allowed = []*rack{}
 	}
@@ -105,29 +78,42 @@ func inOrder(racks []*rack) []*rack {
 	return slices.Compact(racks)
 }
 
-// judge applies the filters that do not depend on a task's size.
-func (f *fleet) judge(a *agent) cause {
+// judge applies the tests that do not depend on a task's size.
+func (f *fleet) judge(a *agent) cause { return cmp.Or(f.filter(a), a.closed) }
+
+// filter applies the job's own.
+func (f *fleet) filter(a *agent) cause {
 	if f.allowed != nil {
 		if _, allowed := slices.BinarySearchFunc(f.allowed, a.rack, compareRacks); !allowed {
 			return otherRack
 		}
 	}
-	for _, holders := range f.attributes {
-		if _, has := slices.BinarySearch(holders, a.index); !has {
-			return otherAttributes
+	if refusing := f.refusing(a); refusing != nil && refusing.rule != nil {
+		return breaksRule
+	} else if refusing != nil {
+		return otherAttributes
+	}
+	return eligible
+}
+
+// refusing returns the first filter that does not admit an agent, or nil.
+func (f *fleet) refusing(a *agent) *filter {
+	for i := range f.filters {
+		if !f.filters[i].admits(a) {
+			return &f.filters[i]
 		}
 	}
-	return a.closed
+	return nil
 }
 
 // eligibleRacks returns the racks with an agent that a class may use. It starts from whatever rules out the most.
 func (p *Placer) eligibleRacks(c *class) (racks []*rack) {
 	mayUse := func(a *agent) bool {
-		p.effort += 1 + len(c.attributes)
+		p.effort += 1 + len(c.filters)
 		return c.mayUse(a)
 	}
-	if c.attributes != nil && len(c.attributes[0]) < len(p.agents)/4 {
-		for _, index := range c.attributes[0] {
+	if i := slices.IndexFunc(c.filters, func(f filter) bool { return !f.negated }); i >= 0 && len(c.filters[i].holders) < len(p.agents)/4 {
+		for _, index := range c.filters[i].holders {
 			if a := p.agents[index]; mayUse(a) {
 				racks = append(racks, a.rack)
 			}
@@ -144,18 +130,4 @@ func (p *Placer) eligibleRacks(c *class) (racks []*rack) {
 		}
 	}
 	return racks
-}
-
-// countHosts counts the eligible hosts in each of a class's racks, once for its fleet.
-func (p *Placer) countHosts(c *class) []int32 {
-	for _, r := range c.racks[len(c.hosts):] {
-		var n int32
-		for _, a := range r.agents {
-			if c.agentOn(a.host) == a {
-				n++
-			}
-		}
-		c.hosts, p.effort = append(c.hosts, n), p.effort+2*len(r.agents)
-	}
-	return c.hosts
 }

@@ -34,7 +34,7 @@ func (p *Placer) trialQueue(t state.Task, stage *job.Stage, now state.Time) *que
 func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Forecast {
 	p.sync(estimated)
 	task := *c.Task
-	if !p.isNominee(&task) {
+	if !p.isNominee(&task) && !task.Pinned() {
 		task.Nominated = ""
 	}
 	ps, q := p.newPass(estimated, now), p.trialQueue(task, c.Stage, now)
@@ -59,9 +59,13 @@ func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Fore
 	if best := ps.choose(q); best.offer != nil && allowed {
 		return Forecast{Agent: best.offer.agent.Agent}
 	}
+	if q.pinned {
+		why := ps.obstacles(q, estimated)[0]
+		return Forecast{Why: Waiting{why.Reason, why.Detail, 1, c.Stage.Name}}
+	}
 	r := &p.lastRefusal
 	if r.class != q.class || r.spread != q.spread || r.local || q.locality != nil || allowed == (r.why.Reason == RoleQuota) {
-		*r = refusal{q.class, q.spread, q.locality != nil, ps.obstacles(q, p.diagnose(q.class, estimated))[0]}
+		*r = refusal{q.class, q.spread, q.locality != nil, ps.obstacles(q, estimated)[0]}
 	}
 	return Forecast{Why: Waiting{r.why.Reason, r.why.Detail, 1, c.Stage.Name}}
 }
@@ -72,7 +76,7 @@ func (p *Placer) FindRoom(c Candidate, leaving *state.Task, now state.Time) Fore
 func (p *Placer) Rebalance(stage *job.Stage, tasks []*state.Task, limit int) (moves []*state.Task) {
 	p.sync(estimated)
 	ps := p.newPass(estimated, 1) // the time only tells which agents are a last resort, and none of those is ruled out
-	for _, t := range mostCrowdedFirst(tasks, stage.Placement.RackSensitive)[:min(len(tasks), 2*limit)] {
+	for _, t := range p.mostCrowdedFirst(tasks, stage.Placement.Balance())[:min(len(tasks), 2*limit)] {
 		if len(moves) == limit {
 			break
 		}
@@ -85,7 +89,7 @@ func (p *Placer) Rebalance(stage *job.Stage, tasks []*state.Task, limit int) (mo
 		p.count(s, t, -1)
 		stay, to := s.score(from), ps.choose(q)
 		if !q.class.mayUse(from) {
-			stay = s.rackScore(from.rack) // its host does not count toward evenness
+			stay = s.cellScore(s.cell(from)) // its host does not count toward evenness
 		}
 		if to.offer == nil || to.score/perHostTask >= stay/perHostTask {
 			p.count(s, t, 1)
@@ -93,19 +97,20 @@ func (p *Placer) Rebalance(stage *job.Stage, tasks []*state.Task, limit int) (mo
 		}
 		a := to.offer.agent
 		to.offer.take(q.class.whole)
-		s.add(a.host, a.rack, 1, 1)
+		s.addOn(a, 1)
 		moves = append(moves, t)
 		defer p.touchHost(a.host)
-		defer s.add(a.host, a.rack, -1, -1)
+		defer s.addOn(a, -1)
 		defer p.count(s, t, 1)
 	}
 	return moves
 }
 
-// mostCrowdedFirst orders tasks so that taking them in turn lowers the fullest rack, and in it the fullest host.
-func mostCrowdedFirst(tasks []*state.Task, byRack bool) []*state.Task {
-	if tasks = ranks.Deal(tasks, func(t *state.Task) string { return t.Host }); byRack {
-		tasks = ranks.Deal(tasks, func(t *state.Task) string { return t.Rack })
+// mostCrowdedFirst orders tasks so that taking them in turn lowers the fullest domain, and in it the fullest host.
+func (p *Placer) mostCrowdedFirst(tasks []*state.Task, balance job.Balance) []*state.Task {
+	balance.SpreadHosts = true
+	for _, valueOf := range Groupings(&p.state.Reader, balance) {
+		tasks = ranks.Deal(tasks, valueOf)
 	}
 	slices.Reverse(tasks)
 	return tasks

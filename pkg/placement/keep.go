@@ -46,12 +46,21 @@ type nominee struct {
 	awaitedPorts []uint16
 }
 
+// requestOf returns what a pending task needs beyond any reservation that it has.
+func (p *Placer) requestOf(c *class, t *state.Task) resource.Request {
+	request := c.whole
+	if r := p.state.ReservationOf(t); r != nil {
+		request.Amounts = request.Amounts.Minus(r.Amounts)
+	}
+	return request
+}
+
 // nominees returns the nominated tasks that may use their agent, as they will be after the end of a task, which may be nil.
 func (p *Placer) nominees(agentID string, ended *state.Task) (found []nominee) {
 	list, _ := p.nominations.Get(agentID)
 	for _, candidate := range list {
 		c := p.classOf(candidate.Task, candidate.Stage)
-		n := nominee{Candidate: candidate, request: c.whole}
+		n := nominee{Candidate: candidate, request: p.requestOf(c, candidate.Task)}
 		for t := range p.state.SlotTasks(n.Task.ID.Slot) {
 			if t.State.Placed() && t.Leaving() && t.Agent == agentID && (ended == nil || t.ID != ended.ID) {
 				if freed, revocable := p.freedBy(t); revocable == c.revocable {

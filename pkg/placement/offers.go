@@ -31,6 +31,8 @@ type offer struct {
 	agent     *agent
 	role      string
 	pool      resource.Pool
+	disks     resource.Disks
+	reserved  []state.Reserved               // nil in an estimate
 	kept      map[state.TaskID]resource.Pool // taken out of pool for nominated tasks
 
 	// What a pass has put on it:
@@ -49,7 +51,7 @@ func (o *offer) take(r resource.Request) (resource.Pool, []uint16) {
 }
 
 func sameRoom(a, b *offer) bool {
-	return a.role == b.role && a.free == b.free && slices.Equal(a.pool.PortSet(), b.pool.PortSet())
+	return a.role == b.role && a.free == b.free && slices.Equal(a.disks, b.disks) && slices.Equal(a.pool.PortSet(), b.pool.PortSet())
 }
 
 // offerLog is a rack's offers in the order in which they were listed, with some that are gone.
@@ -122,6 +124,7 @@ func (p *Placer) pooled(a *agent) (offers []*offer) {
 		}
 		offers[i].pool = resource.Merge(offers[i].pool, h.Pool)
 		offers[i].free = roomIn(offers[i].pool)
+		offers[i].disks, offers[i].reserved = offers[i].disks.Plus(h.Disks...), mergeReserved(offers[i].reserved, h.Reserved)
 	}
 	return offers
 }

@@ -167,6 +167,9 @@ func (ps *pass) assign(q *queue, c choice) {
 		o.pool = resource.Merge(o.pool, kept)
 	}
 	a := Assignment{Task: c.task, Stage: q.stage, Local: c.local || ps.prefers(q, c.task, o.agent)}
+	if q.class.reserves {
+		a.Reserving = ps.reserve(q, o, c.task)
+	}
 	if q.stage.Executor != nil {
 		if c.executor == nil {
 			c.executor, request = ps.startExecutor(q, c)
@@ -177,7 +180,7 @@ func (ps *pass) assign(q *queue, c choice) {
 	if a.Takes, a.Ports = o.take(request); o.tasks == nil {
 		ps.used = append(ps.used, o)
 	}
-	if o.tasks = append(o.tasks, a); o.free != free {
+	if o.tasks = append(o.tasks, a); o.free != free || a.Reserving != nil {
 		ps.version++
 	}
 	ps.charge(charged(request.Amounts, request.Revocable), o.role)
@@ -205,7 +208,7 @@ type counted struct {
 
 // countLaunch counts a pending task as placed, in place of its nomination. With -1 it takes that back.
 func (p *Placer) countLaunch(l counted, n int32) {
-	l.spread.add(l.agent.host, l.agent.rack, n, n)
+	l.spread.addOn(l.agent, n)
 	p.count(l.spread, l.task, -n)
 }
 
@@ -256,8 +259,8 @@ func (ps *pass) startExecutor(q *queue, c choice) (*sharedExecutor, resource.Req
 	task.Ports, ports = ports[:len(task.Ports)], ports[len(task.Ports):]
 	// Package mesos takes an ID that starts with "executor." for that of an earlier release.
 	e := &sharedExecutor{Executor: Executor{ID: "shared." + c.task.ID.String()}, offer: o, first: q, slots: max(q.stage.Executor.Slots, 1)}
-	e.Takes, e.Ports = o.take(resource.Request{Amounts: q.class.overhead, Revocable: task.Revocable, Ports: ports})
-	ps.charge(charged(q.class.overhead, task.Revocable), o.role)
+	e.Takes, e.Ports = o.take(resource.Request{Amounts: q.class.executor.Amounts, Revocable: task.Revocable, Ports: ports})
+	ps.charge(charged(q.class.executor.Amounts, task.Revocable), o.role)
 	o.executors, ps.executors[q.stage] = append(o.executors, e), append(ps.executors[q.stage], e)
 	return e, task
 }
@@ -265,7 +268,7 @@ func (ps *pass) startExecutor(q *queue, c choice) (*sharedExecutor, resource.Req
 // fillExecutors gives the free slots of a stage's executors to its waiting tasks, out of turn.
 // By their next turn, other jobs could have taken the room.
 func (ps *pass) fillExecutors(served *queue) {
-	for i := range 4 {
+	for i := 0; i < 4 && served.stage.Executor.Slots > 1; i++ {
 		key := served.queueKey
 		key.ownHosts, key.recovery = key.ownHosts != (i&1 != 0), key.recovery != (i&2 != 0)
 		for q := ps.queues[key]; q != nil && q.tasks.Len() > 0 && ps.withinQuota(q); {

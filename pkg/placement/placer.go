@@ -69,9 +69,10 @@ type derived struct {
 	racks      []*rack
 	touched    [sources][]*agent // their offers must be listed again
 
-	holders   map[attribute][]int // the indexes of the agents that have each; nil until it is needed
-	namesakes map[string][]*rack  // by canonical name; made with holders
-	shapes    []*agent            // one of each; nil until it is needed
+	holders   map[attribute][]int         // the indexes of the agents that have each; nil until it is needed
+	namesakes map[string][]*rack          // by canonical name; made with holders
+	values    map[string]map[string][]int // see valuesOf
+	shapes    []*agent                    // one of each; nil until it is needed
 	fleets    map[fleetKey]*fleet
 	classes   map[classKey]*class
 	feasible  []*class // the classes that some agent is eligible for
@@ -125,7 +126,7 @@ func (p *Placer) Observe(old, now *state.Task, stage *job.Stage) {
 		}
 	}
 	was, is := old != nil && old.State.Placed(), now != nil && now.State.Placed()
-	if was && is && old.Agent == now.Agent && old.Need == now.Need && old.Leaving() == now.Leaving() && len(old.Ports) == len(now.Ports) {
+	if was && is && old.Agent == now.Agent && old.Need == now.Need && old.Reservation == now.Reservation && old.Leaving() == now.Leaving() && len(old.Ports) == len(now.Ports) {
 		return
 	}
 	if was {
@@ -202,6 +203,7 @@ func (p *Placer) invalidate() {
 	p.derived = derived{
 		agentByID: make(map[string]*agent, len(p.agents)), hosts: make(map[string]*host, len(p.agents)), rackByName: map[string]*rack{},
 		fleets: map[fleetKey]*fleet{}, classes: map[classKey]*class{}, spreads: map[state.StageKey][]*spread{},
+		values: map[string]map[string][]int{},
 	}
 	p.indexAgents()
 	before := len(p.changed)
@@ -215,6 +217,14 @@ func (p *Placer) invalidate() {
 // touch notes that the room on an agent, or the load of its host, has changed.
 func (p *Placer) touch(agentID string) {
 	if a := p.agentByID[agentID]; a != nil {
+		p.touchHost(a.host)
+	}
+}
+
+// UsageChanged reports that a reservation on an agent has changed. The placer calls it for tasks itself.
+func (p *Placer) UsageChanged(agentID string) {
+	if a := p.agentByID[agentID]; a != nil {
+		a.usage = nil
 		p.touchHost(a.host)
 	}
 }
@@ -266,8 +276,8 @@ func (p *Placer) Check() error {
 	}
 	for key, spreads := range p.spreads {
 		for _, s := range spreads {
-			if fresh := p.newSpread(key, s.class, s.byRack, s.agents); !maps.Equal(s.hosts, fresh.hosts) || !reflect.DeepEqual(s.racks, fresh.racks) {
-				return fmt.Errorf("the tasks of %s are miscounted by rack or host", key.Job)
+			if fresh := p.newSpread(key, s.class, s.Balance); !maps.Equal(s.hosts, fresh.hosts) || !reflect.DeepEqual(s.loads, fresh.loads) || !slices.Equal(s.claims, fresh.claims) {
+				return fmt.Errorf("the tasks of %s are miscounted by domain or host", key.Job)
 			}
 		}
 	}

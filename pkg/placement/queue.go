@@ -39,10 +39,11 @@ type queueKey struct {
 	recovery  bool
 	ownHosts  bool // each task's input names its preferred hosts
 	nominated string
+	pinned    bool
 }
 
 func queueKeyOf(t *state.Task, stage *job.Stage) queueKey {
-	key := queueKey{StageKey: t.ID.StageKey, version: t.Version, need: t.Need, recovery: t.Recovery, nominated: t.Nominated}
+	key := queueKey{StageKey: t.ID.StageKey, version: t.Version, need: t.Need, recovery: t.Recovery, nominated: t.Nominated, pinned: t.Pinned()}
 	key.ownHosts = stage != nil && len(inputHosts(t, stage)) > 0
 	if t.Nominated != "" {
 		key.instance = t.ID.Instance
@@ -180,6 +181,9 @@ func (p *Placer) prepare(q *queue) {
 	if q.class == nil {
 		q.class = p.classOf(q.head(), q.stage)
 		q.spread = p.spreadOf(q)
+		if q.pinned {
+			return
+		}
 		p.indexLocality(q)
 		if a := p.agentByID[q.nominated]; a != nil {
 			q.own = []*agent{a}

@@ -97,18 +97,22 @@ func (p *Placer) setTimer(q *queue, at, now state.Time) {
 // or racks, offers from elsewhere cost it nothing.
 func (p *Placer) block(q *queue, now state.Time) {
 	p.setStatus(q, blocked)
-	if q.spread != nil {
+	if q.spread != nil && (!q.pinned || q.spread.hasLimits()) {
 		q.join(&q.spread.waiters)
 	}
 	if p.source == estimated && len(p.quotas) > 0 {
 		q.join(&p.quotaWaiters)
 	}
 	switch t := q.firstUnbound(now); {
+	case q.pinned:
+		if a := p.agentByID[q.nominated]; a != nil {
+			q.join(&a.host.waiters)
+		}
 	case t == nil:
 		for _, s := range q.locality.stops {
 			q.join(&s.agent.host.waiters)
 		}
-	case q.stage.Placement.RackSensitive && q.patient(t, now) && q.nominated == "":
+	case q.spread != nil && len(q.spread.levels) > 0 && q.patient(t, now) && q.nominated == "":
 		for _, r := range q.spread.lightestRacks() {
 			q.join(&r.waiters)
 		}

@@ -11,7 +11,10 @@ type Offer struct {
 	ID    string
 	Agent string
 	Role  string
-	Pool  resource.Pool
+	// Pool is what any task can use. It leaves out the unreserved PATH and MOUNT disks, and what Berth has reserved.
+	Pool     resource.Pool
+	Disks    resource.Disks
+	Reserved []state.Reserved
 }
 
 // Launch is the tasks placed on all the offers of one agent and role, which it uses up.
@@ -30,6 +33,17 @@ type Assignment struct {
 	Ports    []uint16  // in the spec's order
 	Local    bool      // the agent is one that the task prefers
 	Executor *Executor // nil for a command task; the tasks that share one have the same pointer
+	// Reserving is nil without persistent volumes. With it, the Takes of the task and its executor hold only ports.
+	Reserving *Reserving
+}
+
+// Reserving is the reservation on which a task runs, as it will be, with the operations that must come before the launch.
+type Reserving struct {
+	// The applier completes the ID, Principal and Label of a new one.
+	state.Reserved
+	// Create says that the volumes' space is to be reserved too, and the volumes created.
+	Create             bool
+	Reserve, Unreserve resource.Amounts
 }
 
 // Executor is a shared executor with what it takes, apart from its tasks.
@@ -81,6 +95,9 @@ const (
 	Backlog              Reason = "BACKLOG"
 	StoreFull            Reason = "STORE_FULL"
 	SetAside             Reason = "SET_ASIDE"
+	VolumePinned         Reason = "VOLUME_PINNED"
+	RuleMismatch         Reason = "RULE_NOT_MATCHING"
+	Canary               Reason = "CANARY"
 )
 
 // Waiting explains why some tasks of a job wait.

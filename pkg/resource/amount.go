@@ -36,6 +36,9 @@ func (a Amounts) Max(b Amounts) Amounts {
 	return Amounts{max(a.CPUs, b.CPUs), max(a.Mem, b.Mem), max(a.Disk, b.Disk), max(a.GPUs, b.GPUs)}
 }
 
+// Min returns the smaller amount of each resource.
+func (a Amounts) Min(b Amounts) Amounts { return a.Minus(a.Minus(b)) }
+
 // Scalars lists the kinds that Amounts holds.
 var Scalars = [...]Kind{CPUs, Mem, Disk, GPUs}
 

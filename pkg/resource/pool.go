@@ -89,6 +89,26 @@ func (p Pool) Amounts(revocable bool) Amounts {
 	return sum
 }
 
+// Reservable sums the parts that are neither reserved nor revocable. Mesos lets a framework reserve no others.
+func (p Pool) Reservable() (sum Amounts) {
+	for i := range p {
+		if field := sum.field(p[i].Kind); field != nil && !p[i].Reserved && !p[i].Revocable {
+			*field += p[i].Amount
+		}
+	}
+	return sum
+}
+
+// Reserve removes amounts that are Reservable from the pool, in place.
+func (p Pool) Reserve(wanted Amounts) {
+	for i := range p {
+		if field := wanted.field(p[i].Kind); field != nil && !p[i].Reserved && !p[i].Revocable {
+			amount := min(*field, p[i].Amount)
+			p[i].Amount, *field = p[i].Amount-amount, *field-amount
+		}
+	}
+}
+
 // PortSet returns the ports of all parts.
 func (p Pool) PortSet() PortSet {
 	var ranges []Range

@@ -16,12 +16,13 @@ type Command struct {
 	Actor  string `json:"actor,omitempty"`
 	Reason string `json:"reason,omitempty"`
 
-	Put     *PutJob        `json:"put,omitempty"`
-	Job     *JobAction     `json:"job,omitempty"`
-	Kill    *KillTask      `json:"kill,omitempty"`
-	Machine *MachineAction `json:"machine,omitempty"`
-	Brake   *SetBrake      `json:"brake,omitempty"`
-	Depose  *Depose        `json:"depose,omitempty"`
+	Put     *PutJob         `json:"put,omitempty"`
+	Job     *JobAction      `json:"job,omitempty"`
+	Kill    *KillTask       `json:"kill,omitempty"`
+	Machine *MachineAction  `json:"machine,omitempty"`
+	Destroy *DestroyVolumes `json:"destroy,omitempty"`
+	Brake   *SetBrake       `json:"brake,omitempty"`
+	Depose  *Depose         `json:"depose,omitempty"`
 }
 
 // IsEvent lets a command stand among the core's inputs.
@@ -52,6 +53,8 @@ const (
 	Restart   JobVerb = "restart"
 	Rebalance JobVerb = "rebalance"
 	Rollback  JobVerb = "rollback"
+	Promote   JobVerb = "promote"
+	Abort     JobVerb = "abort"
 	Stop      JobVerb = "stop"
 	Start     JobVerb = "start"
 	Delete    JobVerb = "delete"
@@ -99,6 +102,13 @@ type MachineAction struct {
 	Deadline       time.Duration `json:"deadline,omitempty"`
 	KillAtDeadline bool          `json:"kill_at_deadline,omitempty"`
 	Forget         bool          `json:"forget,omitempty"`
+	// Volumes, if empty, leaves the policy of a drain that is under way as it is.
+	Volumes state.VolumePolicy `json:"volumes,omitempty"`
+}
+
+// DestroyVolumes deletes the data of all of these persistent volumes, or of none, and gives back what is reserved with them.
+type DestroyVolumes struct {
+	Volumes []string `json:"volumes"` // IDs
 }
 
 // SetBrake pauses or resumes.

@@ -14,6 +14,8 @@ type Config struct {
 	FrameworkID string
 	// Roles are those that the framework subscribes with. A job that names none may use any.
 	Roles []string
+	// Principal is the framework's, which reservations are made under.
+	Principal string
 	// HostSuffix may be left out of host names that people type.
 	HostSuffix string
 	// LossShare is the share of a large cluster whose loss at once holds replacements. Default 0.2.

@@ -33,7 +33,7 @@ type Core struct {
 func assemble(config Config, s *state.State, placer *placement.Placer, observer apply.Observer, random *rand.ChaCha8, now state.Time, cold bool) *Core {
 	c, parts := &Core{config: config, state: &s.Reader, placer: placer}, &observers{}
 	c.applier = apply.New(s, placer, cmp.Or[apply.Observer](observer, parts), random, now)
-	if config.Poison {
+	if c.applier.SetPrincipal(config.Principal); config.Poison {
 		c.applier.Sabotage(poison)
 	}
 	c.session = session.New(c.applier, placer, cold)
@@ -117,7 +117,7 @@ func (c *Core) Step(now time.Time, events []protocol.Event) {
 		}
 	}
 	c.machines.Run()
-	c.session.Run()
+	c.session.Run(c.machines)
 }
 
 func (c *Core) deliver(event protocol.Event) {
@@ -128,8 +128,9 @@ func (c *Core) deliver(event protocol.Event) {
 		}
 	case protocol.Offered:
 		for i := range e.Offers {
-			c.machines.Offered(&e.Offers[i])
-			c.placer.AddOffer(e.Offers[i].Offer, c.applier.Now())
+			if c.machines.Offered(&e.Offers[i]); !c.machines.Release(&e.Offers[i]) {
+				c.placer.AddOffer(e.Offers[i].Offer, c.applier.Now())
+			}
 		}
 		c.applier.Lift(plan.Offers)
 	case protocol.Delivered:

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -93,9 +94,11 @@ func (r *rehearsal) place(now state.Time) (placed bool) {
 func (r *rehearsal) kill() {
 	_, calls := r.applier.Take()
 	for _, call := range calls {
-		id, _ := state.ParseTaskID(call.(protocol.Kill).Task)
-		r.report(r.state.Task(id), protocol.Killed)
-		r.killed[id.Job] = append(r.killed[id.Job], id)
+		main, _ := state.CutMember(call.(protocol.Kill).Task)
+		if id, _ := state.ParseTaskID(main); r.state.Task(id) != nil && r.state.Task(id).State.Placed() {
+			r.report(r.state.Task(id), protocol.Killed)
+			r.killed[id.Job] = append(r.killed[id.Job], id)
+		}
 	}
 }
 
@@ -103,7 +106,16 @@ func (r *rehearsal) report(task *state.Task, phase protocol.Phase) {
 	if phase == protocol.Running && task.Failures >= crashLoop {
 		return
 	}
-	r.applier.Apply(plan.Update(r.applier.View(task.ID.Job), task, &protocol.Update{Phase: phase, Health: state.Healthy}))
+	update := &protocol.Update{Phase: phase, Health: state.Healthy}
+	if task.Group == nil {
+		r.applier.Apply(plan.Update(r.applier.View(task.ID.Job), task, update))
+	}
+	for _, name := range task.Group.Names() {
+		if now := r.state.Task(task.ID); now.State.Placed() {
+			update.Task = task.ID.Member(name)
+			r.applier.Apply(plan.Update(r.applier.View(task.ID.Job), now, update))
+		}
+	}
 }
 
 // moves says, after a run, what has become of some of a job's tasks as they were.
@@ -119,6 +131,8 @@ func (r *rehearsal) moves(tasks []*state.Task) (moves []Move) {
 		move := Move{Task: task.ID.String(), Job: task.ID.Job.Name, FromHost: task.Host, Finishes: task.Batch()}
 		switch {
 		case move.Finishes:
+		case task.System:
+			move.Stops = true
 		case staying[task.ID]:
 			if why == nil {
 				why = &append(r.explain(task.ID.Job, staying), placement.Waiting{Reason: placement.Budget, Detail: "it would not move"})[0]
@@ -127,6 +141,7 @@ func (r *rehearsal) moves(tasks []*state.Task) (moves []Move) {
 		default:
 			if holder, _ := r.applier.View(task.ID.Job).Holder(task.ID.Slot); holder != nil {
 				move.ToHost, move.ToRack = holder.Host, holder.Rack
+				move.Stops, move.Abandons = task.Pinned() && holder.Reservation == task.Reservation, task.Pinned() && holder.Reservation != task.Reservation
 			}
 		}
 		moves = append(moves, move)
@@ -134,8 +149,8 @@ func (r *rehearsal) moves(tasks []*state.Task) (moves []Move) {
 	return moves
 }
 
-func (s *Snapshot) previewDrain(named []state.Target) (moves []Move, _ *Refusal) {
-	cmd := &Command{Machine: &MachineAction{Verb: Decommission, Targets: named}}
+func (s *Snapshot) previewDrain(named []state.Target, volumes state.VolumePolicy) (moves []Move, _ *Refusal) {
+	cmd := &Command{Machine: &MachineAction{Verb: Decommission, Targets: named, Volumes: volumes}}
 	r, reply := s.rehearse(cmd)
 	if reply.Refusal != nil {
 		return nil, reply.Refusal
@@ -179,7 +194,14 @@ func (r *rehearsal) previewService(key state.JobKey, preview *PutPreview) {
 		}
 	}
 	dying := int(r.state.RunCounts(key, 0).Killing)
-	if r.run([]state.JobKey{key}, maxPreviewedTasks) {
+	ended := r.run([]state.JobKey{key}, maxPreviewedTasks)
+	if v := r.applier.View(key); ended && v.Job.Deploy.AwaitsPromotion() { // the preview is of the whole deploy
+		e := v.Edit("")
+		e.Promote()
+		r.applier.Apply(e.Done())
+		ended = r.run([]state.JobKey{key}, maxPreviewedTasks)
+	}
+	if ended {
 		preview.Unfit, preview.Moves = r.explain(key, nil), r.moves(marked)
 	} else {
 		preview.Unfit = r.placer.Explain(key, r.applier.Now())
@@ -189,7 +211,9 @@ func (r *rehearsal) previewService(key state.JobKey, preview *PutPreview) {
 	v := r.applier.View(key)
 	all, updated := r.state.RunCounts(key, 0), r.state.GenerationCounts(v.Wanted(0))
 	preview.Start, preview.Stop = r.launched[key]+int(max(v.Job.Instances-updated.Launched, 0)), len(r.killed[key])-dying
-	if v.Job.Deploy.Active() {
+	if v.Job.Deploy.Active() && v.Job.Kind == job.System {
+		preview.Stop += int(all.Launched - updated.Launched)
+	} else if v.Job.Deploy.Active() {
 		preview.Stop += int(all.Placed() - updated.Placed())
 	}
 }

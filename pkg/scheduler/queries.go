@@ -9,13 +9,14 @@ import (
 
 // Query asks for what only the leader knows. Any of its parts may be combined. It is plain JSON.
 type Query struct {
-	Waiting  []string       `json:"waiting,omitempty"` // jobs whose waits are to be explained
-	Blocked  []state.Target `json:"blocked,omitempty"` // drains whose blockers are to be listed
-	Drain    []state.Target `json:"drain,omitempty"`   // preview decommissioning these together
-	Put      *job.Spec      `json:"put,omitempty"`     // preview storing this normalized spec
-	Job      *JobAction     `json:"job,omitempty"`     // preview this action; the answer is in Put
-	Overview bool           `json:"overview,omitempty"`
-	Brief    bool           `json:"brief,omitempty"` // leave OnResume out of the overview
+	Waiting  []string           `json:"waiting,omitempty"` // jobs whose waits are to be explained
+	Blocked  []state.Target     `json:"blocked,omitempty"` // drains whose blockers are to be listed
+	Drain    []state.Target     `json:"drain,omitempty"`   // preview decommissioning these together
+	Volumes  state.VolumePolicy `json:"volumes,omitempty"` // of that decommission
+	Put      *job.Spec          `json:"put,omitempty"`     // preview storing this normalized spec
+	Job      *JobAction         `json:"job,omitempty"`     // preview this action; the answer is in Put
+	Overview bool               `json:"overview,omitempty"`
+	Brief    bool               `json:"brief,omitempty"` // leave OnResume out of the overview
 }
 
 // Answer has one part for each part of the query.
@@ -43,6 +44,10 @@ type Move struct {
 	ToRack   string `json:"to_rack,omitempty"`
 	// Finishes marks a batch task, which is left to end.
 	Finishes bool `json:"finishes,omitempty"`
+	// Stops marks a task that is stopped and not moved: a system job's, or one that stays with its volumes.
+	Stops bool `json:"stops,omitempty"`
+	// Abandons marks a task whose replacement starts on empty volumes.
+	Abandons bool `json:"abandons,omitempty"`
 	// Why is set if the replacement would not fit.
 	Why *placement.Waiting `json:"why,omitempty"`
 }

@@ -90,6 +90,8 @@ func (r request) decide() result {
 		return r.killTask()
 	case r.Machine != nil:
 		return r.actOnMachines()
+	case r.Destroy != nil:
+		return r.destroyVolumes()
 	case r.Brake != nil:
 		return r.setBrake()
 	case r.Depose != nil:

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-scheduler/berth/internal/base/plural"
 	"github.com/berth-scheduler/berth/pkg/job"
@@ -40,11 +41,21 @@ func (r request) actOnJob() result {
 		}
 		return r.scale(v, count)
 	case Restart:
-		return r.changeSpec(v, v.Current.Content, v.Job.Instances, 0, "restart")
+		return r.changeSpec(e, v.Current.Content, v.Job.Instances, 0, "restart")
 	case Rebalance:
 		return r.rebalance(v)
 	case Rollback:
 		return r.rollBack(v)
+	case Promote:
+		e.Promote()
+		result := r.edited(e, "promote", fmt.Sprintf("version %d is promoted, and the other instances follow", v.Job.Deploy.To))
+		if !v.Job.Deploy.AwaitsPromotion() {
+			result.remark("its canaries had not proven themselves yet")
+		}
+		return result
+	case Abort:
+		e.GiveUp(strings.TrimSuffix("aborted by "+r.Actor, " by "), job.Rollback)
+		return r.edited(e, "abort", fmt.Sprintf("the deploy of version %d is aborted", v.Job.Deploy.To))
 	case Stop:
 		if v.Job.Stopped {
 			return unchanged(v, "it is stopped already")
@@ -85,15 +96,25 @@ func CheckVerb(s *state.Reader, j *state.Job, verb JobVerb) *Refusal {
 	case moves && plan.HasRuns(j):
 		return refuse(Conflict, "%s is for services, and %s is a %s job: `berth job trigger %[2]s` runs it again", verb, name, j.Kind)
 	case runs && !plan.HasRuns(j):
-		return refuse(Conflict, "%s is for batch jobs and workflows, and %s is a service: `berth job restart %[2]s` replaces its tasks", verb, name)
+		return refuse(Conflict, "%s is for batch jobs and workflows, and %s is %s: `berth job restart %[2]s` replaces its tasks", verb, name,
+			map[job.Kind]string{job.Service: "a service", job.System: "a system job"}[j.Kind])
 	case (moves || runs) && j.Stopped:
 		return refuse(Conflict, "%s is stopped: `berth job start %[1]s` starts it", name)
 	case (runs || verb == Rebalance) && j.Idle():
 		return refuse(Conflict, "%s", j.DescribeSetAside())
 	case verb == Scale && j.Kind == job.Workflow:
 		return refuse(Conflict, "%s is a workflow: change the instances of its steps in its file", name)
-	case verb == Rebalance && current != nil && !current.Stages[0].Placement.RackSensitive && current.Stages[0].Placement.Agents != job.Optimistic:
-		return refuse(Conflict, "%s asks for no balance: set placement.rack_sensitive, or placement.agents: optimistic", name)
+	case (verb == Scale || verb == Rebalance) && j.Kind == job.System:
+		return refuse(Conflict, "%s is a system job, and has one task on each host that its placement allows", name)
+	case verb == Promote && !j.Deploy.OnCanaries():
+		return refuse(Conflict, "%s has no canary to promote: `berth job show %[1]s` gives the state of its deploy", name)
+	case current == nil:
+	case verb == Abort && !(&plan.View{State: s, Job: j, Current: current}).CanReturn():
+		return refuse(Conflict, "%s has no unfinished deploy to abort: `berth job rollback %[1]s` returns to an earlier version", name)
+	case verb == Rebalance && current.Spec.HasPersistentVolumes():
+		return refuse(Conflict, "the instances of %s stay with their persistent volumes", name)
+	case verb == Rebalance && !current.Stages[0].Placement.Balance().Evens():
+		return refuse(Conflict, "%s asks for no balance: set placement.rack_sensitive, placement.agents: optimistic, or a rule with spread", name)
 	}
 	return nil
 }

@@ -196,6 +196,13 @@ func (r request) decommission(res *result, target state.Target, old *state.Inten
 		then := map[bool]string{false: "stays", true: "is killed"}[next.KillAtDeadline]
 		changes = append(changes, fmt.Sprintf("has a deadline of %s, and what is left then %s", job.Duration(r.Machine.Deadline), then))
 	}
+	if policy := r.Machine.Volumes; policy != "" && policy != next.Volumes {
+		next.Volumes, changes = policy, append(changes, map[state.VolumePolicy]string{
+			state.WaitForVolumes: "waits for the instances that have persistent volumes",
+			state.StopInPlace:    "has the instances with persistent volumes stopped until it is activated",
+			state.AbandonVolumes: "has the instances with persistent volumes start empty elsewhere",
+		}[policy])
+	}
 	if r.Machine.Forget && !next.Forget {
 		next.Forget, changes = true, append(changes, "is forgotten once it is gone")
 	}

@@ -15,6 +15,9 @@ import (
 // MaxJobs is the most jobs that a cluster holds.
 const MaxJobs = 200_000
 
+// MaxSystemJobs is the most system jobs among them. Each follows every change of the hosts.
+const MaxSystemJobs = 200
+
 // A large spec is compressed in etcd, so etcd's quota does not bound what it needs in each replica. These do.
 const maxActorSpecMemory, maxSpecMemory = 192 << 20, 512 << 20
 
@@ -79,6 +82,9 @@ func (r request) putJob() result {
 			return refused(BadInput, "role: Berth does not subscribe as %q; its roles are %s", step.Role, strings.Join(roles, ", "))
 		}
 	}
+	if refusal := r.checkVolumes(v, spec); refusal != nil {
+		return result{refusal: refusal}
+	}
 	if v != nil && spec.Equal(v.Current.Spec) {
 		return undoingScale(v, spec, r.scale(v, v.CountFor(spec)))
 	}
@@ -86,7 +92,9 @@ func (r request) putJob() result {
 	case lacks != "":
 		return refused(Full, "%s", lacks)
 	case v != nil:
-		return undoingScale(v, spec, r.changeSpec(v, r.Put.prepared, v.CountFor(spec), v.GenerationOf(spec), "update"))
+		return undoingScale(v, spec, r.changeSpec(v.Edit(r.Actor), r.Put.prepared, v.CountFor(spec), v.GenerationOf(spec), "update"))
+	case spec.Kind == job.System && r.core.applier.SystemJobs() >= MaxSystemJobs:
+		return refused(Full, "the cluster holds %d system jobs, which is the limit", MaxSystemJobs)
 	case r.core.state.JobCount() >= MaxJobs:
 		return refused(Full, "the cluster holds %d jobs, which is the limit: delete some that have ended", MaxJobs)
 	}
@@ -134,8 +142,7 @@ func (r request) lacksMemory(v *plan.View) string {
 }
 
 // changeSpec gives a job a new version, and starts the deploy or run that this calls for.
-func (r request) changeSpec(v *plan.View, content *state.Content, count, generation int32, origin string) result {
-	e := v.Edit(r.Actor)
+func (r request) changeSpec(e *plan.Edit, content *state.Content, count, generation int32, origin string) result {
 	e.SetSpec(content, count, generation, origin)
 	verb, _, _ := strings.Cut(origin, " ")
 	result := r.edited(e, verb, fmt.Sprintf("version %d: %s", e.Next.Version, origin))
@@ -205,8 +212,9 @@ func (r request) rollBack(v *plan.View) result {
 	case plan.HasRuns(v.Job):
 		count = v.CountFor(target.Spec)
 	}
-	before := v.Job.Instances
-	result := r.changeSpec(v, target.Content, count, generation, fmt.Sprintf("rollback to %d", target.Number))
+	before, e := v.Job.Instances, v.Edit(r.Actor)
+	e.Returns = true
+	result := r.changeSpec(e, target.Content, count, generation, fmt.Sprintf("rollback to %d", target.Number))
 	if count != before {
 		result.remark("the count goes back from %d to %s too", before, plural.Of(count, "instance", "instances"))
 	}

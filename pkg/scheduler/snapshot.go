@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/base/fault"
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -62,7 +63,7 @@ func (s *Snapshot) answer(q Query) (a Answer) {
 	}
 	switch {
 	case len(q.Drain) > 0:
-		a.Drain, a.Refusal = s.previewDrain(q.Drain)
+		a.Drain, a.Refusal = s.previewDrain(q.Drain, q.Volumes)
 	case q.Put != nil:
 		a.Put, a.Refusal = s.previewJob(q.Put.Name, &Command{Put: &PutJob{Spec: q.Put}})
 	case q.Job != nil:
@@ -70,7 +71,7 @@ func (s *Snapshot) answer(q Query) (a Answer) {
 	}
 	if q.Overview {
 		a.Overview = new(s.overview)
-		for _, obstacle := range []plan.Obstacle{plan.Room, plan.Mesos, plan.Retirement, plan.Turn} {
+		for _, obstacle := range []plan.Obstacle{plan.Room, plan.Volumes, plan.Mesos, plan.Retirement, plan.Turn} {
 			for key := range s.waiting[obstacle] {
 				a.Overview.Waiting = append(a.Overview.Waiting, key.Name)
 			}
@@ -177,7 +178,11 @@ func (c *copied) tasksOn(targets ...state.Target) (jobs []state.JobKey, tasks ma
 func (c *copied) blockers(target state.Target) (blockers []Blocker) {
 	jobs, tasks := c.tasksOn(target)
 	for _, key := range jobs {
-		if reasons := c.explain(key, tasks[key]); len(reasons) > 0 {
+		reasons := c.explain(key, tasks[key])
+		if c.state.JobByKey(key).Kind == job.System { // it waits for the others, and blocks nothing
+			reasons = slices.DeleteFunc(reasons, func(w placement.Waiting) bool { return w.Reason == placement.Finishing })
+		}
+		if len(reasons) > 0 {
 			reasons[0].Tasks = len(tasks[key])
 			blockers = append(blockers, Blocker{key.Name, reasons[0]})
 		}

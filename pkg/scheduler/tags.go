@@ -22,7 +22,7 @@ func MachineTag(s *state.Reader, target state.Target) string {
 	var wanted []byte
 	for _, i := range intents {
 		if i != nil {
-			wanted = fmt.Appendln(wanted, i.Target.Scope, i.Want, i.Since, i.Deadline, i.KillAtDeadline, i.Forget)
+			wanted = fmt.Appendln(wanted, i.Target.Scope, i.Want, i.Since, i.Deadline, i.KillAtDeadline, i.Forget, i.Volumes)
 		}
 	}
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(wanted))

@@ -26,6 +26,8 @@ type Agent struct {
 	Total     resource.Amounts `json:"total"`
 	Revocable resource.Amounts `json:"revocable,omitzero"`
 	Ports     resource.PortSet `json:"ports,omitempty"`
+	// Disks are the PATH and MOUNT disks that are unreserved, or reserved for Berth's volumes.
+	Disks resource.Disks `json:"disks,omitempty"`
 
 	Liveness Liveness `json:"liveness"`
 	Since    Time     `json:"since"` // of Liveness
@@ -58,9 +60,10 @@ type Foreign struct {
 
 // Usage is what Berth's placed tasks hold on one agent.
 type Usage struct {
-	Tasks int32
-	Total resource.Amounts
-	Batch resource.Amounts // the share of Total that ends by itself
+	Tasks  int32
+	System int32 // of the Tasks
+	Total  resource.Amounts
+	Batch  resource.Amounts // the share of Total that ends by itself
 }
 
 // Scope is what an intent applies to.
@@ -100,10 +103,14 @@ type Intent struct {
 	Reason string `json:"reason,omitempty"`
 	Since  Time   `json:"since"`
 
-	// Tasks were placed there at the start. Those of them that have gone were killed at the deadline, ended in some other way, or else moved.
-	Tasks  int32 `json:"tasks,omitempty"`
-	Killed int32 `json:"killed,omitempty"`
-	Ended  int32 `json:"ended,omitempty"`
+	// Tasks were placed there at the start. Those of them that have gone were killed at the deadline,
+	// were stopped because they cannot move, ended in some other way, or else moved.
+	Tasks   int32 `json:"tasks,omitempty"`
+	Killed  int32 `json:"killed,omitempty"`
+	Stopped int32 `json:"stopped,omitempty"`
+	Ended   int32 `json:"ended,omitempty"`
+
+	Volumes VolumePolicy `json:"volumes,omitempty"` // empty unless the operator has named one
 
 	Deadline       Time   `json:"deadline,omitempty"`
 	DeadlineSetAt  Time   `json:"deadline_set_at,omitempty"`
@@ -116,6 +123,16 @@ type Intent struct {
 	// Forget asks that the target be forgotten once it is empty and no longer registered.
 	Forget bool `json:"forget,omitempty"`
 }
+
+// VolumePolicy is what a drain does with instances that have persistent volumes.
+type VolumePolicy string
+
+// The volume policies.
+const (
+	WaitForVolumes VolumePolicy = "wait"    // they stay, and the drain holds
+	StopInPlace    VolumePolicy = "stop"    // they are down until the host is activated
+	AbandonVolumes VolumePolicy = "abandon" // they start empty elsewhere
+)
 
 // Failed reports whether the drain ran out of time and has stopped moving tasks.
 func (i *Intent) Failed() bool { return i.Expired && !i.KillAtDeadline }

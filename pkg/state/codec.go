@@ -144,6 +144,9 @@ func recordFor(key string) (Record, error) {
 	case "task":
 		id, err := ParseTaskID(rest)
 		return &Task{ID: id}, err
+	case "reservation":
+		id, err := ParseReservationID(rest)
+		return reservationWith(id), err
 	case "control":
 		return &Control{}, nil
 	case "clock":

@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -20,7 +21,7 @@ const stateTag = 15
 
 // fields lists the stored fields by tag. A tag is never changed or used again, and those below 16 take one byte.
 // Tag 1 must stay a string: as a number it would start a record with a byte that isFormat1Task accepts.
-func (t *Task) fields() [38]any {
+func (t *Task) fields() [41]any {
 	return [...]any{
 		1: &t.Agent, 2: &t.Host, 3: &t.Rack, 4: &t.Ports, 5: &t.Executor,
 		6: &t.Version, 7: &t.Need.CPUs, 8: &t.Need.Mem,
@@ -31,6 +32,7 @@ func (t *Task) fields() [38]any {
 		24: &t.Recovery, 25: &t.Released, 26: &t.Local, 27: &t.Unproven, 28: &t.Gated, 29: &t.MayLive,
 		30: &t.NotBefore, 31: &t.KillAt, 32: &t.SignalledAt,
 		33: &t.FailedChecks, 34: &t.LastCheck, 35: &t.Nominated, 36: &t.WasHealthy, 37: &t.Fingerprint,
+		38: &t.System, 39: &t.Reservation, 40: &t.Group,
 	}
 }
 
@@ -43,6 +45,10 @@ func (t *Task) encode() []byte {
 		case *string:
 			if *field != "" {
 				b = protowire.AppendString(protowire.AppendTag(b, tag, protowire.BytesType), *field)
+			}
+		case **Group:
+			if *field != nil {
+				b = protowire.AppendBytes(protowire.AppendTag(b, tag, protowire.BytesType), mustJSON(*field))
 			}
 		case *[]uint16:
 			for _, port := range *field {
@@ -107,6 +113,13 @@ func (t *Task) decode(data []byte) error {
 func decodeField(field any, kind protowire.Type, data []byte) (size int) {
 	if text, ok := field.(*string); ok && kind == protowire.BytesType {
 		*text, size = protowire.ConsumeString(data)
+		return size
+	}
+	if group, ok := field.(**Group); ok && kind == protowire.BytesType {
+		*group = &Group{}
+		if data, size = protowire.ConsumeBytes(data); json.Unmarshal(data, *group) != nil || !(*group).valid() {
+			return -1
+		}
 		return size
 	}
 	n, size := protowire.ConsumeVarint(data)

@@ -41,6 +41,14 @@ func fill(t *rapid.T, name string, v reflect.Value) {
 		for i := range v.NumField() {
 			fill(t, name+"."+v.Type().Field(i).Name, v.Field(i))
 		}
+	case v.Type() == reflect.TypeFor[*Group]():
+		if rapid.Bool().Draw(t, name) {
+			g := &Group{Members: make([]Member, 2)}
+			fill(t, name, reflect.ValueOf(&g.Members[1]).Elem())
+			v.Set(reflect.ValueOf(g))
+		}
+	case v.Kind() == reflect.Uint8:
+		v.SetUint(uint64(rapid.Uint8().Draw(t, name)))
 	case v.Kind() == reflect.Slice:
 		for i := range rapid.IntRange(0, 3).Draw(t, name) {
 			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))

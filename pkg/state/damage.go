@@ -28,6 +28,10 @@ func (s *Reader) DamagedJobs() map[JobKey][]string {
 			owner = record.Job
 		case *Run:
 			owner = record.Job
+		case *Reservation: // without it, an instance would start again on an empty volume
+			if j := s.Job(record.ID.Job); j != nil {
+				owner = j.Key
+			}
 		}
 		if owner.Name != "" {
 			owners[owner] = append(owners[owner], key)

@@ -117,6 +117,16 @@ func (s *Reader) Governing(host, rack string) *Intent {
 	return strongest
 }
 
+// VolumePolicy returns what the drains over a host in a rack do with its volumes. A host's own policy comes before its rack's.
+func (s *Reader) VolumePolicy(host, rack string) VolumePolicy {
+	for _, i := range s.IntentsOver(host, rack) {
+		if i.Drains() && i.Volumes != "" {
+			return i.Volumes
+		}
+	}
+	return WaitForVolumes
+}
+
 func (i *Intent) strength() int {
 	switch {
 	case i == nil:
@@ -136,7 +146,7 @@ func (s *Reader) UsageOf(t Target) Usage {
 	var sum Usage
 	for a := range s.AgentsOf(t) {
 		u := s.Usage(a.ID)
-		sum = Usage{sum.Tasks + u.Tasks, sum.Total.Plus(u.Total), sum.Batch.Plus(u.Batch)}
+		sum = Usage{sum.Tasks + u.Tasks, sum.System + u.System, sum.Total.Plus(u.Total), sum.Batch.Plus(u.Batch)}
 	}
 	return sum
 }

@@ -97,7 +97,7 @@ func (s *Reader) Spec(j *Job) *job.Spec {
 		return nil
 	}
 	spec := *v.Spec
-	if spec.Kind != job.Workflow {
+	if spec.Kind != job.Workflow && spec.Kind != job.System {
 		spec.Instances = new(int(j.Instances))
 	}
 	return &spec

@@ -211,6 +211,8 @@ func (u Usage) with(t *Task) Usage {
 	u.Tasks, u.Total = u.Tasks+1, u.Total.Plus(t.Need)
 	if t.Batch() {
 		u.Batch = u.Batch.Plus(t.Need)
+	} else if t.System {
+		u.System++
 	}
 	return u
 }
@@ -219,6 +221,8 @@ func (u Usage) without(t *Task) Usage {
 	u.Tasks, u.Total = u.Tasks-1, u.Total.Minus(t.Need)
 	if t.Batch() {
 		u.Batch = u.Batch.Minus(t.Need)
+	} else if t.System {
+		u.System--
 	}
 	return u
 }

@@ -11,8 +11,9 @@ type Job struct {
 	Key  JobKey   `json:"key"`
 	Kind job.Kind `json:"kind"`
 	// Revision grows with each change of version, count or Stopped, for conditional updates.
-	Revision  int64 `json:"revision"`
-	Version   int32 `json:"version"`
+	Revision int64 `json:"revision"`
+	Version  int32 `json:"version"`
+	// Instances is, for a system job, the number of hosts in service that it may use.
 	Instances int32 `json:"instances"`
 	Stopped   bool  `json:"stopped,omitempty"`
 	// Deleted hides the job. The record stays while a task of it may be alive, as the reason to kill that task.
@@ -76,7 +77,20 @@ type Deploy struct {
 	Serving int32  `json:"serving,omitempty"`
 	Proven  int32  `json:"proven,omitempty"` // the most instances that have proven healthy on the wanted version
 	Message string `json:"message,omitempty"`
+
+	// Canaries is how many instances may have the new version. It is zero once that is promoted, and without canaries.
+	Canaries int32 `json:"canaries,omitempty"`
+	// FirstCanary is the first of the versions since From that only canaries have had.
+	FirstCanary int32 `json:"first_canary,omitempty"`
+	// HeldAt is when the canaries had proven themselves, or when one last failed after that.
+	HeldAt Time `json:"held_at,omitempty"`
 }
+
+// OnCanaries reports whether the new version has yet to be promoted. It accepts nil.
+func (d *Deploy) OnCanaries() bool { return d != nil && d.State == Deploying && d.Canaries > 0 }
+
+// AwaitsPromotion reports whether the canaries have proven themselves, and nothing more happens until then. It accepts nil.
+func (d *Deploy) AwaitsPromotion() bool { return d.OnCanaries() && d.HeldAt != 0 }
 
 // Active reports whether tasks are still being replaced. It accepts nil.
 func (d *Deploy) Active() bool { return d != nil && (d.State == Deploying || d.State == RollingBack) }

@@ -35,12 +35,12 @@ func (s *Reader) CurrentRun(key JobKey) *Run {
 // Instances that are due and have no record yet count as pending, and so does a job that is between two runs.
 func (s *Reader) JobProgress(j *Job) (JobState, Counts) {
 	progress, counts := JobPending, Counts{}
-	if j.Kind == job.Service {
+	if !j.Kind.Finishes() {
 		counts = s.RunCounts(j.Key, 0)
 		if !j.Stopped {
 			counts.Pending += max(j.Instances-counts.Holders, 0)
 		}
-		if j.Instances == 0 {
+		if j.Instances == 0 && j.Kind == job.Service {
 			progress = JobSuspended
 		} else if counts.Running > 0 {
 			progress = JobRunning

@@ -37,7 +37,7 @@ func (t *Task) Rewound(now Time) *Task {
 func (j *Job) Rewound(now Time) *Job {
 	latest := max(j.UpdatedAt, j.LastTick)
 	if j.Deploy != nil {
-		latest = max(latest, j.Deploy.CountedAt)
+		latest = max(latest, j.Deploy.CountedAt, j.Deploy.HeldAt)
 	}
 	if len(j.HealthKills) > 0 {
 		latest = max(latest, slices.Max(j.HealthKills))
@@ -51,6 +51,7 @@ func (j *Job) Rewound(now Time) *Job {
 	if j.Deploy != nil {
 		next.Deploy = new(*j.Deploy)
 		rewind(now, latest, &next.Deploy.StartedAt)
+		next.Deploy.HeldAt = min(j.Deploy.HeldAt, now)
 		rewind(now, j.Deploy.CountedAt, &next.Deploy.CountedAt, &next.Deploy.Deadline)
 	}
 	return &next

@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// Record is anything that is stored: *Job, *Version, *Run, *Task, *Agent, *Intent, *Event, *Receipt or *Control.
+// Record is anything that is stored: *Job, *Version, *Run, *Task, *Reservation, *Agent, *Intent, *Event, *Receipt or *Control.
 type Record interface {
 	storeKey() string
 	putInto(*State)
@@ -47,6 +47,8 @@ type Reader struct {
 	// Changes come in bursts for one stage and one agent. The latest of each stands here, and overrides its tree.
 	hotCounts [3]stageCounts // for each kind of tally: see hotIndex
 	hotUsage  agentUsage
+
+	reservations, reservedOn tree[*Reservation]
 
 	agents  btree.Map[string, *Agent]
 	onHost  tree[*Agent]
@@ -85,6 +87,10 @@ func New() *State {
 			}
 			return a.ID.Compare(&b.ID) < 0
 		}),
+		reservations: newTree(func(a, b *Reservation) bool { return a.ID.Compare(b.ID) < 0 }),
+		reservedOn: newTree(func(a, b *Reservation) bool {
+			return a.Agent < b.Agent || a.Agent == b.Agent && a.ID.Compare(b.ID) < 0
+		}),
 		counts: newTree(func(a, b stageCounts) bool { return a.key.Compare(b.key) < 0 }),
 		onHost: newTree(func(a, b *Agent) bool { return pairLess(a.Host, b.Host, a.ID, b.ID) }),
 		inRack: newTree(func(a, b *Agent) bool { return pairLess(a.Rack, b.Rack, a.ID, b.ID) }),
@@ -99,6 +105,7 @@ func (s *State) Snapshot() *State {
 		jobs: s.jobs.copy(), named: *s.named.Copy(), versions: s.versions.copy(), runs: s.runs.copy(),
 		specMemory: *s.specMemory.Copy(), allSpecMemory: s.allSpecMemory,
 		tasks: s.tasks.copy(), onAgent: s.onAgent.copy(), counts: s.counts.copy(), usage: *s.usage.Copy(),
+		reservations: s.reservations.copy(), reservedOn: s.reservedOn.copy(),
 		agents: *s.agents.Copy(), onHost: s.onHost.copy(), inRack: s.inRack.copy(),
 		intents: [...]btree.Map[string, *Intent]{*s.intents[0].Copy(), *s.intents[1].Copy(), *s.intents[2].Copy()},
 		events:  *s.events.Copy(), receipts: *s.receipts.Copy(), byAge: s.byAge.copy(),

@@ -68,10 +68,11 @@ const (
 	ByOperator
 	ByDeadline
 	ByTimeout
-	ByCancel // its move was called off
+	ByCancel    // its move was called off
+	ByDrainStop // its host is drained, and it cannot move
 )
 
-var causeNames = []string{"", "deploy", "decommission", "rebalance", "unreachable", "unhealthy", "scale", "stop", "operator", "deadline", "timeout", "cancelled"}
+var causeNames = []string{"", "deploy", "decommission", "rebalance", "unreachable", "unhealthy", "scale", "stop", "operator", "deadline", "timeout", "cancelled", "drain"}
 
 func (c Cause) String() string { return causeNames[c] }
 
@@ -100,6 +101,10 @@ type Task struct {
 	WasHealthy bool
 	// MayLive marks a task that was given up while its agent could not be reached. Its record is the reason to kill it if it returns.
 	MayLive bool
+	// System marks a task of a system job. It has its Host while it is pending too, and is Released while that is out of service.
+	System bool
+	// Reservation is the UID of the reservation that the task uses or, while pending, waits for. It is zero for none, or for a new one.
+	Reservation uint32
 
 	Retries  int32 // used by earlier attempts
 	Failures int32 // in a row before this task; sets its backoff
@@ -110,7 +115,7 @@ type Task struct {
 	LastCheck    uint32
 
 	// Nominated is the agent whose room is kept for this pending task, because a working task was stopped for it.
-	// It passes from attempt to attempt until one has proven itself.
+	// It passes from attempt to attempt until one has proven itself. A pending task that is Pinned can go nowhere else.
 	Nominated string
 	// Fingerprint is what Mesos holds for a task of UnknownVersion, so that it is recognized if its spec is submitted again.
 	Fingerprint string
@@ -122,6 +127,7 @@ type Task struct {
 	Ports    []uint16 // on the host, in the spec's order
 	Executor string   // empty unless shared
 	Message  string   // why it ended; while pending, why its predecessor did
+	Group    *Group   // nil without sidecars
 
 	CreatedAt   Time
 	NotBefore   Time // the end of its backoff
@@ -135,6 +141,14 @@ type Task struct {
 // Ready reports whether the task runs and passes its health check, if it has one.
 func (t *Task) Ready() bool {
 	return t.State == Running && (t.Health == Unchecked || t.Health == Healthy)
+}
+
+// Pinned reports whether the task can run on one host only.
+func (t *Task) Pinned() bool { return t.System || t.Reservation != 0 }
+
+// ReservationID completes the task's Reservation.
+func (t *Task) ReservationID() ReservationID {
+	return ReservationID{t.ID.Job.Name, t.ID.Instance, t.Reservation}
 }
 
 // Available reports whether a service's budget may count on the task.
@@ -178,6 +192,7 @@ type Counts struct {
 	// The rest count only live tasks, so a run that has ended stores none of them.
 	Available int32 `json:"-"` // see Task.Available
 	Proven    int32 `json:"-"` // holders that are available
+	Serving   int32 `json:"-"` // holders that are ready
 	Untried   int32 `json:"-"` // pending holders that follow no failure
 	Stranded  int32 `json:"-"` // unreachable holders
 }
@@ -200,7 +215,7 @@ func (c Counts) Plus(o Counts) Counts {
 		c.Unhealthy + o.Unhealthy, c.Killing + o.Killing, c.Unreachable + o.Unreachable, c.Finished + o.Finished,
 		c.Failed + o.Failed, c.Killed + o.Killed, c.Lost + o.Lost, c.Retried + o.Retried,
 		c.Holders + o.Holders, c.Launched + o.Launched, c.Local + o.Local,
-		c.Available + o.Available, c.Proven + o.Proven, c.Untried + o.Untried, c.Stranded + o.Stranded,
+		c.Available + o.Available, c.Proven + o.Proven, c.Serving + o.Serving, c.Untried + o.Untried, c.Stranded + o.Stranded,
 	}
 }
 
@@ -224,7 +239,9 @@ func (c *Counts) add(t *Task, n int32) {
 	if t.Released {
 		return
 	}
-	c.Holders += n
+	if c.Holders += n; t.Ready() {
+		c.Serving += n
+	}
 	switch {
 	case t.Available():
 		c.Proven += n

@@ -169,7 +169,7 @@ func checkSecretsDir(dir string) error {
 
 func (s *Settings) planScheduling(p *plan) error {
 	p.replica.Scheduler = scheduler.Config{
-		FrameworkID: s.Mesos.FrameworkID, Roles: s.Mesos.Roles, Poison: s.DrillPoison,
+		FrameworkID: s.Mesos.FrameworkID, Roles: s.Mesos.Roles, Principal: s.Mesos.Principal, Poison: s.DrillPoison,
 		HostSuffix: s.HostSuffix, LossShare: s.LossShare, MaintenanceLead: s.MaintenanceLead, UnheardLimit: s.UnheardLimit,
 	}
 	switch {

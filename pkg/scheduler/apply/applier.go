@@ -42,23 +42,25 @@ type Observer interface {
 
 // Applier owns the state of one term.
 type Applier struct {
-	state    *state.State
-	placer   *placement.Placer
-	observer Observer
-	random   *rand.ChaCha8
-	journal  journal
+	state     *state.State
+	placer    *placement.Placer
+	observer  Observer
+	random    *rand.ChaCha8
+	journal   journal
+	principal string
 
 	now         state.Time
 	conditions  plan.Conditions
 	activeSince state.Time
 
-	jobs     map[state.JobKey]*loadedJob
-	damaged  map[state.JobKey][]string
-	unloaded agenda.Agenda[state.JobKey, state.Time]
-	work     work
-	history  runHistory
-	failures []failure
-	sabotage func(*plan.View)
+	jobs       map[state.JobKey]*loadedJob
+	systemJobs agenda.Agenda[state.JobKey, int] // those that are loaded
+	damaged    map[state.JobKey][]string
+	unloaded   agenda.Agenda[state.JobKey, state.Time]
+	work       work
+	history    runHistory
+	failures   []failure
+	sabotage   func(*plan.View)
 }
 
 // New returns an applier that then owns the state, which the placer reads.
@@ -161,10 +163,10 @@ func (a *Applier) log(e *state.Event) {
 }
 
 // Call has something said to Mesos once all that was decided so far is stored. It reports whether that
-// is permitted: nothing ends a process while Berth is paused, or may be acting on an old store.
+// is permitted: nothing ends a process or destroys a volume while Berth is paused, or may be acting on an old store.
 func (a *Applier) Call(call protocol.Call) bool {
 	switch call.(type) {
-	case protocol.Kill, protocol.Shutdown:
+	case protocol.Kill, protocol.Shutdown, protocol.Release:
 		if !a.MayKill() {
 			return false
 		}
@@ -181,7 +183,7 @@ func (a *Applier) kill(j *loadedJob, task *state.Task) {
 	}
 	j.index.KillSent(task.ID, a.now)
 	if !a.observer.InFlight(task.ID) {
-		a.journal.calls = append(a.journal.calls, protocol.Kill{TaskRef: protocol.RefOf(task)})
+		a.journal.calls = append(a.journal.calls, protocol.KillsOf(task)...)
 	}
 }
 
@@ -206,8 +208,11 @@ func (a *Applier) Launch(launch placement.Launch) protocol.Launch {
 		if assigned.Executor != nil {
 			task.Executor = assigned.Executor.ID
 		}
-		if assigned.Stage.Health != nil {
+		if task.Group = state.NewGroup(assigned.Stage); assigned.Stage.Checked() {
 			task.Health = state.Awaited
+		}
+		if assigned.Reserving != nil {
+			task.Reservation = a.storeReservation(assigned.Reserving, launch.Agent)
 		}
 		a.changeTask(&task, false, false)
 		a.journal.seal(false)

@@ -42,6 +42,9 @@ func (a *Applier) changeTask(task *state.Task, deleted, fills bool) {
 		a.placer.Observe(old, now, j.view.Stage(task))
 	}
 	a.observer.Changed(recordOf(old), recordOf(now))
+	if a.systemJobs.Len() > 0 {
+		a.replanSystemTasks(j, old, now)
+	}
 	if j.view.ShiftsStandbys(old, now) {
 		a.beginSweep(j)
 	}
@@ -68,6 +71,8 @@ func (a *Applier) tallyDrains(task *state.Task) {
 		next := *intent
 		if task.Cause == state.ByDeadline && task.State != state.Finished {
 			next.Killed++
+		} else if task.Cause == state.ByDrainStop {
+			next.Stopped++
 		} else {
 			next.Ended++
 		}
@@ -93,6 +98,8 @@ func (a *Applier) change(c state.Change) {
 		old = recordOf(a.changeJob(record, c))
 	case *state.Run:
 		old = recordOf(a.changeRun(record, c))
+	case *state.Reservation:
+		old = recordOf(a.changeReservation(record, c))
 	case *state.Agent:
 		before := a.state.Agent(record.ID)
 		old = recordOf(before)
@@ -109,7 +116,7 @@ func (a *Applier) change(c state.Change) {
 			after = nil
 		}
 		a.machinesChanged()
-		if before.Drains() != after.Drains() || before.Overdue() != after.Overdue() {
+		if before.Drains() != after.Drains() || before.Overdue() != after.Overdue() || before.Drains() && before.Volumes != after.Volumes {
 			for agent := range a.state.AgentsOf(record.Target) {
 				a.replanAgent(agent.ID)
 			}
@@ -135,12 +142,16 @@ func (a *Applier) change(c state.Change) {
 
 func (a *Applier) machinesChanged() {
 	a.placer.AgentsChanged()
+	a.hostsChanged()
 	a.RoomChanged()
 }
 
 func (a *Applier) replanAgent(id string) {
 	for task := range a.state.AgentTasks(id) {
 		a.replan(task.ID.Slot)
+	}
+	for r := range a.state.AgentReservations(id) {
+		a.replanOwner(r)
 	}
 }
 
@@ -166,6 +177,9 @@ func (a *Applier) changeJob(now *state.Job, c state.Change) (old *state.Job) {
 	}
 	if j.view.Job = now; old.Version != now.Version {
 		j.view.Current = a.state.Version(now.Key, now.Version)
+	}
+	if old.Version != now.Version || len(old.Failed) != len(now.Failed) {
+		a.readHosts(j)
 	}
 	if plan.ConcernsInstances(old, now, a.state.RunCounts(now.Key, 0)) {
 		a.beginSweep(j)

@@ -42,7 +42,7 @@ func (a *Applier) Check() error {
 func (a *Applier) checkRests(j *loadedJob, slot state.Slot, p plan.Plan) error {
 	queued := func(obstacle plan.Obstacle) bool { return j.queues != nil && j.queues[obstacle].Has(slot) }
 	switch {
-	case queued(plan.Room), queued(plan.StoreRoom), queued(plan.Pace): // these look again only after roomDelay, or when the pace allows a kill
+	case queued(plan.Room), queued(plan.Volumes), queued(plan.StoreRoom), queued(plan.Pace): // these look again only after roomDelay, or when the pace allows a kill
 	case queued(plan.Backlog): // a fall in the cluster's pending tasks wakes no job
 	case len(p.Steps) > 0:
 		return fmt.Errorf("%v is to store %+v, and nothing has it planned", slot, p.Steps[0].Changes[0].Record)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/base/agenda"
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -33,14 +34,14 @@ type loadedJob struct {
 	quietUntil   state.Time
 }
 
-// LoadAll has every stored job loaded: those with pending tasks before anything is placed, so that these keep their order.
+// LoadAll has every stored job loaded: those with pending tasks before anything is placed, so that these keep their order, and system jobs too.
 func (a *Applier) LoadAll() {
 	later := a.now
 	if a.state.TotalCounts().Records() > smallStore {
 		later = a.now.Add(loadDelay)
 	}
 	for j := range a.state.AllJobs() {
-		if a.state.JobCounts(j).Pending > 0 {
+		if a.state.JobCounts(j).Pending > 0 || j.Kind == job.System {
 			a.unloaded.Set(j.Key, 0)
 		} else {
 			a.unloaded.Set(j.Key, later)
@@ -103,7 +104,7 @@ func (a *Applier) load(key state.JobKey) *loadedJob {
 	a.guard(key, func() { j.index = plan.NewIndex(a.State(), key, a.now) })
 	j.view = plan.View{State: a.State(), Job: record, Current: a.state.Version(key, record.Version), Index: j.index, Placer: unmetered{a}, Limit: 1}
 	a.jobs[key] = j
-	if record.SetAside == "" {
+	if a.readHosts(j); record.SetAside == "" {
 		a.observePending(key, func(task *state.Task) { a.placer.Observe(nil, task, j.view.Stage(task)) })
 	}
 	for run := range a.state.Runs(key) {
@@ -133,6 +134,8 @@ func (a *Applier) unload(j *loadedJob) {
 	delete(a.jobs, key)
 	j.queues = nil
 	a.work.sweeps.Remove(key)
+	a.work.staleHosts.Remove(key)
+	a.systemJobs.Remove(key)
 	for obstacle := range a.work.waiting {
 		a.work.waiting[obstacle].Remove(key)
 	}

@@ -33,9 +33,10 @@ type work struct {
 	nextStep []state.Slot // jobs that have had their turn in this step
 	timers   agenda.Agenda[state.Slot, state.Time]
 	// sweeps holds the jobs whose every instance is to be planned. Rank 0 have pending tasks, which may no longer be wanted.
-	sweeps  agenda.Agenda[state.JobKey, int]
-	waiting [plan.Queued]agenda.Agenda[state.JobKey, int] // the jobs with a slot in each queue
-	roomAt  state.Time
+	sweeps     agenda.Agenda[state.JobKey, int]
+	staleHosts agenda.Agenda[state.JobKey, int]              // the system jobs that have yet to follow a change of the hosts
+	waiting    [plan.Queued]agenda.Agenda[state.JobKey, int] // the jobs with a slot in each queue
+	roomAt     state.Time
 
 	step      uint64
 	backedUp  bool // when this step began
@@ -95,7 +96,7 @@ func (a *Applier) Reconciled(key state.JobKey) {
 
 // RoomChanged says that some agent, or the store, may have more room than before.
 func (a *Applier) RoomChanged() {
-	if a.work.waiting[plan.Room].Len()+a.work.waiting[plan.StoreRoom].Len() > 0 {
+	if a.work.waiting[plan.Room].Len()+a.work.waiting[plan.Volumes].Len()+a.work.waiting[plan.StoreRoom].Len() > 0 {
 		a.work.roomAt = min(a.work.roomAt, a.now.Add(roomDelay))
 	}
 }
@@ -107,14 +108,16 @@ func (a *Applier) Untaken() int { return a.journal.size }
 func (a *Applier) BackedUp() bool { return a.journal.size >= maxUntaken }
 
 // MayPlace reports whether every pending task is known to the placer, and known to be wanted.
-func (a *Applier) MayPlace() bool { return a.unloaded.Next(1) > 0 && a.work.sweeps.Next(1) > 0 }
+func (a *Applier) MayPlace() bool {
+	return a.unloaded.Next(1) > 0 && a.work.sweeps.Next(1) > 0 && a.work.staleHosts.Len() == 0
+}
 
 // Next returns when Run next has something to do.
 func (a *Applier) Next() state.Time {
 	switch w := &a.work; {
 	case a.BackedUp():
 		return state.Never
-	case len(w.ready)+len(w.nextStep)+w.sweeps.Len()+len(a.failures) > 0 || a.historyFull() || a.placer.HasFailures():
+	case len(w.ready)+len(w.nextStep)+w.sweeps.Len()+w.staleHosts.Len()+len(a.failures) > 0 || a.historyFull() || a.placer.HasFailures():
 		return a.now
 	default:
 		return a.unloaded.Next(w.timers.Next(w.roomAt))
@@ -135,6 +138,7 @@ func (a *Applier) Run(outpaced bool) bool {
 	if w.ready, w.nextStep = append(w.ready, w.nextStep...), w.nextStep[:0]; a.now >= w.roomAt {
 		w.roomAt = state.Never
 		a.Lift(plan.Room)
+		a.Lift(plan.Volumes)
 		a.Lift(plan.StoreRoom)
 	}
 	for a.setAside(); a.hasAllowance() && a.runOne(); {
@@ -152,6 +156,8 @@ func (a *Applier) runOne() bool {
 	w := &a.work
 	if key, due := a.unloaded.Pop(0); due {
 		a.load(key)
+	} else if key, due := w.staleHosts.Pop(0); due {
+		a.followHosts(a.jobs[key])
 	} else if key, due := w.sweeps.Pop(0); due {
 		a.sweep(a.jobs[key], 0)
 	} else if slot, due := w.timers.Pop(a.now); due {
@@ -246,7 +252,8 @@ func (a *Applier) jobView(j *loadedJob) *plan.View {
 	return v
 }
 
-func (a *Applier) planJob(j *loadedJob) {
+// planJob reports whether the plan was cut short at its limit.
+func (a *Applier) planJob(j *loadedJob) (more bool) {
 	j.listed, j.plannedIn = false, a.work.step
 	v, p := a.jobView(j), plan.Plan{Wake: state.Never}
 	a.planSafely(v, a.jobReads(v.Job), func(v *plan.View) { p = plan.Job(v) })
@@ -255,13 +262,14 @@ func (a *Applier) planJob(j *loadedJob) {
 	} else if len(p.Steps) < v.Limit {
 		j.fillAt = 0
 	}
+	more = len(p.Steps) >= v.Limit
 	a.take(j, jobSlot(v.Job.Key), p)
 	// The slots in each of these queues wait for the same thing, so if the first still waits, all do.
 	for _, obstacle := range []plan.Obstacle{plan.Retirement, plan.Turn, plan.Pace, plan.Room} {
 		for j.queues != nil && j.queues[obstacle].Len() > 0 {
 			if !a.hasAllowance() {
 				a.replanJob(j)
-				return
+				return more
 			}
 			first, _, _ := j.queues[obstacle].First()
 			if a.planInstance(j, first); j.queues != nil && j.queues[obstacle].Has(first) {
@@ -269,6 +277,7 @@ func (a *Applier) planJob(j *loadedJob) {
 			}
 		}
 	}
+	return more
 }
 
 // take carries a plan out, and arranges the slot's next.

@@ -41,7 +41,7 @@ func (m *Machines) Offered(o *protocol.Offer) {
 		next = *old
 	} else {
 		// An offer shows only what is free. The survey has the totals.
-		next.Total, next.Revocable, next.Ports = o.Pool.Amounts(false), o.Pool.Amounts(true), o.Pool.PortSet()
+		next.Total, next.Revocable, next.Ports, next.Disks = o.Pool.Amounts(false), o.Pool.Amounts(true), o.Pool.PortSet(), o.Disks
 		m.survey.soon()
 	}
 	next.Liveness, next.UnheardSince, next.Deactivated, next.Maintenance = state.Alive, 0, false, o.From.Maintenance

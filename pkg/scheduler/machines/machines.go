@@ -1,4 +1,4 @@
-// Package machines keeps the records of agents, of what operators want of hosts and racks, and of the brake.
+// Package machines keeps the records of agents and their reservations, of what operators want of hosts and racks, and of the brake.
 // It moves no task: each instance's plan reads those records. It changes the state only through the applier.
 package machines
 
@@ -32,12 +32,17 @@ type Machines struct {
 	drainsAt, windowsAt, lossesAt state.Time
 	rewound                       bool
 	survey                        surveyor
+	releases                      releases
 	chores                        []func() // what is left to do of the surveys that have come, in order
 }
 
 // New returns machines whose every pass is due.
 func New(config Config, applier *apply.Applier, placer *placement.Placer) *Machines {
-	return &Machines{config: config, applier: applier, state: applier.State(), placer: placer, survey: surveyor{news: map[string]uint64{}}}
+	return &Machines{
+		config: config, applier: applier, state: applier.State(), placer: placer,
+		survey:   surveyor{news: map[string]uint64{}, reservationNews: map[state.ReservationID]uint64{}},
+		releases: releases{triedAt: map[state.ReservationID]state.Time{}},
+	}
 }
 
 func (m *Machines) now() state.Time { return m.applier.Now() }
@@ -58,6 +63,22 @@ func (m *Machines) Changed(old, now state.Record) {
 		if before, _ := old.(*state.Task); record.Version == state.UnknownVersion && (before == nil || before.State == state.Pending) {
 			m.survey.listSoon() // it has just been adopted
 		}
+		if r := m.state.ReservationOf(record); r != nil && record.State.Ended() {
+			if m.reservationChanged(r.ID); !r.Confirmed || !record.Begun {
+				m.survey.soon() // an operation before its launch may have failed
+			}
+			if hasExcess(r) {
+				m.releases.changes++
+			}
+		}
+	case *state.Reservation:
+		before, _ := old.(*state.Reservation)
+		m.reservationChanged(record.ID)
+		if was, is := before != nil && hasExcess(before), now != nil && hasExcess(record); was || is {
+			if m.releases.counted = false; !was {
+				m.releases.changes++
+			}
+		}
 	case *state.Control:
 		if record.Brake.Is(state.Restored) {
 			m.survey.listSoon()
@@ -71,7 +92,7 @@ func (m *Machines) Changed(old, now state.Record) {
 		before, known := old.(*state.Agent)
 		if now == nil || !known || before.Liveness != record.Liveness {
 			// The agent that stands for its host may be another now.
-			m.drainsAt, m.lossesAt = 0, 0
+			m.drainsAt, m.lossesAt, m.releases.counted = 0, 0, false
 			if now != nil && record.Liveness == state.Alive && m.state.Governing(record.Host, record.Rack).Drains() {
 				m.survey.countSoon() // it may have come back with tasks
 			}

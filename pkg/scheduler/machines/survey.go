@@ -34,7 +34,8 @@ type surveyor struct {
 	// listFrom is the first round whose list of Berth's own tasks is recent enough, and listed the last that had one.
 	listFrom, listed uint64
 	// news holds the round in which the stream last changed an agent. A survey asked before that is out of date for it.
-	news map[string]uint64
+	news            map[string]uint64
+	reservationNews map[state.ReservationID]uint64 // likewise
 }
 
 func (s *surveyor) soon()      { s.at = min(s.at, s.askedAt.Add(surveyGap)) }
@@ -101,7 +102,8 @@ func (m *Machines) Surveyed(e *protocol.Surveyed, tasks Tasks) {
 	for i := range e.Agents {
 		registered[e.Agents[i].ID] = true
 		later(func() {
-			if m.noteRegistered(e, &e.Agents[i]); restored {
+			m.noteRegistered(e, &e.Agents[i])
+			if m.noteReservations(e.Round, &e.Agents[i]); restored {
 				tasks.CompleteAdopted(&e.Agents[i])
 			}
 		})
@@ -130,6 +132,8 @@ func (m *Machines) Surveyed(e *protocol.Surveyed, tasks Tasks) {
 
 func (m *Machines) endSurvey(e *protocol.Surveyed) {
 	maps.DeleteFunc(m.survey.news, func(_ string, round uint64) bool { return round < e.Round })
+	maps.DeleteFunc(m.survey.reservationNews, func(_ state.ReservationID, round uint64) bool { return round < e.Round })
+	m.pruneReservations()
 	if m.placer.SetQuotas(e.Quotas); e.WithOwn {
 		m.survey.listed = max(m.survey.listed, e.Round)
 	}
@@ -184,6 +188,9 @@ func sameAgent(a, b state.Agent) bool {
 		}
 		if len(agent.Ports) == 0 {
 			agent.Ports = nil
+		}
+		if len(agent.Disks) == 0 {
+			agent.Disks = nil
 		}
 	}
 	return reflect.DeepEqual(a, b)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -25,6 +26,9 @@ type budget struct {
 
 func (v *View) budget() budget {
 	b := budget{Counts: v.State.RunCounts(v.Job.Key, 0), wanted: v.Job.Instances, count: v.Job.Instances}
+	if v.Job.Kind == job.System { // only hosts in service count
+		b.Available, b.Healthy = b.Proven, b.Serving
+	}
 	if d := v.Job.Deploy; v.failed(v.Job.Version) {
 		// The version before comes with its own count. Further instances stay only for as long as they work.
 		b.wanted = v.CountAt(v.Wanted(0))

@@ -36,6 +36,7 @@ func (e *Edit) beginDeploy(before *state.Version) {
 		if e.Next.Instances != e.Job.Instances {
 			d.Keep = 0
 		}
+		e.reviseCanaries(d, before)
 	case same && e.failed(before.Number):
 		// Only settings changed, which names no failed version, so the deploy stays paused.
 		*d = *old
@@ -43,8 +44,14 @@ func (e *Edit) beginDeploy(before *state.Version) {
 	case old.Unfinished():
 		// The version in between never proved itself, so it is nothing to return to.
 		d.From, d.Keep = old.From, max(old.Keep, d.Keep)
+		e.planCanaries(d)
 	case same:
 		d.State, d.Keep, d.Proven = state.Deployed, 0, min(d.Serving, e.Next.Instances)
+	default:
+		e.planCanaries(d)
+	}
+	if e.Job.Kind == job.System {
+		d.Keep = 0 // its count is not the deploy's to lower
 	}
 	e.Next.Deploy = d
 }
@@ -55,6 +62,9 @@ func (p *planner) judgeDeploy(b budget) {
 	j.Deploy = &d
 	updated := p.State.GenerationCounts(p.Current)
 	outdated := b.Live() - b.Killing - (updated.Live() - updated.Killing)
+	if j.Kind == job.System {
+		outdated = b.Holders - updated.Holders // a task on a host that is out of service follows when the host returns
+	}
 	// Instances that lack room are not the version's fault, if it serves as many as were served before.
 	untried := updated.Untried
 	if p.awaits(Backlog) || p.awaits(StoreRoom) {
@@ -66,8 +76,9 @@ func (p *planner) judgeDeploy(b budget) {
 	switch {
 	case j.Instances == 0 && p.Current.Instances > 0 && d.State == state.Deploying:
 		// Scaled to nothing, the version can neither prove itself nor fail.
+	case d.OnCanaries() && j.Instances > 0 && p.judgeCanaries(updated):
 	case outdated == 0 && (updated.Proven >= j.Instances || lackRoom):
-		d.State, d.Proven, d.Keep = state.Deployed, updated.Proven, 0
+		d.State, d.Proven, d.Keep, d.Canaries = state.Deployed, updated.Proven, 0, 0
 		if p.Job.Deploy.State != state.Deploying {
 			d.State = state.RolledBack
 		}
@@ -84,7 +95,8 @@ func (p *planner) judgeDeploy(b budget) {
 		left := min(d.Deadline.Since(d.CountedAt), limit)
 		// A tick that comes late shows that the leader stood still. Nor can Berth act
 		// while it waits for an agent to return, or for nothing but a task's grace to end, be that of a deleted namesake.
-		blocked := b.Stranded > 0 || p.awaits(EarlierProcess) && b.Live() == 0 || b.Killing > 0 && updated.Holders-updated.Proven <= updated.Untried
+		blocked := b.Stranded > 0 || p.awaits(EarlierProcess) && b.Live() == 0 || b.Killing > 0 && updated.Holders-updated.Proven <= updated.Untried ||
+			p.hasVolumes() && p.awaitsHost()
 		if used := p.Now.Since(max(d.CountedAt, p.ActiveSince, p.ReconciledAt)); used <= 2*tick && !blocked {
 			left -= used
 		}
@@ -100,26 +112,45 @@ func crashLoop(next *state.Task) string {
 	return fmt.Sprintf("instance %d failed %d times in a row: %s", next.ID.Instance, next.Failures, next.Message)
 }
 
-// failDeploy marks the deploy's versions as failed, and rolls back or pauses.
+// failDeploy rolls back or pauses, as the spec asks.
 func (p *planner) failDeploy(why string) {
-	e, d := p.Edit(""), *p.Job.Deploy
+	e := p.Edit("")
+	e.GiveUp(why, p.Current.Spec.Deploy.OnFailure)
+	p.do(e.Done())
+}
+
+// CanReturn reports whether a deploy is unfinished, and has other tasks to go back to.
+func (v *View) CanReturn() bool {
+	if !v.Job.Deploy.Unfinished() {
+		return false
+	}
+	from := v.version(v.Job.Deploy.From)
+	return from != nil && from.Generation != v.Current.Generation
+}
+
+// GiveUp marks the deploy's versions as failed, and rolls back if that is asked for and possible. Otherwise it pauses.
+func (e *Edit) GiveUp(why string, then job.OnFailure) {
+	d := *e.Job.Deploy
 	e.Next.Deploy, d.Message = &d, why
-	from := p.version(d.From)
-	for v := range p.State.Versions(p.Job.Key) {
-		if d.State == state.Deploying && v.Number > d.From && !p.failed(v.Number) && (from == nil || v.Generation != from.Generation) {
+	from := e.View.version(d.From)
+	for v := range e.State.Versions(e.Job.Key) {
+		if d.State == state.Deploying && v.Number > d.From && !e.failed(v.Number) && (from == nil || v.Generation != from.Generation) {
 			e.Next.Failed = append(slices.Clip(e.Next.Failed), v.Number)
 		}
 	}
-	if d.State == state.RollingBack || p.Current.Spec.Deploy.OnFailure != job.Rollback || from == nil || from.Generation == p.Current.Generation {
+	if then != job.Rollback || !e.CanReturn() {
 		d.State = state.DeployHeld
-		e.Put(p.event("deploy.paused", why))
-	} else {
-		e.addVersion(from.Content, p.CountAt(from), from.Generation, fmt.Sprintf("automatic rollback to %d", from.Number))
-		d.State, d.Proven, d.Keep = state.RollingBack, 0, 0
-		d.StartedAt, d.CountedAt, d.Deadline = p.Now, p.Now, p.Now.After(from.Spec.Deploy.Deadline)
-		e.Put(p.event("deploy.rolling_back", fmt.Sprintf("version %d failed, and version %d returns: %s", d.To, from.Number, why)))
+		e.Put(e.event("deploy.paused", why))
+		return
 	}
-	p.do(e.Done())
+	origin, verb := fmt.Sprintf("automatic rollback to %d", from.Number), "failed"
+	if e.actor != "" {
+		origin, verb = fmt.Sprintf("abort, and rollback to %d", from.Number), "is aborted"
+	}
+	e.addVersion(from.Content, e.CountAt(from), from.Generation, origin)
+	d.State, d.Proven, d.Keep, d.Canaries, d.HeldAt = state.RollingBack, 0, 0, 0, 0
+	d.StartedAt, d.CountedAt, d.Deadline = e.Now, e.Now, e.Now.After(from.Spec.Deploy.Deadline)
+	e.Put(e.event("deploy.rolling_back", fmt.Sprintf("version %d %s, and version %d returns: %s", d.To, verb, from.Number, why)))
 }
 
 // CountAt returns the count that a rollback to a version restores: it undoes

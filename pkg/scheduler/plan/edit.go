@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/berth-scheduler/berth/internal/base/plural"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -21,7 +22,9 @@ type Edit struct {
 	*View
 	Step
 	// Next is the job's record as it will be stored.
-	Next    state.Job
+	Next state.Job
+	// Returns says that the new version is a rollback, which no canary has to try.
+	Returns bool
 	version *state.Version // as it will be
 	actor   string
 }
@@ -46,6 +49,8 @@ func (e *Edit) Note() string {
 	case e.Next.Stopped && e.Job.Stopped:
 		return fmt.Sprintf("the job is stopped: `berth job start %s` starts it", e.Job.Key.Name)
 	case e.Next.Stopped:
+	case e.Next.Deploy.OnCanaries() && e.Next.Version != e.Job.Version:
+		return fmt.Sprintf("the deploy holds after %s, until it is promoted", plural.Of(after.canaryCount(), "canary", "canaries"))
 	case run == nil:
 		return after.WayOn()
 	case e.Next.LastRun != e.Job.LastRun && run.State == state.RunRunning:

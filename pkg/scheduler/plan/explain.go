@@ -74,6 +74,14 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Room:
 		why := v.findRoom(v.replacementOf(tasks[0]), tasks[0]).Why
 		return cmp.Or(why.Reason, placement.Budget), subject("stays", "stay") + ", because a replacement would have no room: " + cmp.Or(why.Detail, "its version has failed")
+	case Volumes:
+		return placement.VolumePinned, v.describeVolumes(tasks)
+	case OtherTasks:
+		return placement.Finishing, subject("stops", "stop") + " last, once the other tasks have left hosts such as " + tasks[0].Host
+	case NoHosts:
+		return placement.RuleMismatch, fmt.Sprintf("no host is in service, of the %d that the job's placement allows", len(v.Index.hosts.allowed))
+	case Promotion:
+		return placement.Canary, v.describePromotion()
 	case Turn:
 		return placement.Budget, subject("waits", "wait") + " to move: " + v.describeBudget(tasks[0])
 	case Pace:
@@ -158,7 +166,9 @@ func (v *View) describeBudget(task *state.Task) string {
 func (v *View) describeUnreachable(tasks []*state.Task) string {
 	first := slices.MinFunc(tasks, func(a, b *state.Task) int { return cmp.Compare(a.ChangedAt, b.ChangedAt) })
 	next := fmt.Sprintf("nothing is replaced until it returns, or `berth agent gone %s` confirms its death", first.Host)
-	if at := v.replaceAt(first); at != state.Never && first.State == state.Unreachable {
+	if first.Pinned() && first.State == state.Unreachable {
+		next = "it can run nowhere else, and waits for that host"
+	} else if at := v.replaceAt(first); at != state.Never && first.State == state.Unreachable {
 		next = "a replacement is due in " + v.until(at)
 	} else if first.Released {
 		next = "its kill waits until Mesos confirms the loss"

@@ -18,6 +18,7 @@ type Index struct {
 	// cursors holds, for each stage, where to look first for a vacant slot.
 	cursors   map[state.StageKey]int32
 	killsSent map[state.TaskID]state.Time
+	hosts     hostIndex // of a system job
 }
 
 // NewIndex builds a job's index from its records.
@@ -26,11 +27,11 @@ func NewIndex(s *state.Reader, key state.JobKey, now state.Time) *Index {
 	for run := range s.Runs(key) {
 		x.RunChanged(s, run)
 	}
-	if counts := s.RunCounts(key, 0); counts.Records() > 0 && counts.Records() == counts.Live() {
+	if counts := s.RunCounts(key, 0); counts.Records() > 0 && counts.Records() == counts.Live() && s.JobByKey(key).Kind != job.System {
 		return x // a service with no ended task needs no pass over its tasks
 	}
 	for task := range s.JobTasks(key) {
-		if spent(task) {
+		if x.hosts.taskChanged(nil, task); spent(task) {
 			x.spent.Set(task.ID, task.ChangedAt)
 		}
 	}
@@ -59,7 +60,8 @@ func (x *Index) TaskChanged(s *state.Reader, old, now *state.Task, fills bool) {
 	} else if spent(old) {
 		x.spent.Remove(task.ID)
 	}
-	if task.State.Ended() {
+	x.hosts.taskChanged(old, now)
+	if task.State.Ended() || old != nil && old.Group.MainEnded() != task.Group.MainEnded() { // then its sidecars are due a KILL
 		delete(x.killsSent, task.ID)
 	}
 	if fills {
@@ -90,7 +92,7 @@ func set[K comparable, V any](m *map[K]V, key K, value V) {
 // Check compares the index with what the job's records give.
 func (x *Index) Check(s *state.Reader, key state.JobKey) error {
 	want := NewIndex(s, key, 0)
-	same := x.spent.Len() == want.spent.Len() && len(x.runs) == len(want.runs)
+	same := x.spent.Len() == want.spent.Len() && len(x.runs) == len(want.runs) && x.hosts.equals(&want.hosts)
 	for id := range want.spent.All() {
 		same = same && x.spent.Has(id)
 	}

@@ -153,6 +153,9 @@ func (p *planner) tend(in *instance, task *state.Task) {
 }
 
 func (v *View) replaceAt(task *state.Task) state.Time {
+	if v.leftBehind(task) {
+		return task.ChangedAt
+	}
 	return task.ChangedAt.After(v.settings(task).ReplaceAfter)
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -17,6 +16,9 @@ const rebalanceSkipped = "job.rebalance_skipped"
 // versionOf returns the version that an instance should have.
 func (v *View) versionOf(in *instance) *state.Version {
 	wanted, d := v.Wanted(0), v.Job.Deploy
+	if d.OnCanaries() {
+		return v.canaryVersion(in, 0)
+	}
 	if d.Active() && d.Keep > v.Job.Instances && in.holder != nil && !v.matches(in.holder, wanted) &&
 		v.State.GenerationCounts(wanted).Holders >= v.Job.Instances {
 		// Enough instances have the new version. This one only stands by until they have proven it.
@@ -32,7 +34,9 @@ func (v *View) versionOf(in *instance) *state.Version {
 // ShiftsStandbys reports whether a change of a task makes the instances with the new version just enough, or one too few.
 // That changes the version that each of the others should have.
 func (v *View) ShiftsStandbys(old, now *state.Task) bool {
-	if d := v.Job.Deploy; !d.Active() || d.Keep <= v.Job.Instances || v.Current == nil {
+	if d := v.Job.Deploy; d.OnCanaries() && v.Current != nil {
+		return v.shiftsCanaries(old, now)
+	} else if !d.Active() || d.Keep <= v.Job.Instances || v.Current == nil {
 		return false
 	}
 	updated := func(t *state.Task) bool { return t != nil && !t.Released && v.matches(t, v.Wanted(0)) }
@@ -45,6 +49,8 @@ func (v *View) causeToMove(task *state.Task, version *state.Version) state.Cause
 	switch {
 	case !task.State.Placed() || task.State == state.Killing:
 		return state.NoCause
+	case task.Reservation != 0 && v.State.ReservationOf(task) != nil && !v.State.ReservationOf(task).Kept():
+		return state.ByOperator // who had its volumes destroyed while it could not be reached
 	case v.intent(task).Drains():
 		return state.ByDecommission
 	case !v.matches(task, version) && (!v.deployPaused() || task.Unproven && !task.Ready() && v.failed(task.Version)):
@@ -64,6 +70,10 @@ func (v *View) deployPaused() bool {
 // A task that serves nobody need not wait for the surge.
 func (p *planner) beginMove(in *instance, cause state.Cause, version *state.Version) {
 	old, b := in.holder, p.budget()
+	if cause == state.ByDecommission && p.staysWithVolumes(old) {
+		p.stopInPlace(in, version)
+		return
+	}
 	if !p.mayChoose(old) || !p.may(b.Holders <= b.count, Turn, old) {
 		return
 	}
@@ -76,15 +86,16 @@ func (p *planner) beginMove(in *instance, cause state.Cause, version *state.Vers
 		p.do(Put(&stays, taskEvent(rebalanceSkipped, "a task stays, because its move would no longer make the service more even", old)))
 		return
 	}
-	if next.Nominated = ""; early {
-		next.Nominated = p.nominate(next, old)
+	var room string
+	if early {
+		room = p.nominate(next, old)
 	}
 	switch {
-	case next.Nominated != "":
-		next.Gated = true
+	case room != "":
+		next.Gated, next.Nominated = true, room
 		p.stop(old, Put(p.retired(released(old, cause), cause), next))
 	case surges:
-		next.Gated = false
+		next.Gated, next.Nominated = false, ""
 		p.do(Put(released(old, cause), next))
 	case early:
 		p.wait(Room, old)
@@ -104,7 +115,8 @@ func (p *planner) continueMove(in *instance, former []*state.Task, version *stat
 	for _, old := range former {
 		why := p.causeToMove(old, version)
 		// Evenness is not worth a replacement that keeps failing.
-		stays := why == state.NoCause || why == state.ByRebalance && holder.Failures >= deployFailures
+		stays := why == state.NoCause || why == state.ByRebalance && holder.Failures >= deployFailures ||
+			why == state.ByDecommission && p.staysWithVolumes(old) && holder.State == state.Pending
 		if stays && old.Ready() && (cause != state.NoCause || unwanted || !holder.Ready()) {
 			if p.may(b.spares(holder), Retirement, holder) {
 				back := *old
@@ -162,8 +174,9 @@ func (p *planner) retireFormer(in *instance, old *state.Task, cause state.Cause,
 
 // evens reports whether a rebalance still has a better place for a task, which may have closed or filled since the command.
 func (v *View) evens(next, old *state.Task) bool {
-	agent := v.findRoom(next, old).Agent
-	return agent != nil && agent.Host != old.Host && (agent.Rack != old.Rack || v.Stage(next).Placement.Agents == job.Optimistic)
+	to, from, balance := v.findRoom(next, old).Agent, v.State.Agent(old.Agent), v.Stage(next).Placement.Balance()
+	return to != nil && from != nil && to.Host != old.Host && (balance.SpreadHosts ||
+		slices.ContainsFunc(balance.Spreads(), func(name string) bool { return placement.ValueOf(to, name) != placement.ValueOf(from, name) }))
 }
 
 // nominate returns the agent that would take a replacement once the old task has ended, or "".
@@ -181,7 +194,11 @@ func (v *View) findRoom(next, leaving *state.Task) placement.Forecast {
 // replacement returns the next task of a service's instance, not stored yet. It is gated if it may not run beside the holder or a released task.
 func (v *View) replacement(in *instance, version *state.Version) *state.Task {
 	next := v.NewTask(in.slot, in.attempts+1, version)
-	if next.Unproven = true; in.holder != nil {
+	switch next.Unproven = true; {
+	case in.holder == nil || next.Reservation != 0 || in.holder.Reservation != 0:
+	case next.System:
+		next.Host, next.Nominated = in.holder.Host, cmp.Or(in.holder.Agent, in.holder.Nominated)
+	default:
 		next.Nominated = in.holder.Nominated
 	}
 	next.Gated = v.budget().exclusive() && (in.reachable() || in.holder != nil && in.holder.State.Placed() && in.holder.State != state.Unreachable)

@@ -8,7 +8,7 @@
 // the tasks of one instance. It reads only those tasks and the job's tallies, so its cost does not depend
 // on the size of the job. It returns at most one step, after which the instance is planned again.
 //
-// What differs between kinds of job is behind the policy interface, in service.go and batch.go.
+// What differs between kinds of job is behind the policy interface, in service.go, system.go and batch.go.
 package plan
 
 import (
@@ -71,6 +71,7 @@ type Obstacle uint8
 const (
 	Held        Obstacle = iota // the Conditions or the brake forbid acting
 	Room                        // a working task stays, because its replacement would have no place
+	Volumes                     // a drain cannot move a task that has persistent volumes, and may not stop it
 	Mesos                       // Mesos has yet to say which of the job's tasks run
 	Retirement                  // a replacement is proven, and the budget cannot spare the old task
 	Turn                        // the budget lets no further move begin
@@ -87,6 +88,9 @@ const (
 	Proof // a scale-down waits for new instances to prove themselves
 	Unreachable
 	Finishing
+	OtherTasks // a system task stops last in a drain
+	NoHosts
+	Promotion
 	NextStep // it could move now, and the applier has yet to come to it
 	DrainFailed
 	DeployPaused
@@ -120,10 +124,14 @@ type policy interface {
 }
 
 func policyOf(kind job.Kind) policy {
-	if kind == job.Service {
+	switch kind {
+	case job.Service:
 		return service{}
+	case job.System:
+		return system{}
+	default:
+		return batch{}
 	}
-	return batch{}
 }
 
 // HasRuns reports whether a job's tasks belong to runs and end by themselves. Otherwise they are kept running, and can be moved.
@@ -173,8 +181,6 @@ func (p *planner) amendJob(step *Step, change func(*state.Job)) {
 	change(&j)
 	step.Put(&j)
 }
-
-func countRestart(j *state.Job) { j.Restarts++ }
 
 func (p *planner) do(step Step) { p.Steps = append(p.Steps, step) }
 

@@ -17,14 +17,19 @@ func (service) planJob(p *planner) {
 		return
 	}
 	b := p.budget()
-	p.due(p.pacedUntil())
-	if p.deployPaused() {
-		p.wait(DeployPaused, nil)
-	}
 	if missing := b.wanted - b.Holders; missing > 0 {
 		p.grow(missing, b)
 	} else if b.Holders > b.count && p.mayChoose(nil) {
 		p.shrink(b.count)
+	}
+	p.superviseDeploy(b)
+}
+
+// superviseDeploy judges a deploy once the job has the instances that it can have.
+func (p *planner) superviseDeploy(b budget) {
+	p.due(p.pacedUntil())
+	if p.deployPaused() {
+		p.wait(DeployPaused, nil)
 	}
 	// A rollback that has stalled may still come to its end.
 	if len(p.Steps) == 0 && (p.Job.Deploy.Active() || p.deployPaused() && !p.failed(p.Job.Version)) && p.mayChoose(nil) {
@@ -35,23 +40,37 @@ func (service) planJob(p *planner) {
 func (p *planner) grow(missing int32, b budget) {
 	if b.exclusive() {
 		// A new instance may stand for one that is still stopping under another number, or in a deleted job of this name.
-		room := b.headroom()
-		for other := range p.State.Namesakes(p.Job.Key.Name) {
-			if other.Deleted {
-				room -= p.State.JobCounts(other).Placed()
-			}
-		}
-		if !p.may(room >= missing, EarlierProcess, nil) {
+		if room := b.headroom() - p.namesakeTasks(); !p.may(room >= missing, EarlierProcess, nil) {
 			missing = room
 		}
 	}
-	version := p.Wanted(0)
-	p.fill(state.StageKey{Job: p.Job.Key}, math.MaxInt32, missing, func(in *instance) *state.Task {
-		task := p.NewTask(in.slot, in.attempts+1, version)
+	p.fill(state.StageKey{Job: p.Job.Key}, math.MaxInt32, missing, p.firstTasks())
+}
+
+// namesakeTasks counts the placed tasks of deleted jobs that had this one's name.
+func (v *View) namesakeTasks() (placed int32) {
+	for other := range v.State.Namesakes(v.Job.Key.Name) {
+		if other.Deleted {
+			placed += v.State.JobCounts(other).Placed()
+		}
+	}
+	return placed
+}
+
+// firstTasks returns what makes the tasks of vacant instances, in one plan.
+func (v *View) firstTasks() func(*instance) *state.Task {
+	version, exclusive, canaries := v.Wanted(0), v.budget().exclusive(), int32(0)
+	return func(in *instance) *state.Task {
+		if v.Job.Deploy.OnCanaries() {
+			if version = v.canaryVersion(in, canaries); version == v.Current {
+				canaries++
+			}
+		}
+		task := v.NewTask(in.slot, in.attempts+1, version)
 		// Only a new job's first tasks count at once, since there is none that they could be traded for.
-		task.Unproven, task.Gated = p.Job.Revision > 1, b.exclusive() && in.reachable()
+		task.Unproven, task.Gated = v.Job.Revision > 1, exclusive && in.reachable()
 		return task
-	})
+	}
 }
 
 func (service) planInstance(p *planner, in *instance) {
@@ -74,7 +93,7 @@ func (service) planInstance(p *planner, in *instance) {
 			return
 		}
 	}
-	if holder.State == state.Pending && p.revisePending(in, version) || p.prove(holder) {
+	if holder.State == state.Pending && p.revisePending(in, version) || p.prove(holder) || p.reclaim(holder) {
 		return
 	}
 	for _, old := range former {
@@ -99,6 +118,9 @@ func (v *View) sick(task *state.Task) bool {
 	if task.State != state.Running || task.Health != state.Unhealthy {
 		return false
 	}
+	if task.Group != nil {
+		return v.sickMember(task)
+	}
 	check := v.Stage(task).Health
 	return check != nil && int(task.FailedChecks) >= check.Failures
 }
@@ -114,7 +136,7 @@ func (p *planner) dismissAll(in *instance, cause state.Cause) (step Step) {
 	return step
 }
 
-// revisePending keeps a pending task on its instance's version, and gated for as long as it must be.
+// revisePending keeps a pending task on its instance's version and host, and gated for as long as it must be.
 // It reports whether it has made a step.
 func (p *planner) revisePending(in *instance, version *state.Version) bool {
 	old := in.holder
@@ -124,8 +146,13 @@ func (p *planner) revisePending(in *instance, version *state.Version) bool {
 	if !p.matches(old, version) {
 		next.Need, next.Unproven, next.Failures, next.Losses, next.NotBefore = version.Stages[0].Need, true, 0, 0, 0
 	}
+	if next.System {
+		next.Nominated = p.Index.hosts.allowed[next.Host].Agent
+	} else if p.hasVolumes() {
+		p.pin(&next)
+	}
 	switch d := p.Job.Deploy; {
-	case next.Version != old.Version || next.Gated != old.Gated:
+	case next.Version != old.Version || next.Gated != old.Gated || next.Nominated != old.Nominated || next.Reservation != old.Reservation:
 		p.do(Put(&next))
 	case d != nil && d.State == state.Deploying && old.Failures >= deployFailures && old.ChangedAt >= d.StartedAt && p.matches(old, p.Current):
 		p.failDeploy(crashLoop(old))
@@ -160,7 +187,7 @@ func (service) evict(p *planner, in *instance, task *state.Task, cause state.Cau
 	next := p.replacement(in, p.versionOf(in))
 	if step.Put(next); cause == state.ByHealth {
 		p.follow(next, task, ending{followUp: retry})
-		p.amendJob(&step, countRestart)
+		p.countRestart(&step, task)
 	}
 	return step
 }
@@ -173,7 +200,7 @@ func (service) replaceLost(p *planner, in *instance) Step {
 	next := p.replacement(in, p.versionOf(in))
 	next.Recovery = true
 	step := Put(released(in.holder, state.ByUnreachable), next)
-	p.amendJob(&step, countRestart)
+	p.countRestart(&step, in.holder)
 	return step
 }
 

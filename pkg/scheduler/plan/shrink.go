@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/base/ranks"
-	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -16,26 +16,26 @@ func (p *planner) shrink(count int32) {
 	}
 	var all []ranked
 	wanted := p.Wanted(0)
-	rules := wanted.Stages[0].Placement
+	balance := wanted.Stages[0].Placement.Balance()
 	for in := range p.instances() {
 		if in.holder == nil {
 			continue
 		}
 		// To drop an instance that was just added could undo the spread, and to keep it for a proven one could break the budget.
 		added := in.holder.Ready() && in.holder.Unproven && in.holder.Failures == 0 && len(in.released) == 0 && !p.Job.Deploy.Unfinished()
-		if !p.may(!added || count == 0 || !rules.RackSensitive && rules.Agents != job.Optimistic, Proof, nil) {
+		if !p.may(!added || count == 0 || !balance.Evens() || p.hasVolumes(), Proof, nil) {
 			return
 		}
 		all = append(all, ranked{in, p.unfitness(in, wanted)})
 	}
 	unfit := func(r ranked) int { return r.unfit }
-	all = ranks.Sort(all, unfit)
-	// Among instances that are as fit, those come first that have fewer better ones in their place.
-	if rules.Agents == job.Optimistic {
-		all = ranks.Sort(ranks.Deal(all, func(r ranked) string { return r.holder.Host }), unfit)
-	}
-	if rules.RackSensitive {
-		all = ranks.Sort(ranks.Deal(all, func(r ranked) string { return r.holder.Rack }), unfit)
+	// With volumes the highest numbers go, so that a count always means the same data.
+	if !p.hasVolumes() {
+		all = ranks.Sort(all, unfit)
+		// Among instances that are as fit, those come first that have fewer better ones in their place.
+		for _, valueOf := range placement.Groupings(p.State, balance) {
+			all = ranks.Sort(ranks.Deal(all, func(r ranked) string { return valueOf(r.holder) }), unfit)
+		}
 	}
 	for _, surplus := range slices.Backward(all[count:]) {
 		if !p.full() {

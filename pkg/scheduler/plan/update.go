@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -22,18 +23,38 @@ const (
 )
 
 // Update returns the step that stores news from Mesos of a placed task. It is empty if the news changes nothing.
-func Update(v *View, task *state.Task, u *protocol.Update) Step {
-	if u.Phase.Alive() {
-		return v.advance(task, u)
+func Update(v *View, task *state.Task, u *protocol.Update) (step Step) {
+	if task.Group != nil {
+		step = newPlanner(v).updateGroup(task, u)
+	} else if _, sidecar := state.CutMember(u.Task); sidecar != "" {
+		return step // of a version that the store lacks
+	} else if !u.Phase.Alive() {
+		step = newPlanner(v).updateWhole(task, u)
+	} else if next := v.advanced(task, u); !sameProgress(&next, task) {
+		step = Put(new(next))
 	}
-	switch p := newPlanner(v); {
+	if r := v.State.ReservationOf(task); r != nil && !r.Confirmed && u.Phase == protocol.Running {
+		confirmed := *r
+		confirmed.Confirmed = true
+		step.Put(&confirmed)
+	}
+	return step
+}
+
+// updateWhole takes news that a task has ended or cannot be reached.
+func (p *planner) updateWhole(task *state.Task, u *protocol.Update) Step {
+	switch {
 	case u.Phase.Ended():
 		if p.conclusive(task, u) {
-			return p.end(v.instance(task.ID.Slot), task, endingOf(task, u))
+			e := endingOf(task, u)
+			if r := p.State.ReservationOf(task); r != nil && !r.Confirmed && u.Phase == protocol.Invalid {
+				e.message = clip(fmt.Sprintf("Mesos may have refused to make its volumes: the principal %s needs the ACLs reserve_resources and create_volumes for the role %s: %s", r.Principal, r.Role, e.message))
+			}
+			return p.end(p.instance(task.ID.Slot), task, e)
 		}
 	case task.State == state.Killing:
 		if u.Phase == protocol.Unknown || !p.awaitsEnd(task) {
-			return p.end(v.instance(task.ID.Slot), task, givenUp)
+			return p.end(p.instance(task.ID.Slot), task, givenUp)
 		}
 	case task.State != state.Unreachable:
 		next := *task
@@ -58,8 +79,8 @@ func (p *planner) conclusive(task *state.Task, u *protocol.Update) bool {
 	return true
 }
 
-// advance applies news that a task is alive. Mesos can repeat earlier states; they change nothing.
-func (v *View) advance(task *state.Task, u *protocol.Update) Step {
+// advanced applies news that a task is alive. Mesos can repeat earlier states; they change nothing.
+func (v *View) advanced(task *state.Task, u *protocol.Update) state.Task {
 	next := *task
 	// A service may repeat an attempt, so the mere start of its task is not worth a write.
 	next.Begun = task.Begun || u.Phase != protocol.Staging && (u.Phase != protocol.Starting || task.Batch())
@@ -70,32 +91,34 @@ func (v *View) advance(task *state.Task, u *protocol.Update) Step {
 	case task.State == state.Killing:
 	case u.Phase == protocol.Running:
 		next.State, next.StartedAt = state.Running, cmp.Or(task.StartedAt, v.Now)
-		v.noteHealth(&next, u)
+		if next.Health != state.Unchecked {
+			noteHealth(&next, &v.Stage(task).Template, u)
+		}
 	case task.StartedAt != 0:
 		next.State = state.Running
 	default:
 		next.State = state.Launching
 	}
-	if next.State == task.State && next.Health == task.Health && next.Begun == task.Begun &&
-		next.FailedChecks == task.FailedChecks && next.SignalledAt == task.SignalledAt {
-		return Step{}
-	}
-	return Put(new(next))
+	return next
+}
+
+func sameProgress(a, b *state.Task) bool {
+	return a.State == b.State && a.Health == b.Health && a.Begun == b.Begun && a.FailedChecks == b.FailedChecks && a.SignalledAt == b.SignalledAt
 }
 
 // noteHealth counts failed checks. An agent sends one update for each; the master's answers only repeat the last.
-func (v *View) noteHealth(task *state.Task, u *protocol.Update) {
+func noteHealth(task *state.Task, spec *job.Template, u *protocol.Update) {
 	if task.Health == state.Unchecked || u.Health == state.Unchecked || task.Health == state.Healthy && u.Health == state.Healthy {
 		return
 	}
-	stage, check := v.Stage(task), crc32.ChecksumIEEE(u.UUID)
+	check := crc32.ChecksumIEEE(u.UUID)
 	task.WasHealthy = task.WasHealthy || task.Health == state.Healthy
 	switch task.Health = u.Health; {
 	case u.Health == state.Healthy:
 		task.FailedChecks, task.LastCheck, task.Message = 0, 0, ""
-	case u.UUID != nil && check != task.LastCheck && stage.Health != nil && int(task.FailedChecks) < stage.Health.Failures:
+	case u.UUID != nil && check != task.LastCheck && spec.Health != nil && int(task.FailedChecks) < spec.Health.Failures:
 		task.FailedChecks, task.LastCheck = task.FailedChecks+1, check
-		task.Message = clip(stage.DescribeFailedCheck(task.Ports, u.Message))
+		task.Message = clip(spec.DescribeFailedCheck(task.Ports, u.Message))
 	}
 }
 
@@ -113,6 +136,7 @@ type ending struct {
 	message  string
 }
 
+// The numbers of followUp are stored, for the members of a group.
 type followUp uint8
 
 const (
@@ -159,7 +183,7 @@ func (p *planner) end(in *instance, task *state.Task, e ending) Step {
 		if successor := p.policy.successor(p, in, &next, e); successor != nil {
 			next.Released = true
 			if step.Put(successor); successor.ID.Attempt > task.ID.Attempt && task.Cause != state.ByDeadline {
-				p.amendJob(&step, countRestart)
+				p.countRestart(&step, task)
 			}
 		}
 	}

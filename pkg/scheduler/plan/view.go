@@ -99,10 +99,14 @@ func (v *View) intent(task *state.Task) *state.Intent { return v.State.Governing
 
 // NewTask returns a pending task that is not stored yet.
 func (v *View) NewTask(slot state.Slot, attempt int32, version *state.Version) *state.Task {
-	return &state.Task{
+	task := &state.Task{
 		ID: state.TaskID{Slot: slot, Attempt: attempt}, Version: version.Number,
-		Need: version.Stages[slot.Step].Need, CreatedAt: v.Now,
+		Need: version.Stages[slot.Step].Need, CreatedAt: v.Now, System: v.Job.Kind == job.System,
 	}
+	if version.Stages[slot.Step].HasPersistentVolumes() {
+		v.pin(task)
+	}
+	return task
 }
 
 // Wanted returns what the new tasks of a service (run 0) or of an active run are made from, or nil.
@@ -126,14 +130,14 @@ func (v *View) Wanted(run int32) *state.Version {
 // that waits for nothing. A deploy's progress does not, and a new count only for moves that are under way:
 // a budget in percent may now let their old tasks go first.
 func ConcernsInstances(old, now *state.Job, tasks state.Counts) bool {
-	if old.Instances < now.Instances && tasks.Live() > tasks.Holders {
+	if old.Instances < now.Instances && tasks.Live() > tasks.Holders && now.Kind != job.System || old.Instances != now.Instances && now.Deploy.OnCanaries() {
 		return true
 	}
 	if old.Version != now.Version || old.Stopped != now.Stopped || old.Deleted != now.Deleted {
 		return true
 	}
 	was, is := old.Deploy, now.Deploy
-	return was != nil && is != nil && (was.State != is.State && is.State == state.DeployHeld || was.Keep > old.Instances && was.Keep != is.Keep)
+	return was != nil && is != nil && (was.State != is.State && (is.State == state.DeployHeld || now.Kind == job.System) || was.Canaries != is.Canaries || was.Keep > old.Instances && was.Keep != is.Keep)
 }
 
 // MerelyStarts reports whether a change of a task, which may be nil before or after, concerns no plan that does not

@@ -25,6 +25,13 @@ type Launch struct {
 	FingerprintKey string `json:"-"`
 }
 
+// Release accepts an offer only to give reserved resources back. It destroys each volume that it names,
+// and unreserves those, the bare disks and the amounts.
+type Release struct {
+	Offer, Agent string
+	Reserved     []state.Reserved
+}
+
 // Decline hands offers back. Decline, Suppress and Revive must reach the master in order.
 type Decline struct {
 	Offers []string
@@ -42,6 +49,19 @@ type TaskRef struct{ Task, Agent string }
 
 // RefOf names a stored task.
 func RefOf(task *state.Task) TaskRef { return TaskRef{task.ID.String(), task.Agent} }
+
+// KillsOf returns the calls that end a task. Its sidecars are told once its main process has ended, which may need them until then.
+func KillsOf(task *state.Task) (kills []Call) {
+	if !task.Group.MainEnded() {
+		return []Call{Kill{RefOf(task)}}
+	}
+	for _, m := range task.Group.Members {
+		if !m.State.Ended() {
+			kills = append(kills, Kill{TaskRef{task.ID.Member(m.Name), task.Agent}})
+		}
+	}
+	return kills
+}
 
 // Kill asks for a task's end.
 type Kill struct{ TaskRef }
@@ -73,6 +93,7 @@ type Survey struct {
 
 func (Connect) isCall()       {}
 func (Launch) isCall()        {}
+func (Release) isCall()       {}
 func (Decline) isCall()       {}
 func (Suppress) isCall()      {}
 func (Revive) isCall()        {}

@@ -95,7 +95,7 @@ const (
 	AgentFault // the agent was removed, restarted, drained or disconnected
 )
 
-// Update is a task's status.
+// Update is the status of a task's main process, or of one of its sidecars.
 type Update struct {
 	Task    string
 	Agent   string
@@ -125,11 +125,13 @@ type Surveyed struct {
 // SurveyedAgent is a registered agent, with every field but Liveness and Since.
 type SurveyedAgent struct {
 	state.Agent
-	Allocated resource.Amounts // the share of Total that any framework uses
+	// Total includes what Berth has reserved, with its volumes on the root disk. Allocated is the share of it that any framework uses, without those volumes.
+	Allocated resource.Amounts
+	Reserved  []state.Reserved // by Berth's framework
 	Own       []OwnTask
 }
 
-// OwnTask is the master's record of a task of Berth's framework.
+// OwnTask is the master's record of a task of Berth's framework, with its sidecars counted in.
 type OwnTask struct {
 	TaskRef
 	ID          state.TaskID // zero if Berth did not name it
@@ -137,4 +139,5 @@ type OwnTask struct {
 	Need        resource.Amounts
 	Ports       []uint16 // on the host, in the spec's order
 	Checked     bool     // it has a health check
+	Reservation uint32   // as in state.Task
 }

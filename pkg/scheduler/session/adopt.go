@@ -60,7 +60,7 @@ func (s *Session) adopt(v *plan.View, id state.TaskID, u *protocol.Update) *stat
 	if agent := s.state.Agent(u.Agent); agent != nil {
 		task.Host, task.Rack = agent.Host, agent.Rack
 	}
-	if version.Stages[id.Step].Health != nil || u.Health != state.Unchecked {
+	if task.Group = state.NewGroup(version.Stages[id.Step]); version.Stages[id.Step].Checked() || u.Health != state.Unchecked {
 		task.Health = state.Awaited
 	}
 	step.Put(task)
@@ -83,9 +83,13 @@ func (s *Session) complete(task *state.Task, agent *protocol.SurveyedAgent) {
 	whole.Host, whole.Rack = agent.Host, agent.Rack
 	if i := slices.IndexFunc(agent.Own, func(own protocol.OwnTask) bool { return own.ID == task.ID }); i >= 0 && v != nil {
 		own := &agent.Own[i]
-		whole.Ports, whole.Need = own.Ports, own.Need
+		whole.Ports, whole.Need, whole.Reservation = own.Ports, own.Need, own.Reservation
 		if whole.Version = s.state.Identify(task.ID, own.Fingerprint, v.Wanted(task.ID.Run)); whole.Version == state.UnknownVersion {
 			whole.Fingerprint = own.Fingerprint
+		}
+		if group := state.NewGroup(v.Stage(&whole)); whole.Version != state.UnknownVersion && !slices.Equal(group.Names(), whole.Group.Names()) {
+			whole.Group = group // its version has other sidecars than the one that stood in for it
+			s.askForAllSoon()
 		}
 		if !own.Checked {
 			whole.Health = state.Unchecked
@@ -116,7 +120,7 @@ func (s *Session) KeepFinished(own protocol.OwnTask) {
 			s.applier.Apply(plan.Delete(task))
 		}
 		known := *s.adopt(v, own.ID, u)
-		known.Version, known.Ports, known.Need = wanted.Number, own.Ports, own.Need
+		known.Version, known.Ports, known.Need, known.Group = wanted.Number, own.Ports, own.Need, nil
 		s.applier.Put(&known)
 	}
 	s.Update(u)

@@ -75,9 +75,11 @@ func (s *Session) place() {
 	}
 }
 
-func (s *Session) manageOffers() {
+func (s *Session) manageOffers(releases Releases) {
 	p, now, paused := &s.offers, s.now(), s.state.Control().Brake.Pauses()
 	demand := s.placer.Demand(now)
+	wanted, changes := releases.OffersWanted()
+	demand.Waiting, demand.Changes = demand.Waiting || wanted, demand.Changes+changes
 	if p.due = state.Never; !paused && demand.Wake > now {
 		p.due = demand.Wake
 	}

@@ -139,7 +139,8 @@ func (s *Session) Changed(old, now state.Record) {
 func (s *Session) Update(u *protocol.Update) (placed *state.Task) {
 	var task *state.Task
 	var view *plan.View
-	id, err := state.ParseTaskID(u.Task)
+	main, _ := state.CutMember(u.Task)
+	id, err := state.ParseTaskID(main)
 	if err == nil {
 		if view = s.applier.View(id.Job); view != nil {
 			task = s.state.Task(id)
@@ -177,8 +178,13 @@ func (s *Session) GiveUp(agent string) {
 	}
 }
 
+// Releases is the part of the core that needs offers for something else than a launch.
+type Releases interface {
+	OffersWanted() (wanted bool, changes uint64)
+}
+
 // Run lets the applier plan, places what waits, and makes the calls that are due.
-func (s *Session) Run() {
+func (s *Session) Run(releases Releases) {
 	if conditions := s.applier.Conditions(); conditions.Cold && s.stream != 0 && s.now() >= s.launchAt {
 		conditions.Cold = false
 		s.applier.SetConditions(conditions)
@@ -190,7 +196,7 @@ func (s *Session) Run() {
 		s.killStrays()
 		s.shutDownExecutors()
 		s.reconcile()
-		s.manageOffers()
+		s.manageOffers(releases)
 	}
 }
 

@@ -69,9 +69,10 @@ func (s *Session) killStrays() {
 
 // updateEnded handles news of a task whose end is stored. That end is final, so a task that lives on is killed.
 func (s *Session) updateEnded(task *state.Task, u *protocol.Update) {
-	s.Doom(protocol.RefOf(task))
-	s.followDoomed(protocol.RefOf(task), u.Phase)
-	if task.MayLive && u.Phase.Ended() {
+	ref := protocol.TaskRef{Task: u.Task, Agent: task.Agent}
+	s.Doom(ref)
+	s.followDoomed(ref, u.Phase)
+	if task.MayLive && u.Phase.Ended() && ref == protocol.RefOf(task) {
 		confirmed := *task
 		confirmed.MayLive, confirmed.Message = false, "given up while its agent could not be reached; it has since ended"
 		s.applier.Put(&confirmed)
