@@ -42,6 +42,10 @@ type master struct {
 	now      time.Time
 	timers   agenda.Agenda[*func(), int64]
 	updates  uint32
+	// sidecars holds the agent of each that runs, by ID. They end only when they are told to.
+	sidecars map[string]string
+	// refuse names the operation on volumes that fails: "reserve", "create" or "release".
+	refuse string
 }
 
 type machine struct {
@@ -49,6 +53,7 @@ type machine struct {
 	used              resource.Amounts
 	offered, filtered bool
 	lost, recovered   bool
+	reserved          []state.Reserved
 }
 
 type process struct {
@@ -63,12 +68,13 @@ type process struct {
 
 func (p *process) listed() protocol.OwnTask {
 	return protocol.OwnTask{
-		TaskRef: protocol.RefOf(p.task), ID: p.task.ID, Fingerprint: p.fingerprint, Need: p.task.Need, Ports: p.task.Ports, Checked: p.stage.Health != nil,
+		TaskRef: protocol.RefOf(p.task), ID: p.task.ID, Fingerprint: p.fingerprint, Need: p.task.Need, Ports: p.task.Ports, Checked: p.stage.Checked(),
+		Reservation: p.task.Reservation,
 	}
 }
 
 func newMaster() *master {
-	return &master{byID: map[string]*machine{}, processes: map[string]*process{}, behave: map[string]string{}}
+	return &master{byID: map[string]*machine{}, processes: map[string]*process{}, behave: map[string]string{}, sidecars: map[string]string{}}
 }
 
 // after does something to a process later, if it still runs and is not being killed.
@@ -118,14 +124,17 @@ func (m *master) drain() []protocol.Event {
 	}
 	var offers []protocol.Offer
 	for _, a := range m.agents {
-		if free := a.Total.Minus(a.used); !m.suppressed && !a.offered && !a.filtered && !a.lost && free.CPUs > 0 {
+		if m.suppressed || a.offered || a.filtered || a.lost {
+			continue
+		}
+		if free, disks, idle := m.free(a); free.CPUs > 0 || idle != nil {
 			m.offers++
 			a.offered = true
 			pool := resource.Pool{
 				{Kind: resource.CPUs, Amount: free.CPUs}, {Kind: resource.Mem, Amount: free.Mem},
 				{Kind: resource.Disk, Amount: free.Disk}, {Kind: resource.Ports, Ports: a.Ports},
 			}
-			offers = append(offers, protocol.Offer{Offer: placement.Offer{ID: a.ID, Agent: a.ID, Role: "*", Pool: pool}, From: a.Agent})
+			offers = append(offers, protocol.Offer{Offer: placement.Offer{ID: a.ID, Agent: a.ID, Role: "berth", Pool: pool, Disks: disks, Reserved: idle}, From: a.Agent})
 		}
 	}
 	if len(offers) > 0 {
@@ -149,6 +158,8 @@ func (m *master) handle(call protocol.Call) {
 		for _, id := range call.Offers {
 			m.agent(id).offered, m.agent(id).filtered = false, true
 		}
+	case protocol.Release:
+		m.release(call)
 	case protocol.Suppress:
 		m.suppressed = true
 	case protocol.Revive:
@@ -158,7 +169,9 @@ func (m *master) handle(call protocol.Call) {
 		}
 	case protocol.Kill:
 		m.kills++
-		if p := m.processes[call.Task]; p == nil || p.on.lost {
+		if agent, runs := m.sidecars[call.Task]; runs && !m.agent(agent).lost {
+			m.exitSidecar(call.Task, protocol.Killed)
+		} else if p := m.processes[call.Task]; p == nil || p.on.lost {
 			m.answer(call.TaskRef)
 		} else if p.dying = true; m.stopTime > 0 {
 			m.emit(&protocol.Update{Task: call.Task, Agent: p.on.ID, Phase: protocol.Killing, UUID: m.uuid()})
@@ -183,9 +196,14 @@ func (m *master) launch(call protocol.Launch, dropped bool) {
 		if delivered.Tasks = append(delivered.Tasks, a.Task.ID); dropped {
 			continue
 		}
+		if a.Reserving != nil && !m.reserve(on, a.Reserving) {
+			m.emit(&protocol.Update{Task: a.Task.ID.String(), Agent: on.ID, Phase: protocol.Invalid, Message: "it uses more than was offered"})
+			continue
+		}
 		m.launches++
 		p := &process{task: a.Task, on: on, stage: a.Stage, fingerprint: state.Fingerprint(call.FingerprintKey, a.Stage, call.ScheduledAt[a.Task.ID.StageKey])}
-		m.processes[a.Task.ID.String()], on.used = p, on.used.Plus(a.Task.Need)
+		m.processes[a.Task.ID.String()], on.used = p, on.used.Plus(unreservedNeed(a.Task))
+		m.startSidecars(p)
 		m.start(p, cmp.Or(m.behave[a.Stage.Command], a.Stage.Command))
 	}
 	if !m.slowDelivery {
@@ -224,7 +242,7 @@ func (m *master) exit(task *state.Task, phase protocol.Phase, because protocol.B
 	if delete(m.processes, id); phase == protocol.Finished {
 		m.finished = append(m.finished, p.listed())
 	}
-	p.on.used, p.on.filtered = p.on.used.Minus(task.Need), false
+	p.on.used, p.on.filtered = p.on.used.Minus(unreservedNeed(task)), false
 	m.emit(&protocol.Update{Task: id, Agent: p.on.ID, Phase: phase, Because: because, Message: "its process ended", UUID: m.uuid()})
 }
 
@@ -232,6 +250,9 @@ func (m *master) reconcile(refs []protocol.TaskRef) {
 	if len(refs) == 0 {
 		for _, p := range m.processesOf("", func(p *process) bool { return !p.on.lost }) {
 			refs = append(refs, protocol.TaskRef{Task: p.task.ID.String(), Agent: p.on.ID})
+		}
+		for _, id := range slices.Sorted(maps.Keys(m.sidecars)) {
+			refs = append(refs, protocol.TaskRef{Task: id, Agent: m.sidecars[id]})
 		}
 	}
 	for _, ref := range refs {
@@ -246,6 +267,8 @@ func (m *master) answer(ref protocol.TaskRef) {
 		return
 	case ref.Agent != "" && m.agent(ref.Agent).lost:
 		update.Phase = protocol.Unreachable
+	case m.sidecars[ref.Task] != "":
+		update.Phase = protocol.Running
 	case p != nil && p.staging:
 		update.Phase = protocol.Staging
 	case p != nil && p.dying && m.stopTime > 0:
@@ -269,7 +292,7 @@ func (m *master) survey(call protocol.Survey) {
 		if a.recovered {
 			answer.Recovered = append(answer.Recovered, a.ID)
 		} else if !a.lost {
-			answer.Agents = append(answer.Agents, protocol.SurveyedAgent{Agent: a.Agent, Allocated: a.used, Own: own[a]})
+			answer.Agents = append(answer.Agents, protocol.SurveyedAgent{Agent: a.Agent, Allocated: m.allocated(a), Own: own[a], Reserved: slices.Clone(a.reserved)})
 		}
 	}
 	m.emit(answer)

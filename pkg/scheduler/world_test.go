@@ -89,7 +89,7 @@ func (w *world) lead(term scheduler.Term) {
 	w.stream++
 	term.Leader, term.Random = fmt.Sprint("replica-", w.stream), rand.NewChaCha8([32]byte{byte(w.stream)})
 	var err error
-	if w.core, err = scheduler.New(scheduler.Config{Poison: true}, w.load(), term, w.now.Add(w.skew)); err != nil {
+	if w.core, err = scheduler.New(scheduler.Config{Poison: true, Roles: []string{"berth"}, Principal: "berth"}, w.load(), term, w.now.Add(w.skew)); err != nil {
 		w.Fatal(err)
 	}
 	w.core.DisputeClock(w.disputed)
