@@ -189,10 +189,10 @@ func (m *memory) Ready() error {
 	return err
 }
 
-func (m *memory) Depose(ctx context.Context, _ backend.Deposition) (previous string, _ error) {
+func (m *memory) Depose(ctx context.Context, _ backend.Deposition) (previous, leader string, _ error) {
 	previous = m.Status(ctx).Leader
 	m.with(func() { m.term++ })
-	return previous, nil
+	return previous, m.Status(ctx).Leader, nil
 }
 
 func (m *memory) ForgetReplica(context.Context, string) error { return nil }

@@ -31,9 +31,9 @@ type Backend interface {
 	Leader() (url string, self bool)
 	// Ready returns nil on a leader, and on a standby that is caught up.
 	Ready() error
-	// Depose has the leader hand over or crash, once for each ID, and returns which replica that was. It refuses without
-	// a caught-up standby. After a handover it returns once another leads.
-	Depose(ctx context.Context, d Deposition) (previous string, err error)
+	// Depose has the leader hand over or crash, once for each ID, and returns which replica that was, and which leads now.
+	// It refuses without a caught-up standby. After a handover it returns once another leads.
+	Depose(ctx context.Context, d Deposition) (previous, leader string, err error)
 	// ForgetReplica ends the listing of a replica that is down. A refusal is a *scheduler.Refusal.
 	ForgetReplica(ctx context.Context, id string) error
 	// Backup writes the store as it is at one revision.

@@ -72,12 +72,12 @@ func (c Caller) depose(ctx context.Context, w Write, crash bool) (handover v1.Ha
 	c.pause()
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
-	handover.Previous, err = c.service.backend.Depose(ctx, backend.Deposition{ID: signed.ID, Actor: signed.Actor, Reason: signed.Reason, Crash: crash})
+	previous, leader, err := c.service.backend.Depose(ctx, backend.Deposition{ID: signed.ID, Actor: signed.Actor, Reason: signed.Reason, Crash: crash})
 	if err != nil {
 		return v1.Handover{}, classify(err)
 	}
-	if now := c.service.backend.Status(ctx).Leader; now != handover.Previous {
-		handover.Leader = now
+	if handover.Previous = previous; leader != previous {
+		handover.Leader = leader
 	}
 	return handover, nil
 }

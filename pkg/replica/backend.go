@@ -115,8 +115,8 @@ func (r *Replica) Leader() (url string, self bool) {
 	return known.URL, known.Instance == r.election.Self().Instance
 }
 
-// Depose has the leader hand over or crash, once for each ID, and returns which replica that was.
-func (r *Replica) Depose(ctx context.Context, d backend.Deposition) (previous string, err error) {
+// Depose has the leader hand over or crash, once for each ID, and returns which replica that was, and which leads now.
+func (r *Replica) Depose(ctx context.Context, d backend.Deposition) (previous, leader string, err error) {
 	err = r.hold(ctx, writePatience, func(ctx context.Context) error {
 		var asked election.Leader
 		if !r.awaitLeader(ctx, func(known election.Leader) bool { asked = known; return known.Token != "" }) {
@@ -134,7 +134,8 @@ func (r *Replica) Depose(ctx context.Context, d backend.Deposition) (previous st
 		_, err = r.toLeader(ctx, request{Query: &scheduler.Query{}})
 		return err
 	})
-	return previous, err
+	known, _ := r.election.Leader()
+	return previous, known.ID, err
 }
 
 // Backup writes the store as it is at one revision.

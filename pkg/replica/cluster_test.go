@@ -145,7 +145,7 @@ func (n *node) terminate() {
 }
 
 func (n *node) depose(ctx context.Context, crash bool) error {
-	_, err := n.Depose(ctx, backend.Deposition{Actor: "test", Crash: crash})
+	_, _, err := n.Depose(ctx, backend.Deposition{Actor: "test", Crash: crash})
 	return err
 }
 

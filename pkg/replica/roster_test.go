@@ -55,7 +55,7 @@ func TestAHandoverThatIsSentAgainEndsOneTermAndNamesWhoAsked(t *testing.T) {
 	c := newCluster(t).patient().start(2)
 	first, standbys := c.settle(c.nodes...)
 	for _, via := range []*node{first, first, standbys[0]} {
-		previous, err := via.Depose(t.Context(), backend.Deposition{ID: "once", Actor: "operator"})
+		previous, _, err := via.Depose(t.Context(), backend.Deposition{ID: "once", Actor: "operator"})
 		if c.check(err); previous != first.config.ID || !standbys[0].leads() {
 			t.Fatalf("%s was deposed, and the standby leads: %t", previous, standbys[0].leads())
 		}

@@ -52,6 +52,7 @@ var Benchmarks = []Benchmark{
 	{"backlog", "placing, and the idle leader's CPU, beside 10 times as many tasks that fit nowhere", false, backlog},
 	{"drain", "previewing and emptying a rack", false, drain},
 	{"scale", "10 times the agents with 100 tasks on each: placing, memory, takeover, cold start", false, scale},
+	{"features", "10 times the agents: a system job and a job with three rules, beside plain tasks", false, features},
 	{"churn", "memory and etcd's size under steady batch work", false, churn},
 	{"crowd", "takeovers, steps, a second token's writes and memory, under odd requests and many watchers", false, crowd},
 }

@@ -30,18 +30,27 @@ const (
 type cluster struct {
 	*session
 	*devcluster.Cluster
+	agents      int
 	api         *client.Client
 	links       []*link.Link
 	profilers   []string
 	serverFlags []string
 }
 
-func (s *session) withCluster(agents int, use func(*cluster) error, serverFlags ...string) (err error) {
+func (s *session) hosts(agents int) []local.Agent {
 	hosts := make([]local.Agent, agents)
 	for i := range hosts {
 		hosts[i] = local.Agent{Host: fmt.Sprint("agent-", i+1), Rack: fmt.Sprint("r", i%s.Racks+1), Resources: agentResources}
 	}
-	c := &cluster{session: s, serverFlags: serverFlags}
+	return hosts
+}
+
+func (s *session) withCluster(agents int, use func(*cluster) error, serverFlags ...string) error {
+	return s.withHosts(s.hosts(agents), use, serverFlags...)
+}
+
+func (s *session) withHosts(hosts []local.Agent, use func(*cluster) error, serverFlags ...string) (err error) {
+	c := &cluster{session: s, agents: len(hosts), serverFlags: serverFlags}
 	defer func() {
 		for _, l := range c.links {
 			err = errors.Join(err, l.Close())
@@ -55,7 +64,7 @@ func (s *session) withCluster(agents int, use func(*cluster) error, serverFlags 
 		return err
 	}
 	defer c.api.Close()
-	if err := c.awaitStatus(func(status v1.Status) bool { return status.Agents.Active == agents && status.Mesos.Suppressed }); err != nil {
+	if err := c.awaitStatus(func(status v1.Status) bool { return status.Agents.Active == len(hosts) && status.Mesos.Suppressed }); err != nil {
 		return err
 	}
 	return use(c)
@@ -140,7 +149,11 @@ type timing struct {
 func (c *cluster) place(specs []*job.Spec) (timing, error) {
 	before, tasks := c.Local.Counts(), 0
 	for _, spec := range specs {
-		tasks += *spec.Instances
+		if spec.Kind == job.System {
+			tasks += c.agents
+		} else {
+			tasks += *spec.Instances
+		}
 	}
 	start := time.Now()
 	submitted := make(chan error, 1)
