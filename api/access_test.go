@@ -26,15 +26,16 @@ func rights() map[string][2]string {
 		"POST /v1/leader/resign":        {"admin", "never"}, "POST /v1/leader/crash": {"admin", "never"},
 		"POST /v1/pause": {"operate", "never"}, "POST /v1/resume": {"operate", "never"},
 		"PUT /v1/jobs/{name}": {"deploy", "own"}, "DELETE /v1/jobs/{name}": {"deploy", "own"}, "POST /v1/tasks/{id}/kill": {"deploy", "own"},
-		"GET /openapi.json": {"read", "part"},
+		"POST /v1/volumes/destroy": {"deploy", "own"},
+		"GET /openapi.json":        {"read", "part"},
 	}
-	for _, path := range strings.Fields("status identity jobs tasks agents agents/{name} slaves slaves/{name} racks racks/{name} events event-log endpoints prometheus/targets") {
+	for _, path := range strings.Fields("status identity jobs tasks volumes agents agents/{name} slaves slaves/{name} racks racks/{name} events event-log endpoints prometheus/targets") {
 		table["GET /v1/"+path] = [2]string{"read", "part"}
 	}
-	for _, path := range strings.Fields("jobs/{name} jobs/{name}/versions jobs/{name}/versions/{number} jobs/{name}/runs jobs/{name}/runs/{number} tasks/{id} tasks/{id}/logs tasks/{id}/usage") {
+	for _, path := range strings.Fields("jobs/{name} jobs/{name}/versions jobs/{name}/versions/{number} jobs/{name}/runs jobs/{name}/runs/{number} tasks/{id} tasks/{id}/logs tasks/{id}/usage volumes/{id}") {
 		table["GET /v1/"+path] = [2]string{"read", "own"}
 	}
-	for _, verb := range strings.Fields("scale restart rebalance rollback stop start trigger retry") {
+	for _, verb := range strings.Fields("scale restart rebalance rollback promote abort stop start trigger retry") {
 		table["POST /v1/jobs/{name}/"+verb] = [2]string{"deploy", "own"}
 	}
 	for _, verb := range strings.Fields("decommission freeze activate gone forget") {
@@ -47,7 +48,10 @@ func rights() map[string][2]string {
 
 // example returns a well-formed request of a route, about a job and one of its tasks.
 func example(pattern, name, task string) (line, body string) {
+	volume := name + ".0.00000001.data"
 	switch {
+	case strings.Contains(pattern, "/volumes/"):
+		task = volume
 	case strings.Contains(pattern, "/racks/"):
 		name = "r1"
 	case !strings.Contains(pattern, "/jobs/"):
@@ -58,6 +62,8 @@ func example(pattern, name, task string) (line, body string) {
 		body = once
 	case strings.HasSuffix(pattern, "/scale"):
 		body = `{"instances": 1}`
+	case strings.HasSuffix(pattern, "/destroy"):
+		body = `{"volumes": ["` + volume + `"]}`
 	case strings.Contains(pattern, "/machines/"):
 		body = `{"racks": ["r1"]}`
 	}
@@ -85,7 +91,7 @@ func TestEveryRouteAdmitsExactlyTheRolesThatItShould(t *testing.T) {
 			ownLine, _ := example(pattern, "team-job", f.tasks(v1.TaskQuery{Job: "team-job"})[0].ID)
 			admitted := func(o outcome) {
 				t.Helper()
-				if o.status >= 300 && o.status != 409 && !strings.Contains(o.body, "there is no job") {
+				if o.status >= 300 && o.status != 409 && !strings.Contains(o.body, "there is no job") && !strings.Contains(o.body, "there is no volume") {
 					t.Errorf("%s: %d %s", o.line, o.status, o.body)
 				}
 			}

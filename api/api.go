@@ -35,6 +35,7 @@ func New(svc *service.Service, otherMetrics ...prometheus.Gatherer) http.Handler
 	s.huma = humago.New(s.mux, humaConfig(svc.Version))
 	s.jobRoutes()
 	s.taskRoutes()
+	s.volumeRoutes()
 	s.machineRoutes()
 	s.clusterRoutes()
 	s.watchRoutes()

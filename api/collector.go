@@ -11,7 +11,6 @@ import (
 	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -36,6 +35,7 @@ func (c clusterCollector) Collect(out chan<- prometheus.Metric) {
 	g.work(report)
 	g.jobs(report)
 	g.machines(report.View.State, report.Census)
+	by(g, "volumes", "Persistent volumes by state.", "state", report.View.VolumeCounts())
 	g.schedules(report.View.State)
 	g.store(report)
 }
@@ -96,6 +96,7 @@ func (g gauges) work(c view.Report) {
 	g.one("jobs_below_budget", "Services with fewer healthy instances than their budget allows.", float64(listed[v1.BelowBudget]))
 	g.one("jobs_waiting", "Jobs with pending tasks.", float64(c.JobsWaiting))
 	g.one("jobs_set_aside", "Jobs that are left as they are, because planning them failed.", float64(listed[v1.JobSetAside]))
+	g.one("deploys_canary", "Deploys whose canaries wait to be promoted.", float64(c.Canaries))
 	g.one("deploys_failed", "Deploys that failed and are paused or rolling back.", float64(listed[v1.DeployFailed]))
 }
 
@@ -130,7 +131,7 @@ func (g gauges) jobs(report view.Report) {
 			g <- prometheus.MustNewConstMetric(desc, of, value, j.Name, string(j.Kind))
 		}
 	}
-	wanted := series("instances_wanted", "Instances that a service should have, or that the active run of a job has.", prometheus.GaugeValue)
+	wanted := series("instances_wanted", "Instances that a service should have, hosts in service for a system job, or instances that the active run of a job has.", prometheus.GaugeValue)
 	healthy := series("instances_healthy", "Tasks that run and pass their health check, if they have one.", prometheus.GaugeValue)
 	restarts := series("restarts_total", "Attempts that followed a failure or a loss.", prometheus.CounterValue)
 	lastRun := series("last_run_timestamp_seconds", "When a run last finished or failed.", prometheus.GaugeValue)
@@ -142,7 +143,7 @@ func (g gauges) jobs(report view.Report) {
 		wanted(j, float64(j.Wanted))
 		healthy(j, float64(j.Healthy))
 		restarts(j, float64(j.Restarts))
-		if j.Kind != job.Service {
+		if j.Kind.Finishes() {
 			lastSuccess(j, j.SucceededAt.Since(0).Seconds())
 		}
 		if j.Last != nil {
@@ -172,7 +173,7 @@ func (g gauges) machines(s *state.State, c view.Census) {
 	by(g, "agents", "Agents by state.", "state", states(c.Agents))
 	by(g, "racks", "Racks by state.", "state", states(c.Racks))
 	by(g, "resources_capacity", "What is used, and the free room on the agents that take tasks; mem and disk in MiB.", "resource", amounts(c.Total))
-	by(g, "resources_used", "What Berth's tasks hold on live agents; mem and disk in MiB.", "resource", amounts(c.Used))
+	by(g, "resources_used", "What Berth's tasks and reservations hold on live agents; mem and disk in MiB.", "resource", amounts(c.Used))
 
 	drains, remaining := map[string]int{"moving": 0, "failed": 0}, 0
 	for _, intent := range c.Drains {

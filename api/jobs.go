@@ -27,7 +27,7 @@ type putInput struct {
 type actionInput[B any] struct {
 	Name    string `path:"name"`
 	IfMatch string `header:"If-Match" doc:"The ETag that the job must still have."`
-	DryRun  bool   `query:"dry_run" doc:"For scale, restart, rebalance and rollback: change nothing, and say what would happen."`
+	DryRun  bool   `query:"dry_run" doc:"For scale, restart, rebalance, rollback, promote and abort: change nothing, and say what would happen."`
 	Body    B
 }
 
@@ -60,7 +60,7 @@ func (s *server) jobRoutes() {
 	handle(s, route{id: "get-job", pattern: "GET /v1/jobs/{name}", needs: service.Read, summary: "Show a job, and why it waits"}, getJob)
 	put := route{id: "put-job", pattern: "PUT /v1/jobs/{name}", needs: service.Deploy, summary: "Create or update a job", takesJob: true}
 	describePut(s.huma.OpenAPI(), handle(s, put, putJob))
-	handle(s, route{id: "delete-job", pattern: "DELETE /v1/jobs/{name}", needs: service.Deploy, summary: "Delete a job and kill its tasks"}, deleteJob)
+	handle(s, route{id: "delete-job", pattern: "DELETE /v1/jobs/{name}", needs: service.Deploy, summary: "Delete a job and kill its tasks; its volumes are kept"}, deleteJob)
 
 	handle(s, route{id: "list-versions", pattern: "GET /v1/jobs/{name}/versions", needs: service.Read, summary: "List a job's versions, newest first"}, listVersions)
 	handle(s, route{id: "get-version", pattern: "GET /v1/jobs/{name}/versions/{number}", needs: service.Read, summary: "Show a version with its spec"}, getVersion)
@@ -77,6 +77,8 @@ func (s *server) jobActionRoutes() {
 	for verb, summary := range map[v1.JobVerb]string{
 		v1.Restart:   "Replace a service's tasks within its budget",
 		v1.Rebalance: "Even out a service's tasks within its budget",
+		v1.Promote:   "Let the other instances follow the canaries",
+		v1.Abort:     "Give up an unfinished deploy, and return to the version before it",
 		v1.Stop:      "Kill a job's tasks and keep the job",
 		v1.Start:     "Start a stopped job",
 		v1.Trigger:   "Start a run now",

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/api/service"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/resource"
 )
 
 const bearer = "bearer"
@@ -138,7 +139,8 @@ func (writtenAs[T]) Schema(r huma.Registry) *huma.Schema {
 }
 
 var specEnums = map[reflect.Type][]any{
-	reflect.TypeFor[job.Kind]():          enum(job.Service, job.Batch, job.Workflow),
+	reflect.TypeFor[job.Kind]():          enum(job.Service, job.System, job.Batch, job.Workflow),
+	reflect.TypeFor[resource.DiskKind](): enum(resource.RootDisk, resource.PathDisk, resource.MountDisk),
 	reflect.TypeFor[job.Spread]():        enum(job.Greedy, job.Separate, job.Optimistic),
 	reflect.TypeFor[job.OnFailure]():     enum(job.Rollback, job.Pause),
 	reflect.TypeFor[job.Overlap]():       enum(job.Skip, job.Queue, job.Allow, job.Replace),
@@ -158,6 +160,7 @@ func describeSpec(r huma.Registry) {
 		alias[job.Duration], alias[job.CatchUp], alias[job.Count], alias[job.Size], alias[job.Share],
 		alias[job.PortRef], alias[job.Ports], alias[job.Fetch], alias[job.Input],
 		alias[job.Kind], alias[job.Spread], alias[job.OnFailure], alias[job.Overlap], alias[job.Entrypoint], alias[job.Containerizer],
+		alias[resource.DiskKind],
 	} {
 		describe(r)
 	}

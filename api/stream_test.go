@@ -96,7 +96,7 @@ func TestEndpointsAndTargetsKeepAnyLabelAsText(t *testing.T) {
 		Targets: []string{fmt.Sprint(second.IP, ":", second.Ports[0])},
 		Labels: map[string]string{
 			"__meta_berth_job": "odd", "__meta_berth_instance": "1", "__meta_berth_host": second.Host, "__meta_berth_rack": second.Rack,
-			"__meta_berth_label_a_b": value,
+			"__meta_berth_version": "1", "__meta_berth_label_a_b": value,
 		},
 	}})
 }

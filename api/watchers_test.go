@@ -173,7 +173,7 @@ func TestLabelsAreHeldOnceAndLeftOutOfWhatABalancerAsksFor(t *testing.T) {
 
 	whole := must(f.Endpoints(f.ctx, ""))(t).Items
 	same(t, []int{len(whole), len(whole[0].Labels), len(whole[39].Labels), len(whole[40].Labels)}, []int{42, 100, 100, 1})
-	same(t, len(must(f.Targets(f.ctx, v1.TargetQuery{}))(t)[39].Labels), 104)
+	same(t, len(must(f.Targets(f.ctx, v1.TargetQuery{}))(t)[39].Labels), 105)
 	v := must(f.caller("read").Read(f.ctx))(t)
 	list := must(encodeEndpoints(v, must(v.SelectServices(v1.EndpointQuery{}))(t), v1.EndpointQuery{}, ""))(t)
 	if list.length < 4_000_000 || list.memory > 120_000 {

@@ -68,8 +68,8 @@ func leastRole(route string) (role int, clusterWide, known bool) {
 	}{
 		{`GET /(healthz|readyz)`, "", false},
 		{`GET /metrics`, "read", true},
-		{`GET /openapi.json|GET /v1/(jobs|tasks|agents|slaves|racks|events|event-log|endpoints|prometheus|status|identity)(/.*)?`, "read", false},
-		{`(PUT|POST|DELETE) /v1/(jobs|tasks)/.*`, "deploy", false},
+		{`GET /openapi.json|GET /v1/(jobs|tasks|volumes|agents|slaves|racks|events|event-log|endpoints|prometheus|status|identity)(/.*)?`, "read", false},
+		{`(PUT|POST|DELETE) /v1/(jobs|tasks|volumes)/.*`, "deploy", false},
 		{`POST /v1/((agents|slaves|racks|machines|replicas)/.*|pause|resume)`, "operate", true},
 		{`GET /v1/backup|POST /v1/leader/.*`, "admin", true},
 	} {

@@ -65,14 +65,15 @@ func (c Caller) PutJob(ctx context.Context, spec *job.Spec, w JobWrite) (v1.JobR
 	if w.DryRun {
 		return c.previewPut(ctx, spec, w.IfMatch)
 	}
+	before := c.storedCount(spec.Name)
 	outcome, v, err := c.submit(ctx, w.Write, scheduler.Command{Put: &scheduler.PutJob{Spec: spec, IfMatch: w.IfMatch}})
 	if err != nil {
 		return v1.JobResult{}, err
 	}
-	return c.jobResult(ctx, v, spec.Name, outcome), nil
+	return c.jobResult(ctx, v, spec.Name, before, outcome), nil
 }
 
-// DeleteJob removes a job and kills its tasks.
+// DeleteJob removes a job and kills its tasks. Its volumes stay.
 func (c Caller) DeleteJob(ctx context.Context, name string, w JobWrite) (v1.Result, error) {
 	if err := c.admitJob(name, w); err != nil {
 		return v1.Result{}, err
@@ -80,7 +81,11 @@ func (c Caller) DeleteJob(ctx context.Context, name string, w JobWrite) (v1.Resu
 	if w.DryRun {
 		return v1.Result{}, failure.BadInput.Errorf("delete has no dry run")
 	}
-	return c.submitPlain(ctx, w.Write, scheduler.Command{Job: &scheduler.JobAction{Name: name, Verb: scheduler.Delete, IfMatch: w.IfMatch}})
+	outcome, v, err := c.submit(ctx, w.Write, scheduler.Command{Job: &scheduler.JobAction{Name: name, Verb: scheduler.Delete, IfMatch: w.IfMatch}})
+	if err != nil {
+		return v1.Result{}, err
+	}
+	return v1.Result{Changed: outcome.Changed, Note: withKeptData(outcome.Note, v, name, 0)}, nil
 }
 
 // ActOnJob does something to an existing job.
@@ -98,8 +103,8 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	if w.DryRun {
 		return c.previewAction(ctx, action)
 	}
-	submit := c.submit
-	if a.Verb == v1.Rollback {
+	submit, before := c.submit, c.storedCount(name)
+	if a.Verb == v1.Rollback || a.Verb == v1.Abort {
 		submit = c.submitRollback
 	} else if a.Latest {
 		submit = c.submitToCurrentLeader
@@ -108,7 +113,10 @@ func (c Caller) ActOnJob(ctx context.Context, name string, a JobAction, w JobWri
 	if err != nil {
 		return v1.JobResult{}, err
 	}
-	return c.jobResult(ctx, v, name, outcome), nil
+	if a.Verb == v1.Stop && outcome.Changed {
+		outcome.Note = withKeptData(outcome.Note, v, name, 0)
+	}
+	return c.jobResult(ctx, v, name, before, outcome), nil
 }
 
 // storedSize returns that of a job's spec as this replica last saw it.
@@ -138,7 +146,8 @@ func (a JobAction) check(dryRun bool) error {
 }
 
 // jobResult takes a turn only for a job whose tasks take long to go through, so that other writes never wait behind a list.
-func (c Caller) jobResult(ctx context.Context, v view.View, name string, outcome state.Outcome) v1.JobResult {
+// before is the count that the job had.
+func (c Caller) jobResult(ctx context.Context, v view.View, name string, before int, outcome state.Outcome) v1.JobResult {
 	const manyTasks = 1000
 	if j := v.State.Job(name); j != nil && v.State.JobCounts(j).Live() > manyTasks {
 		c.request.Return(ctx, limit.Read)
@@ -148,8 +157,11 @@ func (c Caller) jobResult(ctx context.Context, v view.View, name string, outcome
 		// The write took effect, and someone has deleted the job since.
 		item = v1.Job{Name: name, State: v1.JobStopped, Waiting: []v1.Waiting{}}
 	}
+	if item.Instances < before && outcome.Changed {
+		outcome.Note = withKeptData(outcome.Note, v, name, item.Instances)
+	}
 	// Later writes may be in the view already, and a caller who waits for a deploy must wait for its own.
-	if item.Kind == job.Service {
+	if item.Kind != "" && !item.Kind.Finishes() {
 		item.Version = int(outcome.Version)
 	}
 	// The tag of a later write would let the caller overwrite that one unseen.
@@ -157,7 +169,7 @@ func (c Caller) jobResult(ctx context.Context, v view.View, name string, outcome
 	return v1.JobResult{Job: item, Changed: outcome.Changed, Created: outcome.Created, StartedRun: int(outcome.Run), Note: outcome.Note}
 }
 
-// submitRollback pins the command to the version that was checked, and to the job as it was then.
+// submitRollback pins a rollback or an abort to the version that was checked, and to the job as it was then.
 func (c Caller) submitRollback(ctx context.Context, w Write, unsigned scheduler.Command) (state.Outcome, view.View, error) {
 	stored, err := c.read(ctx)
 	v := c.view(stored)
@@ -180,11 +192,14 @@ func (c Caller) submitRollback(ctx context.Context, w Write, unsigned scheduler.
 	return c.submitSigned(ctx, command)
 }
 
-// pinRollback finds the version that a rollback returns to, checks it as a PUT of its spec would be checked, and names it in the action.
+// pinRollback finds the version that a rollback or an abort returns to, checks it as a PUT of its spec would be checked, and names it in the action.
 func (c Caller) pinRollback(ctx context.Context, v view.View, action *scheduler.JobAction) (*state.Version, error) {
 	j, err := v.FindJob(action.Name)
 	if err != nil {
 		return nil, err
+	}
+	if refusal := scheduler.CheckVerb(&v.State.Reader, j, action.Verb); refusal != nil {
+		return nil, classify(refusal)
 	}
 	target, refusal := scheduler.RollbackTarget(&v.State.Reader, j, action.Version)
 	if refusal != nil {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-scheduler/berth/api/failure"
@@ -47,6 +49,9 @@ func (c Caller) CopyLog(ctx context.Context, to io.Writer, task string, query v1
 	if r.task, err = c.view(stored).FindTask(task); err != nil {
 		return err
 	}
+	if r.query.Sidecar, err = chooseSidecar(task, query.Sidecar, c.view(stored).Sidecars(r.task)); err != nil {
+		return err
+	}
 	if c.service.Logs == nil {
 		return failure.Unsupported.Errorf("this replica is not set up to read logs")
 	}
@@ -72,6 +77,21 @@ func checkLogQuery(q v1.LogQuery) error {
 		return failure.BadInput.Errorf("give either tail or offset")
 	}
 	return nil
+}
+
+// chooseSidecar returns the sidecar that a query names, or that the task's ID does if it is a sidecar's in Mesos. It is empty for the main process.
+func chooseSidecar(task, queried string, sidecars []string) (string, error) {
+	_, inID := state.CutMember(task)
+	switch name := cmp.Or(queried, inID); {
+	case inID != "" && inID != name:
+		return "", failure.BadInput.Errorf("sidecar: the task's ID names %.80q, and the query %.80q", inID, name)
+	case name == "" || slices.Contains(sidecars, name):
+		return name, nil
+	case len(sidecars) == 0:
+		return "", failure.NotFound.Errorf("the task has no sidecars")
+	default:
+		return "", failure.NotFound.Errorf("the task has no sidecar %.80q, only %s", name, strings.Join(sidecars, ", "))
+	}
 }
 
 // logReader serves one request for a task's output.
@@ -163,7 +183,7 @@ func inCustomExecutor(stored *state.State, task *state.Task) bool {
 // readLog shares a read with the token's other readers who are at the same place, and holds memory for what it returns.
 func (r *logReader) readLog(ctx context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
 	// One who has seen the task end must not get a read that began before that.
-	key := fmt.Sprintf("%q %s %s %d %t", r.token.Name, request.Task.ID, request.File, request.Offset, request.Task.State.Ended())
+	key := fmt.Sprintf("%q %s %s %d %t", r.token.Name, request.Task.ID.Member(r.query.Sidecar), request.File, request.Offset, request.Task.State.Ended())
 	chunk, err := r.service.logs.Get(ctx, key, func() (mesos.LogChunk, error) {
 		if err := r.request.Enter(ctx, limit.Log); err != nil {
 			return mesos.LogChunk{}, err

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/api/failure"
@@ -28,7 +29,7 @@ func (c Caller) ActOnMachines(ctx context.Context, verb v1.MachineVerb, request 
 	var v view.View
 	if request.DryRun {
 		var answer scheduler.Answer
-		answer, v, err = c.preview(ctx, scheduler.Query{Drain: action.Targets})
+		answer, v, err = c.preview(ctx, scheduler.Query{Drain: action.Targets, Volumes: action.Volumes})
 		result.Preview = view.DrainPreview(c.withMissingSecrets(v, answer.Drain))
 		if action.KillAtDeadline {
 			result.Note = "The preview has no deadline. Whatever has not moved by then is killed, even below a service's budget."
@@ -59,6 +60,7 @@ func existing[T any](ctx context.Context, names []string, find func(context.Cont
 func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.MachineAction, error) {
 	action := &scheduler.MachineAction{
 		Verb: scheduler.MachineVerb(verb), IfMatch: request.IfMatch, KillAtDeadline: request.OnDeadline == v1.KillAtDeadline, Forget: request.ForgetWhenGone,
+		Volumes: state.VolumePolicy(request.Volumes),
 	}
 	for _, name := range request.Agents {
 		action.Targets = append(action.Targets, state.Target{Scope: state.HostScope, Name: name})
@@ -75,8 +77,10 @@ func machineAction(verb v1.MachineVerb, request v1.MachineRequest) (*scheduler.M
 		err = failure.BadInput.Errorf("name at most %d agents and %[1]d racks", maxMachines)
 	case request.OnDeadline != "" && request.OnDeadline != v1.FailAtDeadline && !action.KillAtDeadline:
 		err = failure.BadInput.Errorf("on_deadline: %.80q is neither fail nor kill", request.OnDeadline)
+	case !slices.Contains([]v1.VolumePolicy{"", v1.WaitForVolumes, v1.StopInPlace, v1.AbandonVolumes}, request.Volumes):
+		err = failure.BadInput.Errorf("volumes: %.80q is not one of wait, stop, abandon", request.Volumes)
 	case verb != v1.Decommission && request.MachineOptions != v1.MachineOptions{Note: request.Note, IfMatch: request.IfMatch}:
-		err = failure.BadInput.Errorf("dry_run, deadline, on_deadline and forget_when_gone are for decommission, not for %s", verb)
+		err = failure.BadInput.Errorf("dry_run, deadline, on_deadline, volumes and forget_when_gone are for decommission, not for %s", verb)
 	case request.Deadline != "":
 		action.Deadline, err = parseWait("deadline", request.Deadline)
 	case action.KillAtDeadline:

@@ -41,7 +41,7 @@ func (c Caller) previewAction(ctx context.Context, action *scheduler.JobAction) 
 		if wanted.Instances = new(int(action.Instances)); action.Relative {
 			*wanted.Instances += int(j.Instances)
 		}
-	case scheduler.Rollback:
+	case scheduler.Rollback, scheduler.Abort:
 		target, err := c.pinRollback(ctx, v, action)
 		if err != nil {
 			return v1.JobResult{}, err
@@ -66,6 +66,9 @@ func (c Caller) previewJob(ctx context.Context, v view.View, query scheduler.Que
 	if ifMatch != "" && (result.Tag == "" || ifMatch != "*" && ifMatch != result.Tag) {
 		return v1.JobResult{}, failure.Stale.Errorf("the job %q does not have the ETag %s", wanted.Name, ifMatch)
 	}
+	if wanted.Instances != nil && *wanted.Instances < result.Instances {
+		result.Note = withKeptData(result.Note, v, wanted.Name, *wanted.Instances)
+	}
 	if query.Put != nil || answer.Put.Start > 0 {
 		result.Preview.MissingSecrets = c.missingSecrets(wanted)
 		result.Preview.Fits = result.Preview.Fits && len(result.Preview.MissingSecrets) == 0
@@ -83,7 +86,7 @@ func (c Caller) withMissingSecrets(v view.View, moves []scheduler.Move) []schedu
 				missing[move.Job] = c.missingSecrets(v.State.Spec(j))
 			}
 		}
-		if secrets := missing[move.Job]; len(secrets) > 0 && !move.Finishes && move.Why == nil {
+		if secrets := missing[move.Job]; len(secrets) > 0 && !move.Finishes && !move.Stops && move.Why == nil {
 			moves[i].ToHost, moves[i].ToRack = "", ""
 			moves[i].Why = &placement.Waiting{Reason: placement.Backoff, Tasks: 1, Detail: "its replacement would fail at launch: " + secrets[0].Detail}
 		}

@@ -96,5 +96,9 @@ func (c Caller) KillTask(ctx context.Context, task string, w Write) (v1.Result, 
 	if err = cmp.Or(c.admit(Deploy, w), checkNames("task", task), err); err != nil {
 		return v1.Result{}, err
 	}
-	return c.submitPlain(ctx, w, scheduler.Command{Kill: &scheduler.KillTask{ID: id.String()}})
+	// A sidecar stands for its task, unless it is a stray, which is known by its own ID.
+	if c.service.Mirror().Task(id) != nil {
+		task = id.String()
+	}
+	return c.submitPlain(ctx, w, scheduler.Command{Kill: &scheduler.KillTask{ID: task}})
 }

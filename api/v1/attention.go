@@ -4,7 +4,7 @@ import "slices"
 
 // Attention is one thing that needs an operator's eye. It has at most one of Job, Host, Rack and Replica.
 type Attention struct {
-	Kind     AttentionKind `json:"kind" enum:"no_leader,etcd_unavailable,mesos_disconnected,damaged,rack_lost,set_aside,below_budget,brake,replica_down,no_standby,replica_problem,etcd_degraded,etcd_space,agents_lost,unheard,drain_failed,drain_blocked,deploy_failed,run_failed,schedule_missed,unreachable,restarting,stalled,strays,waiting"`
+	Kind     AttentionKind `json:"kind" enum:"no_leader,etcd_unavailable,mesos_disconnected,damaged,rack_lost,set_aside,volume_missing,below_budget,brake,replica_down,no_standby,replica_problem,etcd_degraded,etcd_space,agents_lost,unheard,volume_host_lost,destroy_stalled,drain_failed,drain_blocked,deploy_failed,run_failed,schedule_missed,unreachable,restarting,stalled,strays,waiting"`
 	Job      string        `json:"job,omitempty"`
 	Host     string        `json:"host,omitempty"`
 	Rack     string        `json:"rack,omitempty"`
@@ -29,6 +29,7 @@ const (
 	RecordsDamaged    AttentionKind = "damaged"
 	RackLost          AttentionKind = "rack_lost"
 	JobSetAside       AttentionKind = "set_aside"
+	VolumesMissing    AttentionKind = "volume_missing"
 	BelowBudget       AttentionKind = "below_budget"
 	BrakeHeld         AttentionKind = "brake"
 	ReplicaDown       AttentionKind = "replica_down"
@@ -38,6 +39,8 @@ const (
 	EtcdSpace         AttentionKind = "etcd_space"
 	AgentsLost        AttentionKind = "agents_lost"
 	AgentsUnheard     AttentionKind = "unheard"
+	VolumesHostLost   AttentionKind = "volume_host_lost"
+	DestroyStalled    AttentionKind = "destroy_stalled"
 	DrainFailed       AttentionKind = "drain_failed"
 	DrainBlocked      AttentionKind = "drain_blocked"
 	DeployFailed      AttentionKind = "deploy_failed"
@@ -52,9 +55,9 @@ const (
 
 // The brake is only a warning, since an operator may have pulled it, but it explains most of the rest and so goes ahead of the jobs.
 var (
-	criticalKinds = []AttentionKind{NoLeader, EtcdUnavailable, MesosDisconnected, RecordsDamaged, RackLost, JobSetAside, BelowBudget}
+	criticalKinds = []AttentionKind{NoLeader, EtcdUnavailable, MesosDisconnected, RecordsDamaged, RackLost, JobSetAside, VolumesMissing, BelowBudget}
 	byUrgency     = slices.Concat(criticalKinds[:4], []AttentionKind{BrakeHeld}, criticalKinds[4:], []AttentionKind{
-		ReplicaDown, NoStandby, ReplicaProblem, EtcdDegraded, EtcdSpace, AgentsLost, AgentsUnheard, DrainFailed, DrainBlocked,
+		ReplicaDown, NoStandby, ReplicaProblem, EtcdDegraded, EtcdSpace, AgentsLost, AgentsUnheard, VolumesHostLost, DestroyStalled, DrainFailed, DrainBlocked,
 		DeployFailed, LastRunFailed, ScheduleMissed, TasksUnreachable, TasksRestarting, JobStalled, StrayTasks, WorkWaiting,
 	})
 )

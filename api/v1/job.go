@@ -26,7 +26,7 @@ const (
 type JobQuery struct {
 	Page
 	Prefix      string   `query:"prefix" doc:"Only jobs whose names start with this."`
-	Kind        job.Kind `query:"kind" enum:"service,batch,workflow"`
+	Kind        job.Kind `query:"kind" enum:"service,system,batch,workflow"`
 	State       JobState `query:"state" enum:"pending,running,finished,failed,stopped,suspended"`
 	Search      string   `query:"search" maxLength:"300" doc:"Only jobs whose names hold each of these words, in any case."`
 	BelowBudget bool     `query:"below_budget" doc:"Only services with fewer healthy instances than their budgets allow."`
@@ -41,8 +41,9 @@ type Job struct {
 	Spec      *job.Spec `json:"spec,omitempty"`
 	Version   int       `json:"version"`
 	Tag       string    `json:"tag" doc:"The ETag, for If-Match."`
-	Instances int       `json:"instances" doc:"For a workflow, the sum over its steps."`
+	Instances int       `json:"instances" doc:"For a workflow, the sum over its steps. For a system job, the hosts in service that it may use."`
 	Counts    Counts    `json:"counts"`
+	InService *Counts   `json:"in_service,omitempty" doc:"Of a system job: counts without the tasks that run on hosts which are out of service."`
 	// Waiting is empty in the answer to a write, and when WaitingUnknown is set.
 	Waiting        []Waiting `json:"waiting"`
 	WaitingUnknown bool      `json:"waiting_unknown,omitempty" doc:"The leader did not say in time why tasks wait."`
@@ -61,6 +62,14 @@ type Job struct {
 	UpdatedAt      time.Time `json:"updated_at,omitzero"`
 }
 
+// InstanceCounts returns the counts that stand against Instances.
+func (j Job) InstanceCounts() Counts {
+	if j.InService != nil {
+		return *j.InService
+	}
+	return j.Counts
+}
+
 // FailedAttempt returns the attempt whose log most likely tells what is wrong with the job, or nil.
 func (j Job) FailedAttempt() *Failure {
 	if d := j.Deploy; d != nil && d.Failure != nil && (d.State != RolledBack || j.LastFailure == nil || j.LastFailure.At.Before(d.Failure.At)) {
@@ -76,6 +85,7 @@ type Failure struct {
 	Host    string    `json:"host,omitempty"`
 	At      time.Time `json:"at"`
 	Message string    `json:"message"`
+	Sidecar string    `json:"sidecar,omitempty" doc:"The sidecar that was the cause, if one was."`
 }
 
 // Counts tallies tasks. Healthy, Unhealthy and Unheard are parts of Running; a task without a health check counts as healthy.
@@ -108,6 +118,7 @@ type DeployState string
 // The deploy states.
 const (
 	Deploying    DeployState = "deploying"
+	DeployCanary DeployState = "canary" // its canaries are proven, and the rest wait for its promotion
 	Deployed     DeployState = "deployed"
 	RollingBack  DeployState = "rolling_back"
 	RolledBack   DeployState = "rolled_back"
@@ -116,13 +127,16 @@ const (
 
 // Deploy is a service's change from one version to another.
 type Deploy struct {
-	State     DeployState `json:"state" enum:"deploying,deployed,rolling_back,rolled_back,paused"`
+	State     DeployState `json:"state" enum:"deploying,canary,deployed,rolling_back,rolled_back,paused"`
 	From      int         `json:"from"`
 	To        int         `json:"to" doc:"During and after a rollback, still the version that failed."`
 	Updated   int         `json:"updated" doc:"Healthy tasks of the wanted version. Counted until the deploy is over."`
 	Outdated  int         `json:"outdated" doc:"Live tasks of other versions. Counted until the deploy is over."`
 	Proven    int         `json:"proven" doc:"Instances that stayed healthy for min_healthy."`
 	Keep      int         `json:"keep,omitempty" doc:"The count before a deploy that lowers it. That many instances stay until the new ones are proven."`
+	Canaries  int         `json:"canaries,omitempty" doc:"How many instances get the new version before it is promoted. Absent after that."`
+	PromoteAt time.Time   `json:"promote_at,omitzero" doc:"When promote_after promotes the canaries, unless one fails. Absent if they wait for a person."`
+	Aborted   bool        `json:"aborted,omitempty" doc:"Somebody asked for the rollback."`
 	Message   string      `json:"message,omitempty"`
 	Failure   *Failure    `json:"failure,omitempty" doc:"Of a deploy that failed: the latest stored attempt of its version that failed or never became healthy. Left out of lists."`
 	StartedAt time.Time   `json:"started_at,omitzero"`
@@ -172,6 +186,8 @@ const (
 	Restart   JobVerb = "restart"
 	Rebalance JobVerb = "rebalance"
 	Rollback  JobVerb = "rollback"
+	Promote   JobVerb = "promote"
+	Abort     JobVerb = "abort"
 	Stop      JobVerb = "stop"
 	Start     JobVerb = "start"
 	Trigger   JobVerb = "trigger"
@@ -180,7 +196,7 @@ const (
 
 // HasDryRun reports whether the verb's route takes dry_run.
 func (v JobVerb) HasDryRun() bool {
-	return v == Scale || v == Restart || v == Rebalance || v == Rollback
+	return v == Scale || v == Restart || v == Rebalance || v == Rollback || v == Promote || v == Abort
 }
 
 // ScaleRequest is the body of scale.

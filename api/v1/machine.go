@@ -46,10 +46,18 @@ type Agent struct {
 	Maintenance  *Window             `json:"maintenance,omitempty"`
 	Tasks        int                 `json:"tasks"`
 	Total        Resources           `json:"total"`
-	Used         Resources           `json:"used" doc:"By Berth's tasks."`
+	Used         Resources           `json:"used" doc:"By Berth's tasks, and by what is reserved with persistent volumes."`
+	Disks        []Disk              `json:"disks,omitempty" doc:"Its path and mount disks, which only persistent volumes use."`
 	Intent       *Intent             `json:"intent,omitempty" doc:"The host's own or its rack's, whichever asks more. It stays while the agent is dead."`
 	Drain        *Drain              `json:"drain,omitempty"`
 	Tag          string              `json:"tag,omitempty" doc:"Names the intents over the host, for if_match."`
+}
+
+// Disk is a PATH or MOUNT disk of an agent.
+type Disk struct {
+	Kind string  `json:"kind" enum:"path,mount"`
+	Root string  `json:"root" doc:"Its directory on the host."`
+	Size float64 `json:"size" doc:"MiB"`
 }
 
 // Window is a Mesos maintenance window.
@@ -65,7 +73,7 @@ type Rack struct {
 	Agents MachineCounts `json:"agents"`
 	Tasks  int           `json:"tasks"`
 	Total  Resources     `json:"total" doc:"Of its live agents."`
-	Used   Resources     `json:"used" doc:"By Berth's tasks on its live agents."`
+	Used   Resources     `json:"used" doc:"By Berth's tasks and reservations on its live agents."`
 	Intent *Intent       `json:"intent,omitempty" doc:"It stays while the rack is dead."`
 	Drain  *Drain        `json:"drain,omitempty"`
 	Tag    string        `json:"tag,omitempty" doc:"Names the rack's intent, for if_match."`
@@ -85,21 +93,23 @@ type MachineCounts struct {
 
 // Intent is what an operator, or a maintenance window, wants of a host or rack.
 type Intent struct {
-	Want           MachineVerb `json:"want" enum:"freeze,decommission"`
-	Scope          string      `json:"scope" enum:"host,rack,maintenance"`
-	Actor          string      `json:"actor,omitempty"`
-	Reason         string      `json:"reason,omitempty"`
-	Since          time.Time   `json:"since,omitzero"`
-	Deadline       time.Time   `json:"deadline,omitzero"`
-	OnDeadline     OnDeadline  `json:"on_deadline,omitempty" enum:"fail,kill"`
-	DeadlineActor  string      `json:"deadline_actor,omitempty" doc:"Who set the deadline, if that is not the actor."`
-	ForgetWhenGone bool        `json:"forget_when_gone,omitempty"`
+	Want           MachineVerb  `json:"want" enum:"freeze,decommission"`
+	Scope          string       `json:"scope" enum:"host,rack,maintenance"`
+	Actor          string       `json:"actor,omitempty"`
+	Reason         string       `json:"reason,omitempty"`
+	Since          time.Time    `json:"since,omitzero"`
+	Deadline       time.Time    `json:"deadline,omitzero"`
+	OnDeadline     OnDeadline   `json:"on_deadline,omitempty" enum:"fail,kill"`
+	DeadlineActor  string       `json:"deadline_actor,omitempty" doc:"Who set the deadline, if that is not the actor."`
+	ForgetWhenGone bool         `json:"forget_when_gone,omitempty"`
+	Volumes        VolumePolicy `json:"volumes,omitempty" enum:"wait,stop,abandon" doc:"Absent unless the operator has named one."`
 }
 
 // Drain is the progress of a decommission.
 type Drain struct {
-	Moved     int       `json:"moved" doc:"Like killed and ended, it is zero for an agent that drains as part of its rack."`
+	Moved     int       `json:"moved" doc:"Like killed, stopped and ended, it is zero for an agent that drains as part of its rack."`
 	Killed    int       `json:"killed" doc:"Tasks that the deadline killed."`
+	Stopped   int       `json:"stopped" doc:"Tasks that cannot move, and were stopped: those of system jobs, and those that stay with their volumes."`
 	Ended     int       `json:"ended" doc:"Tasks that finished, failed, were lost, or were stopped for another cause."`
 	Remaining int       `json:"remaining"`
 	Blocked   []Blocker `json:"blocked"`
@@ -112,7 +122,7 @@ type Drain struct {
 }
 
 // Gone counts the tasks that have left, in whatever way.
-func (d *Drain) Gone() int { return d.Moved + d.Killed + d.Ended }
+func (d *Drain) Gone() int { return d.Moved + d.Killed + d.Stopped + d.Ended }
 
 // Foreign describes other frameworks' tasks.
 type Foreign struct {
@@ -157,11 +167,12 @@ const (
 // MachineOptions is the optional body of an action on an agent or rack. All but the reason and if_match is for decommission alone.
 type MachineOptions struct {
 	Note
-	IfMatch        string     `json:"if_match,omitempty" doc:"The tag that the agent or rack must still have."`
-	Deadline       string     `json:"deadline,omitempty" example:"30m" doc:"How long the drain may take."`
-	OnDeadline     OnDeadline `json:"on_deadline,omitempty" enum:"fail,kill" doc:"Default fail."`
-	ForgetWhenGone bool       `json:"forget_when_gone,omitempty" doc:"Forget it once it is empty and no longer registered."`
-	DryRun         bool       `json:"dry_run,omitempty" doc:"The same as the query parameter."`
+	IfMatch        string       `json:"if_match,omitempty" doc:"The tag that the agent or rack must still have."`
+	Deadline       string       `json:"deadline,omitempty" example:"30m" doc:"How long the drain may take."`
+	OnDeadline     OnDeadline   `json:"on_deadline,omitempty" enum:"fail,kill" doc:"Default fail."`
+	ForgetWhenGone bool         `json:"forget_when_gone,omitempty" doc:"Forget it once it is empty and no longer registered."`
+	Volumes        VolumePolicy `json:"volumes,omitempty" enum:"wait,stop,abandon" doc:"What becomes of instances with persistent volumes. Default: wait, or what a drain that is under way has."`
+	DryRun         bool         `json:"dry_run,omitempty" doc:"The same as the query parameter."`
 }
 
 // MachineRequest is the body of an action on several agents and racks, which acts on all or on none.
@@ -199,11 +210,14 @@ type RackResult struct {
 
 // DrainPreview is what a decommission would do.
 type DrainPreview struct {
-	Fits      bool   `json:"fits"`
-	Moving    int    `json:"moving" doc:"Tasks whose replacements fit."`
-	Finishing int    `json:"finishing" doc:"Batch tasks, which are left to end."`
-	Unfit     int    `json:"unfit"`
-	Moves     []Move `json:"moves"`
+	Fits       bool   `json:"fits"`
+	Moving     int    `json:"moving" doc:"Tasks whose replacements fit."`
+	Finishing  int    `json:"finishing" doc:"Batch tasks, which are left to end."`
+	Stopping   int    `json:"stopping" doc:"Tasks that would stop and not move."`
+	Abandoning int    `json:"abandoning" doc:"Of those moving, the ones whose replacements would start on empty volumes."`
+	Unfit      int    `json:"unfit"`
+	Pinned     int    `json:"pinned" doc:"Of the unfit, the ones that stay with their persistent volumes."`
+	Moves      []Move `json:"moves"`
 }
 
 // Move is what a drain or a rebalance would do with one task.
@@ -214,5 +228,7 @@ type Move struct {
 	ToHost   string   `json:"to_host,omitempty"`
 	ToRack   string   `json:"to_rack,omitempty"`
 	Finishes bool     `json:"finishes,omitempty"`
+	Stops    bool     `json:"stops,omitempty" doc:"It stops and does not move: it is a system job's, or stays with its volumes."`
+	Abandons bool     `json:"abandons,omitempty" doc:"Its replacement starts on empty volumes."`
 	Why      *Waiting `json:"why,omitempty" doc:"Present if its replacement would not fit."`
 }

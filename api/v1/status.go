@@ -18,7 +18,7 @@ type Status struct {
 	Agents MachineCounts `json:"agents"`
 	Racks  MachineCounts `json:"racks"`
 	Total  Resources     `json:"total" doc:"What is used, and the free room on the agents that take tasks."`
-	Used   Resources     `json:"used" doc:"By Berth's tasks on live agents."`
+	Used   Resources     `json:"used" doc:"By Berth's tasks and reservations on live agents."`
 
 	Attention      []Attention `json:"attention"`
 	AttentionTotal int         `json:"attention_total"`

@@ -61,15 +61,27 @@ type Task struct {
 	Ports     []uint16  `json:"ports" doc:"Host ports, in the spec's order."`
 	Resources Resources `json:"resources"`
 	Executor  string    `json:"executor,omitempty" doc:"The ID of its shared executor."`
+	Members   []Member  `json:"members,omitempty" doc:"Of a launched task with sidecars: its main process, and then those."`
+	Volumes   []string  `json:"volumes,omitempty" doc:"The IDs of the persistent volumes that it uses or waits for."`
 
-	Cause       string    `json:"cause,omitempty" doc:"Why Berth moves or kills it."`
-	Message     string    `json:"message,omitempty" doc:"Why it ended; while pending, why its predecessor did."`
-	Failed      bool      `json:"failed,omitempty" doc:"It ended when it should not have: it failed, was lost, was killed as unhealthy, or is a service's and exited."`
-	LastFailure *Failure  `json:"last_failure,omitempty" doc:"The latest earlier attempt of its instance that failed and is still stored. Left out of lists."`
-	CreatedAt   time.Time `json:"created_at,omitzero"`
-	StartedAt   time.Time `json:"started_at,omitzero"`
-	EndedAt     time.Time `json:"ended_at,omitzero"`
-	Timeline    []Moment  `json:"timeline,omitempty" doc:"Left out of lists."`
+	Cause          string    `json:"cause,omitempty" doc:"Why Berth moves or kills it."`
+	Message        string    `json:"message,omitempty" doc:"Why it ended; while pending, why its predecessor did."`
+	Failed         bool      `json:"failed,omitempty" doc:"It ended when it should not have: it failed, was lost, was killed as unhealthy, or is a service's and exited."`
+	SidecarAtFault string    `json:"sidecar_at_fault,omitempty" doc:"The sidecar because of which it has failed, or is not healthy."`
+	LastFailure    *Failure  `json:"last_failure,omitempty" doc:"The latest earlier attempt of its instance that failed and is still stored. Left out of lists."`
+	CreatedAt      time.Time `json:"created_at,omitzero"`
+	StartedAt      time.Time `json:"started_at,omitzero"`
+	EndedAt        time.Time `json:"ended_at,omitzero"`
+	Timeline       []Moment  `json:"timeline,omitempty" doc:"Left out of lists."`
+}
+
+// Member is one process of a task with sidecars.
+type Member struct {
+	Name    string    `json:"name" doc:"Empty for the main process."`
+	State   TaskState `json:"state" enum:"launching,running,killing,unreachable,finished,failed,killed,lost"`
+	Health  string    `json:"health,omitempty" enum:"awaited,healthy,unhealthy,unknown"`
+	Ports   []uint16  `json:"ports,omitempty" doc:"Its part of the task's."`
+	Message string    `json:"message,omitempty"`
 }
 
 // Moment is one step of a task's life. It may lie ahead, as the end of a backoff does.
@@ -81,10 +93,11 @@ type Moment struct {
 
 // LogQuery selects a task's output.
 type LogQuery struct {
-	Stream string `query:"stream" enum:"stdout,stderr" doc:"Default stdout."`
-	Offset int64  `query:"offset" minimum:"0" doc:"The first byte."`
-	Tail   int    `query:"tail" minimum:"1" doc:"Start this many lines before the end, within the last MiB. Not with offset."`
-	Follow bool   `query:"follow" doc:"Keep sending until the task has ended."`
+	Stream  string `query:"stream" enum:"stdout,stderr" doc:"Default stdout."`
+	Sidecar string `query:"sidecar" doc:"The name of one. Default: the main process."`
+	Offset  int64  `query:"offset" minimum:"0" doc:"The first byte."`
+	Tail    int    `query:"tail" minimum:"1" doc:"Start this many lines before the end, within the last MiB. Not with offset."`
+	Follow  bool   `query:"follow" doc:"Keep sending until the task has ended."`
 }
 
 // EndpointQuery selects endpoints, and may wait for them to change.
@@ -114,7 +127,7 @@ type Endpoint struct {
 	Host       string            `json:"host"`
 	IP         string            `json:"ip" doc:"The agent's; empty if Mesos has not told it."`
 	Rack       string            `json:"rack"`
-	Ports      []uint16          `json:"ports" doc:"Host ports, in the spec's order."`
+	Ports      []uint16          `json:"ports" doc:"Host ports, in the spec's order, with those of sidecars last."`
 	NamedPorts map[string]uint16 `json:"named_ports,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
 }

@@ -60,12 +60,12 @@ func (l *attentionList) addJob(j *state.Job, unreachable int, waiting []string) 
 	if j.Idle() {
 		add(v1.JobSetAside, "submit it again to try once more, or stop or delete it", "it is set aside, and its tasks are left as they are, because %s", j.SetAside)
 	}
-	if tally.Healthy < j.Instances && int(tally.Healthy) < l.floor(j) {
-		add(v1.BelowBudget, "", "%d of %d instances are healthy, and the budget asks for %d", tally.Healthy, j.Instances, l.floor(j))
+	if l.belowBudget(j, tally) {
+		add(v1.BelowBudget, "", "%d of %d instances are healthy, and the budget asks for %d", healthy(j, tally), j.Instances, l.floor(j))
 	}
 	if d := j.Deploy; d != nil && !j.Stopped && d.State == state.DeployHeld {
 		add(v1.DeployFailed, wording.WayOn("berth", name, int(d.From)), "the deploy of version %d failed and is paused: %s", d.To, d.Message)
-	} else if d != nil && !j.Stopped && d.State == state.RollingBack {
+	} else if d != nil && !j.Stopped && d.State == state.RollingBack && !l.aborted(j) {
 		add(v1.DeployFailed, "mend the job and submit it again", "the deploy of version %d failed and is rolling back: %s", d.To, d.Message)
 	}
 	if plan.HasRuns(j) && !j.Stopped {
@@ -90,6 +90,8 @@ func (l *attentionList) addJob(j *state.Job, unreachable int, waiting []string) 
 		// That item says why it waits.
 	case max(tally.Pending, all.Pending) > 0:
 		add(v1.WorkWaiting, "", "%s waiting", wording.Count(int(max(tally.Pending, all.Pending)), "task"))
+	case j.Kind == job.System && j.Instances == 0 && !j.Stopped:
+		add(v1.WorkWaiting, "", "no host that its placement allows is in service")
 	case len(l.items) == before || plan.HasRuns(j):
 		if stall := l.stall(j, current, all, waits); stall != "" {
 			add(v1.JobStalled, "", "%s", stall)
@@ -121,7 +123,9 @@ func (l *attentionList) restartingTask(j *state.Job, all state.Counts) (_ *state
 
 // stall says what of a job has taken far too long, if anything has.
 func (l *attentionList) stall(j *state.Job, current *state.Version, all state.Counts, waits bool) string {
-	moves := waits || j.Kind == job.Service && !j.Stopped && (j.Deploy.Active() && j.Instances > 0 || all.Live() > j.Instances)
+	// A canary that is proven waits by design, and a system job has tasks beyond its count on hosts that are out of service.
+	deploying, surplus := j.Deploy.Active() && !j.Deploy.AwaitsPromotion() && j.Instances > 0, j.Kind == job.Service && all.Live() > j.Instances
+	moves := waits || !j.Stopped && (deploying || surplus)
 	if !moves && all.Launching+all.Killing == 0 {
 		return ""
 	}
@@ -134,7 +138,7 @@ func (l *attentionList) stall(j *state.Job, current *state.Version, all state.Co
 		}
 	}
 	due := changedAt.Add(stallPatience)
-	if j.Kind == job.Service {
+	if !j.Kind.Finishes() {
 		due = due.After(*current.Spec.Deploy.MinHealthy)
 	}
 	if moves && all.Launching+all.Killing == 0 && l.now > due {

@@ -95,6 +95,9 @@ func (l *attentionList) addDrain(target state.Target, d *v1.Drain, stalled func(
 	case first >= 0:
 		item.Kind, item.Detail = v1.DrainBlocked, fmt.Sprintf("its decommission has %s; %s: %s", left, d.Blocked[first].Job, d.Blocked[first].Detail)
 		item.Next = wording.Command(noun+" show", target.Name) + " lists all that it waits for"
+		if d.Blocked[first].Reason == string(placement.VolumePinned) {
+			item.Next = wording.Command(noun+" decommission", target.Name, "--volumes", "stop", "--dry-run") + " shows what stopping in place would do; " + item.Next
+		}
 	default:
 		return
 	}

@@ -10,6 +10,7 @@ import (
 type Census struct {
 	Jobs          v1.JobCounts
 	JobsWaiting   int // those with pending tasks
+	Canaries      int // deploys that wait to be promoted
 	Tasks         v1.Counts
 	Agents, Racks v1.MachineCounts
 	// Used is held on live agents. Total adds to it only the room that a new task could have.
@@ -31,6 +32,9 @@ func (v View) census() Census {
 		if c.Jobs.Total++; tally.Pending > 0 {
 			c.JobsWaiting++
 		}
+		if j.Deploy.AwaitsPromotion() && !j.Stopped {
+			c.Canaries++
+		}
 		*byState[progress]++
 	}
 	if v.Token.Prefix != "" {
@@ -42,13 +46,13 @@ func (v View) census() Census {
 	var total, used resource.Amounts
 	for rack := range v.State.Racks() {
 		countMachine(&c.Racks, rack.State)
-		c.racks, used = append(c.racks, rack), used.Plus(rack.Used)
+		c.racks, used = append(c.racks, rack), used.Plus(v.usedIn(rack))
 		for _, a := range rack.Agents {
 			now := v.State.AgentState(a)
 			if countMachine(&c.Agents, now); now == state.Active {
 				total = total.Plus(a.Total)
 			} else if a.Liveness == state.Alive {
-				total = total.Plus(v.State.Usage(a.ID).Total)
+				total = total.Plus(v.usedOn(a))
 			}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
+	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
@@ -44,7 +46,8 @@ func (v View) drain(target state.Target, i *state.Intent) *v1.Drain {
 		}
 	}
 	if (i.Target.Scope == state.RackScope) == (target.Scope == state.RackScope) {
-		d.Moved, d.Killed, d.Ended = max(int(i.Tasks-i.Killed-i.Ended)-d.Remaining, 0), int(i.Killed), int(i.Ended)
+		d.Killed, d.Stopped, d.Ended = int(i.Killed), int(i.Stopped), int(i.Ended)
+		d.Moved = max(int(i.Tasks)-d.Gone()-d.Remaining, 0)
 	}
 	d.Failed = i.Failed() && d.Remaining > 0
 	d.Empty = d.Remaining == 0 && d.Foreign.Counted && d.Foreign.Count+d.Strays.Count == 0
@@ -77,26 +80,39 @@ func (v View) fillBlockers(set drainSet, answer scheduler.Answer) {
 			continue
 		}
 		for _, b := range answer.Blocked[i] {
-			if v.Token.Covers(b.Job) {
+			if v.Token.Covers(b.Job) && !v.stopsLast(b) {
 				d.Blocked = append(d.Blocked, v1.Blocker{Job: b.Job, Waiting: waiting(b.Waiting)})
 			}
 		}
 	}
 }
 
+// stopsLast reports whether a job waits only for the others to leave, and so blocks nothing.
+func (v View) stopsLast(b scheduler.Blocker) bool {
+	j := v.State.Job(b.Job)
+	return j != nil && j.Kind == job.System && b.Reason == placement.Finishing
+}
+
 // DrainPreview describes the leader's answer to a dry run of a decommission.
 func DrainPreview(moves []scheduler.Move) *v1.DrainPreview {
 	preview := &v1.DrainPreview{}
 	preview.Moves = convert(moves, func(m scheduler.Move) v1.Move {
-		item := v1.Move{Task: m.Task, Job: m.Job, FromHost: m.FromHost, ToHost: m.ToHost, ToRack: m.ToRack, Finishes: m.Finishes}
+		item := v1.Move{Task: m.Task, Job: m.Job, FromHost: m.FromHost, ToHost: m.ToHost, ToRack: m.ToRack, Finishes: m.Finishes, Stops: m.Stops, Abandons: m.Abandons}
 		switch {
 		case m.Why != nil:
 			item.Why = new(waiting(*m.Why))
-			preview.Unfit++
+			if preview.Unfit++; m.Why.Reason == placement.VolumePinned {
+				preview.Pinned++
+			}
 		case m.Finishes:
 			preview.Finishing++
+		case m.Stops:
+			item.ToHost, item.ToRack = "", ""
+			preview.Stopping++
 		default:
-			preview.Moving++
+			if preview.Moving++; m.Abandons {
+				preview.Abandoning++
+			}
 		}
 		return item
 	})

@@ -66,6 +66,7 @@ func (v View) Targets(selected Services, portName string) iter.Seq2[*v1.TargetGr
 			group.Targets[0] = net.JoinHostPort(cmp.Or(ipOf(t.Agent), t.Host), strconv.Itoa(int(t.Ports[port])))
 			group.Labels[metaLabel+"job"], group.Labels[metaLabel+"instance"] = t.ID.Job.Name, strconv.Itoa(int(t.ID.Instance))
 			group.Labels[metaLabel+"host"], group.Labels[metaLabel+"rack"] = t.Host, t.Rack
+			group.Labels[metaLabel+"version"] = strconv.Itoa(int(t.Version))
 			if !yield(&group, stage) {
 				return
 			}

@@ -80,7 +80,7 @@ func failureOf(t *state.Task) *v1.Failure {
 	if t == nil {
 		return nil
 	}
-	f := &v1.Failure{Task: t.ID.String(), Run: int(t.ID.Run), Host: t.Host, At: instant(t.ChangedAt), Message: t.Message}
+	f := &v1.Failure{Task: t.ID.String(), Run: int(t.ID.Run), Host: t.Host, At: instant(t.ChangedAt), Message: t.Message, Sidecar: sidecarAtFault(t)}
 	if !t.EndedBadly() {
 		f.Message = "it did not become healthy"
 	}

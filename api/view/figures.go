@@ -57,12 +57,12 @@ type JobFigures struct {
 func (v View) JobFigures() iter.Seq[JobFigures] {
 	return func(yield func(JobFigures) bool) {
 		unheard := map[state.JobKey]int{}
-		for t := range where(v.unheardTasks(), (*state.Task).Ready) {
+		for t := range where(v.unheardTasks(), func(t *state.Task) bool { return t.Ready() && (!t.System || !t.Released) }) {
 			unheard[t.ID.Job]++
 		}
 		var resting []*state.Job
 		for j := range v.jobsAfter("", "") {
-			if j.Stopped || j.Kind != job.Service && v.State.JobCounts(j).Live() == 0 && NextTick(v.State, j) == state.Never {
+			if j.Stopped || j.Kind.Finishes() && v.State.JobCounts(j).Live() == 0 && NextTick(v.State, j) == state.Never {
 				resting = append(resting, j)
 			} else if !yield(v.jobFigures(j, unheard[j.Key])) {
 				return
@@ -79,11 +79,11 @@ func (v View) JobFigures() iter.Seq[JobFigures] {
 func (v View) jobFigures(j *state.Job, unheard int) JobFigures {
 	progress, tally := v.State.JobProgress(j)
 	f := JobFigures{
-		Name: j.Key.Name, Kind: j.Kind, Healthy: max(int(tally.Healthy)-unheard, 0), Restarts: j.Restarts, NextRun: NextTick(v.State, j), RunHistory: v.runHistory(j),
+		Name: j.Key.Name, Kind: j.Kind, Healthy: max(int(healthy(j, tally))-unheard, 0), Restarts: j.Restarts, NextRun: NextTick(v.State, j), RunHistory: v.runHistory(j),
 	}
 	if run := v.State.ShownRun(j.Key); run != nil && !run.State.Ended() && progress != state.JobStopped {
 		f.Wanted = v.instancesOf(run)
-	} else if j.Kind == job.Service && !j.Stopped {
+	} else if !j.Kind.Finishes() && !j.Stopped {
 		f.Wanted = int(j.Instances)
 	}
 	return f

@@ -25,7 +25,7 @@ func (v View) Jobs(ctx context.Context, q v1.JobQuery) v1.List[v1.Job] {
 			return true
 		}
 		progress, tally := v.State.JobProgress(j)
-		return matches(q.State, v1.JobState(progress)) && (!q.BelowBudget || int(tally.Healthy) < v.floor(j))
+		return matches(q.State, v1.JobState(progress)) && (!q.BelowBudget || v.belowBudget(j, tally))
 	}), func(a, b *state.Job) int { return natural.Compare(a.Key.Name, b.Key.Name) }, q.Limit)
 	page, next := pagedBySize(selected, q.Limit, func(j *state.Job) string { return j.Key.Name }, func(j *state.Job) int {
 		if q.Brief {
@@ -99,8 +99,8 @@ func (v View) explained(ctx context.Context, jobs []*state.Job, brief bool) []v1
 
 func mayWait(j *v1.Job) bool {
 	c := j.Counts
-	deploying := j.Deploy != nil && (j.Deploy.Outdated > 0 || j.Deploy.State == v1.DeployPaused)
-	moving := j.Moving > 0 || j.Kind == job.Service && c.Running > j.Instances
+	deploying := j.Deploy != nil && (j.Deploy.Outdated > 0 || j.Deploy.State == v1.DeployPaused || j.Deploy.State == v1.DeployCanary)
+	moving := j.Moving > 0 || !j.Kind.Finishes() && c.Running > j.Instances
 	unsettled := c.Pending+c.Launching+c.Killing+c.Unreachable+c.Unhealthy+c.Unheard > 0
 	// A scheduled job's times may be being skipped, however well its run is going.
 	return j.State == v1.JobPending || j.SetAside != "" || unsettled || deploying || moving || !j.NextRun.IsZero()
@@ -110,7 +110,7 @@ func (v View) job(j *state.Job, brief bool) v1.Job {
 	progress, tally := v.State.JobProgress(j)
 	item := v1.Job{
 		Name: j.Key.Name, Kind: j.Kind, State: v1.JobState(progress), Version: int(j.Version), Tag: scheduler.Tag(j),
-		Instances: int(j.Instances), Counts: counts(tally), Waiting: []v1.Waiting{}, Deploy: v.deploy(j),
+		Instances: int(j.Instances), Counts: counts(tally), InService: v.inService(j, tally), Waiting: []v1.Waiting{}, Deploy: v.deploy(j),
 		Restarts: j.Restarts, CreatedAt: instant(j.CreatedAt), UpdatedAt: instant(j.UpdatedAt),
 	}
 	if j.Idle() {
@@ -127,7 +127,7 @@ func (v View) job(j *state.Job, brief bool) v1.Job {
 		item.Spec = v.shown(v.State.Spec(j))
 	}
 	item.Instances = v.instancesOf(&state.Run{Job: j.Key, Version: j.Version, Instances: j.Instances})
-	item.BelowBudget = item.Counts.Healthy < v.floor(j)
+	item.BelowBudget = v.belowBudget(j, tally)
 	item.Moving = v.moving(j)
 	item.NextRun, item.TimeZone = instant(NextTick(v.State, j)), version.Spec.TimeZone
 	item.Locality = v.locality(version, int32(item.Run), tally)
@@ -151,9 +151,13 @@ func (v View) shown(spec *job.Spec) *job.Spec {
 	return spec.Redacted()
 }
 
-// floor returns the fewest healthy instances that a service's budget allows, and zero for other jobs.
+func (v View) belowBudget(j *state.Job, tally state.Counts) bool {
+	return healthy(j, tally) < j.Instances && int(healthy(j, tally)) < v.floor(j)
+}
+
+// floor returns the fewest healthy instances that a job's budget allows, and zero for batch work.
 func (v View) floor(j *state.Job) int {
-	if j.Kind != job.Service || j.Stopped || j.Instances == 0 {
+	if j.Kind.Finishes() || j.Stopped || j.Instances == 0 {
 		return 0
 	}
 	version := v.State.Version(j.Key, j.Version)
@@ -179,31 +183,13 @@ func (v View) moving(j *state.Job) (n int) {
 
 // NextTick returns the first scheduled time of a job that has not been dealt with, or Never.
 func NextTick(s *state.State, j *state.Job) state.Time {
-	if j.Kind == job.Service || j.Stopped {
+	if !j.Kind.Finishes() || j.Stopped {
 		return state.Never
 	}
 	if version := s.Version(j.Key, j.Version); version != nil {
 		return plan.NextTick(version.Spec, max(j.LastTick, j.CreatedAt))
 	}
 	return state.Never
-}
-
-func (v View) deploy(j *state.Job) *v1.Deploy {
-	d := j.Deploy
-	if d == nil {
-		return nil
-	}
-	item := &v1.Deploy{
-		State: v1.DeployState(d.State), From: int(d.From), To: int(d.To), Proven: int(d.Proven), Keep: int(d.Keep),
-		Message: d.Message, StartedAt: instant(d.StartedAt), Deadline: instant(d.Deadline),
-	}
-	wanted := v.State.Version(j.Key, j.Version)
-	if wanted == nil || !d.Active() && d.State != state.DeployHeld {
-		return item
-	}
-	updated := v.State.GenerationCounts(wanted)
-	item.Updated, item.Outdated = int(updated.Healthy), int(v.State.RunCounts(j.Key, 0).Live()-updated.Live())
-	return item
 }
 
 // locality counts only the stages that prefer hosts, for as long as a run's tasks are kept.

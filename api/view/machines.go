@@ -86,12 +86,15 @@ func (v View) findAgent(name string) *state.Agent {
 }
 
 func (v View) agent(a *state.Agent) v1.Agent {
-	usage, governing := v.State.Usage(a.ID), v.State.Governing(a.Host, a.Rack)
+	governing := v.State.Governing(a.Host, a.Rack)
 	item := v1.Agent{
 		ID: a.ID, Host: a.Host, Rack: a.Rack, State: v1.MachineState(v.State.AgentState(a)), IP: a.IP, Attributes: a.Attributes,
 		Liveness: string(a.Liveness), Since: instant(a.Since), UnheardSince: instant(a.UnheardSince), Deactivated: a.Deactivated, Tasks: v.tasksOn(a),
-		Total: resources(a.Total), Used: resources(usage.Total), Intent: intent(governing), Drain: v.drain(hostTarget(a.Host), governing),
+		Total: resources(a.Total), Used: resources(v.usedOn(a)), Intent: intent(governing), Drain: v.drain(hostTarget(a.Host), governing),
 		Tag: scheduler.MachineTag(&v.State.Reader, hostTarget(a.Host)),
+	}
+	for _, disk := range a.Disks {
+		item.Disks = append(item.Disks, v1.Disk{Kind: string(disk.Kind), Root: disk.Root, Size: mebibytes(disk.Size)})
 	}
 	if a.Maintenance != (state.Window{}) {
 		item.Maintenance = &v1.Window{Start: instant(a.Maintenance.Start), End: instant(a.Maintenance.End)}
@@ -135,7 +138,7 @@ func (v View) racks(ctx context.Context, racks []*state.Rack) []v1.Rack {
 	items := convert(racks, func(r *state.Rack) v1.Rack {
 		item := v1.Rack{
 			ID: r.ID, State: v1.MachineState(r.State), Total: resources(r.Total),
-			Used: resources(r.Used), Intent: intent(r.Intent), Drain: v.drain(rackTarget(r.ID), r.Intent),
+			Used: resources(v.usedIn(r)), Intent: intent(r.Intent), Drain: v.drain(rackTarget(r.ID), r.Intent),
 			Tag: scheduler.MachineTag(&v.State.Reader, rackTarget(r.ID)),
 		}
 		for _, a := range r.Agents {
@@ -177,7 +180,7 @@ func intent(i *state.Intent) *v1.Intent {
 	}
 	item := &v1.Intent{
 		Want: v1.MachineVerb(i.Want), Scope: string(i.Target.Scope), Actor: i.Actor, Reason: i.Reason,
-		Since: instant(i.Since), Deadline: instant(i.Deadline), DeadlineActor: i.DeadlineActor, ForgetWhenGone: i.Forget,
+		Since: instant(i.Since), Deadline: instant(i.Deadline), DeadlineActor: i.DeadlineActor, ForgetWhenGone: i.Forget, Volumes: v1.VolumePolicy(i.Volumes),
 	}
 	if i.KillAtDeadline {
 		item.OnDeadline = v1.KillAtDeadline

@@ -11,11 +11,10 @@ import (
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// Services selects the services whose endpoints a token asks for. Tokens that select the same get the same answer.
+// Services selects the services and system jobs whose endpoints a token asks for. Tokens that select the same get the same answer.
 type Services struct {
 	named  bool
 	names  []string // sorted, if named
@@ -54,7 +53,7 @@ func (s Services) in(stored *state.State, from string) iter.Seq[*state.Job] {
 				return
 			}
 		}
-	}, func(j *state.Job) bool { return j.Kind == job.Service })
+	}, func(j *state.Job) bool { return !j.Kind.Finishes() })
 }
 
 // ready yields the ready tasks that follow a cursor.

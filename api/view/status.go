@@ -82,6 +82,7 @@ func (v View) report(ctx context.Context, control backend.Status, now time.Time,
 	list := attentionList{View: v, now: state.At(now)}
 	list.addControlPlane(r.Control)
 	list.addMachines(r.Census, drains)
+	list.addVolumes()
 	list.addJobs(r.overview.Waiting, r.strays)
 	if r.Attention = list.sorted(); explained {
 		if !heard {
@@ -112,7 +113,8 @@ func (v View) brake(held []scheduler.Held) *v1.Brake {
 // oddities lists what Berth cannot account for. What names no job is shown only to a token without a prefix.
 func (v View) oddities(unknown []protocol.TaskRef) (strays []v1.Stray, damaged []v1.Damaged) {
 	for _, ref := range unknown {
-		if id, _ := state.ParseTaskID(ref.Task); v.Token.Covers(id.Job.Name) {
+		task, _ := state.CutMember(ref.Task)
+		if id, _ := state.ParseTaskID(task); v.Token.Covers(id.Job.Name) {
 			strays = append(strays, v1.Stray(ref))
 		}
 	}

@@ -16,7 +16,7 @@ func (v View) Tasks(q v1.TaskQuery) (v1.List[v1.Task], error) {
 	if err != nil {
 		return v1.List[v1.Task]{}, err
 	}
-	page, next := pagedBySize(tasks, q.Limit, taskCursor, func(t *state.Task) int { return len(t.Message) + 6*len(t.Ports) })
+	page, next := pagedBySize(tasks, q.Limit, taskCursor, func(t *state.Task) int { return len(t.Message) + 6*len(t.Ports) + membersSize(t) })
 	return v1.List[v1.Task]{Items: convert(page, v.task), Next: next}, nil
 }
 
@@ -36,6 +36,7 @@ func (v View) selectTasks(q v1.TaskQuery) (iter.Seq[*state.Task], error) {
 	if err != nil {
 		return nil, err
 	}
+	q.Prefix, _ = state.CutMember(q.Prefix)
 	q.Job, q.Rack = v.jobNamed(q.Job), v.rackNamed(q.Rack)
 	if q.Job == "" && (q.Run != 0 || q.Step != "") {
 		return nil, failure.BadInput.Errorf("run and step select within one job: give job too")
@@ -82,8 +83,9 @@ func (v View) requireFilter(job string) error {
 	return v.Token.RequireJob(job)
 }
 
-// TaskID parses the ID of a task that the token may see, whether or not it exists.
+// TaskID parses the ID of a task that the token may see, whether or not it exists. A sidecar's ID in Mesos stands for its task.
 func (v View) TaskID(text string) (state.TaskID, error) {
+	text, _ = state.CutMember(text)
 	id, err := state.ParseTaskID(text)
 	if err != nil {
 		return id, failure.NotFound.Errorf("%v", err)
@@ -131,6 +133,10 @@ func (v View) task(t *state.Task) v1.Task {
 		item.Health, item.EndedAt = "", instant(t.ChangedAt)
 	case t.State == state.Killing:
 		item.Health = ""
+	}
+	item.Members, item.SidecarAtFault = v.members(t, item), sidecarAtFault(t)
+	if r := v.State.ReservationOf(t); r != nil {
+		item.Volumes = volumeIDs(r)
 	}
 	return item
 }

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/internal/base/plural"
 )
 
 // JobStates lists the states that jobs are in.
@@ -17,8 +18,8 @@ func JobStates(c v1.JobCounts) []Part {
 
 // Progress returns how many of a service's instances are healthy, or how many of a run's have finished, and of how many.
 func Progress(j v1.Job) (done, expected int) {
-	if j.Kind == job.Service {
-		return j.Counts.Healthy, j.Instances
+	if !j.Kind.Finishes() {
+		return j.InstanceCounts().Healthy, j.Instances
 	}
 	return j.Counts.Finished, cmp.Or(j.RunInstances, j.Instances)
 }
@@ -53,31 +54,49 @@ func Why(w v1.Waiting) string {
 	return fmt.Sprintf("%s%s waiting: %s (%s)", Count(w.Tasks, "task"), Labelled(" of step ", w.Step), w.Detail, w.Reason)
 }
 
-// Reasons returns why a job's tasks wait, without its paused deploy, which Deploy and WayOn describe.
+// Reasons returns why a job's tasks wait, without its paused deploy or waiting canary, which Deploy and WayOn describe.
 func Reasons(j v1.Job) []v1.Waiting {
-	return slices.DeleteFunc(slices.Clone(j.Waiting), func(w v1.Waiting) bool { return w.Reason == "DEPLOY_PAUSED" })
+	return slices.DeleteFunc(slices.Clone(j.Waiting), func(w v1.Waiting) bool { return w.Reason == "DEPLOY_PAUSED" || w.Reason == "CANARY" })
 }
 
 // Deploy says how far a service's latest deploy has come. The job must have one.
 func Deploy(j v1.Job) string {
 	d := j.Deploy
-	var text string
+	text, fate := "", "failed"
+	if d.Aborted {
+		fate = "was given up"
+	}
 	switch d.State {
+	case v1.DeployCanary:
+		text = fmt.Sprintf("version %d is on %s of %s, and waits to be promoted", d.To, canaries(d.Canaries), Count(j.Instances, "instance"))
+		if !d.PromoteAt.IsZero() {
+			text += "; if none fails, that happens in " + Span(time.Until(d.PromoteAt))
+		}
 	case v1.Deploying:
+		if d.Canaries > 0 {
+			return fmt.Sprintf("deploying version %d to %s first: %d/%d updated", d.To, canaries(d.Canaries), d.Updated, d.Canaries)
+		}
 		text = fmt.Sprintf("deploying version %d: %d/%d updated, %d outdated", d.To, d.Updated, j.Instances, d.Outdated)
 		if d.Keep > j.Instances {
 			text += fmt.Sprintf("; the count stays at %d until the new instances have proven themselves", d.Keep)
 		}
 	case v1.RollingBack:
-		text = fmt.Sprintf("version %d failed, and is being rolled back", d.To)
+		text = fmt.Sprintf("version %d %s, and is being rolled back", d.To, fate)
 	case v1.RolledBack:
-		text = fmt.Sprintf("version %d failed, and was rolled back", d.To)
+		text = fmt.Sprintf("version %d %s, and was rolled back", d.To, fate)
 	case v1.DeployPaused:
 		text = fmt.Sprintf("version %d failed, and its deploy is paused with %s", d.To, Count(d.Outdated, "outdated task"))
 	default:
 		return fmt.Sprintf("version %d is deployed", d.To)
 	}
 	return text + Labelled(": ", d.Message)
+}
+
+func canaries(n int) string { return plural.Of(n, "canary", "canaries") }
+
+// WayFromCanary names the commands that end a canary's wait, as WayOn does.
+func WayFromCanary(program, name string, from int) string {
+	return fmt.Sprintf("`%s job promote %s` goes on, and `%[1]s job abort %[2]s` returns to version %d", program, name, from)
 }
 
 // WayOn names the commands that end a job's paused deploy. The program is "berth", as its user types that.

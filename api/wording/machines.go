@@ -42,7 +42,7 @@ func Intent(intent *v1.Intent) string {
 
 // Departures says what has become of the tasks that have left in a drain.
 func Departures(drain *v1.Drain) string {
-	others := Present(Part{"killed at the deadline", drain.Killed}, Part{"ended", drain.Ended})
+	others := Present(Part{"killed at the deadline", drain.Killed}, Part{"stopped", drain.Stopped}, Part{"ended", drain.Ended})
 	return Tally(append([]Part{{"moved", drain.Moved}}, others...))
 }
 
@@ -65,7 +65,14 @@ func Foreign(foreign v1.Foreign) string {
 
 // DrainPreview sums up a dry run of a decommission.
 func DrainPreview(p *v1.DrainPreview) string {
-	return fmt.Sprintf("%s would move, and %s would be left to finish.", Count(p.Moving, "task"), Number(p.Finishing))
+	text := fmt.Sprintf("%s would move, and %s would be left to finish.", Count(p.Moving, "task"), Number(p.Finishing))
+	if p.Abandoning > 0 {
+		text += " Of those that move, " + Number(p.Abandoning) + " would start on empty volumes."
+	}
+	if p.Stopping > 0 {
+		text += " " + Count(p.Stopping, "task") + " would stop without moving."
+	}
+	return text
 }
 
 // DrainVerdict says whether a decommission would have room.
@@ -73,5 +80,12 @@ func DrainVerdict(p *v1.DrainPreview) string {
 	if p.Fits {
 		return "Everything fits."
 	}
-	return Number(p.Unfit) + " would not fit, and would stay until there is room."
+	var unfit, pinned string
+	if p.Unfit > p.Pinned {
+		unfit = Number(p.Unfit-p.Pinned) + " would not fit, and would stay until there is room."
+	}
+	if p.Pinned > 0 {
+		pinned = Number(p.Pinned) + " would stay with persistent volumes, and hold the drain up."
+	}
+	return Join(" ", unfit, pinned)
 }

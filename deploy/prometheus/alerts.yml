@@ -60,6 +60,14 @@ groups:
           summary: "Berth failed to plan {{ $labels.subject }}, and no longer replaces its tasks."
           next: "Run `berth job show {{ $labels.subject }}`."
 
+      - alert: BerthVolumeMissing
+        expr: berth:attention{kind="volume_missing"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A host no longer has a persistent volume of {{ $labels.subject }}.
+          next: Run `berth volume list {{ $labels.subject }}`, and check that host's disks.
+
       - alert: BerthBelowBudget
         expr: berth:attention{kind="below_budget"}
         for: 5m
@@ -115,6 +123,22 @@ groups:
         annotations:
           summary: "Mesos has lost agents, or has not heard from them."
           next: "Run `berth status`."
+
+      - alert: BerthVolumeHostLost
+        expr: berth:attention{kind="volume_host_lost"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An instance of {{ $labels.subject }} waits for the lost host that has its volumes.
+          next: Bring the host back. `berth status` names it, and the other way on.
+
+      - alert: BerthDestroyStalled
+        expr: berth:attention{kind="destroy_stalled"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A volume of {{ $labels.subject }} was to be destroyed, and is still there.
+          next: Check that Mesos's ACLs let Berth's principal destroy volumes and unreserve resources.
 
       - alert: BerthDrainStuck
         expr: berth:attention{kind="drain_failed"}

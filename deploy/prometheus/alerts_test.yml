@@ -51,6 +51,23 @@ tests:
           - exp_labels: {severity: warning, cluster: sick, kind: run_failed, subject: nightly, berth_job: nightly}
             exp_annotations: {summary: The last run of nightly has failed., next: Run `berth job show nightly`.}
 
+  - name: each trouble with volumes has its alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="berth", instance="a"}', values: 1x20}
+      - {series: 'berth_leader{instance="a"}', values: 1x20}
+      - {series: 'berth_ready{instance="a"}', values: 1x20}
+      - {series: 'berth_attention{instance="a", kind="volume_missing", severity="critical", subject="db", berth_job="db"}', values: 1x20}
+      - {series: 'berth_attention{instance="a", kind="volume_host_lost", severity="warning", subject="db", berth_job="db"}', values: 1x20}
+      - {series: 'berth_attention{instance="a", kind="destroy_stalled", severity="warning", subject="old", berth_job="old"}', values: 1x20}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="BerthVolumeMissing", severity="critical"}', value: 1}
+          - {labels: '{alertname="BerthVolumeHostLost", severity="warning"}', value: 1}
+          - {labels: '{alertname="BerthDestroyStalled", severity="warning"}', value: 1}
+
   - name: a Prometheus that scrapes no replica says so
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})

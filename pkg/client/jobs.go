@@ -65,12 +65,12 @@ func (c *Client) JobBrief(ctx context.Context, name string) (v1.Job, error) {
 	return get[v1.Job](ctx, c, route("jobs", name)+"?brief=true")
 }
 
-// DeleteJob removes a job and kills its tasks.
+// DeleteJob removes a job and kills its tasks. Its volumes stay.
 func (c *Client) DeleteJob(ctx context.Context, name string, note v1.Note) (v1.Result, error) {
 	return write[v1.Result](ctx, c, request{method: http.MethodDelete, path: route("jobs", name)}, note)
 }
 
-// JobAction restarts, rebalances, stops, starts or triggers a job.
+// JobAction restarts, rebalances, promotes, aborts, stops, starts or triggers a job.
 func (c *Client) JobAction(ctx context.Context, name string, verb v1.JobVerb, note v1.Note) (v1.JobResult, error) {
 	return post[v1.JobResult](ctx, c, route("jobs", name, string(verb)), note)
 }
@@ -90,7 +90,7 @@ func (c *Client) RetryJob(ctx context.Context, name string, body v1.RetryRequest
 	return post[v1.JobResult](ctx, c, route("jobs", name, string(v1.Retry)), body)
 }
 
-// PreviewJobAction says what restarting or rebalancing a job would do, in the result's Preview. It changes nothing.
+// PreviewJobAction says what restarting, rebalancing, promoting or aborting a job would do, in the result's Preview. It changes nothing.
 func (c *Client) PreviewJobAction(ctx context.Context, name string, verb v1.JobVerb) (v1.JobResult, error) {
 	return c.previewJob(ctx, name, verb, v1.Note{})
 }
