@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/resource"
 )
 
 // Equal reports whether two normalized specs are the same but for Instances.
@@ -49,11 +51,27 @@ func (s Stage) launched() Stage {
 	t.Priority, t.Placement.Patience, t.Unreachable = nil, nil, nil
 	t.Revocable, t.Retries, t.Timeout, t.KillGrace = nil, nil, nil, nil // the stage has them resolved
 	t.Network = cmp.Or(t.Network, HostNetwork)
+	t.Docker, t.Sidecars = t.resolvedDocker(), slices.Clone(t.Sidecars)
+	for i := range t.Sidecars {
+		own := t.Sidecars[i].template(&Template{})
+		t.Sidecars[i].Docker = own.resolvedDocker()
+	}
+	if s.Name == "" && t.HasPersistentVolumes() { // a step has none, and may share a long list
+		t.Volumes = slices.Clone(t.Volumes)
+		for i := range t.Volumes {
+			if v := &t.Volumes[i]; v.Persistent() {
+				v.Disk = cmp.Or(v.Disk, resource.RootDisk)
+			}
+		}
+	}
+	return s
+}
+
+func (t *Template) resolvedDocker() *Docker {
 	docker := valueOr(t.Docker, Docker{})
 	docker.Containerizer = t.Containerizer()
 	docker.Entrypoint = cmp.Or(docker.Entrypoint, ImageEntrypoint)
-	t.Docker = &docker
-	return s
+	return &docker
 }
 
 // Hidden stands in for a value that a reader may not see.
@@ -70,6 +88,13 @@ func (s *Spec) Redacted() *Spec {
 }
 
 func (t *Template) redact() {
+	t.Sidecars = slices.Clone(t.Sidecars)
+	for i := range t.Sidecars {
+		c := &t.Sidecars[i]
+		own := c.alone()
+		own.redact()
+		c.Env, c.Docker = own.Env, own.Docker
+	}
 	if t.Env != nil {
 		hidden := make(map[string]string, len(t.Env))
 		for name := range t.Env {
@@ -97,7 +122,11 @@ func (t *Template) redact() {
 // SecretNames returns the secrets that the job's tasks read, sorted and each once.
 func (s *Spec) SecretNames() []string {
 	var names []string
-	for _, t := range s.templates() {
+	for rest := s.templates(); len(rest) > 0; rest = rest[1:] {
+		t := rest[0]
+		for i := range t.Sidecars {
+			rest = append(rest, t.Sidecars[i].alone())
+		}
 		names = slices.AppendSeq(names, maps.Values(t.Secrets))
 		if t.Docker != nil && t.Docker.Login != "" {
 			names = append(names, t.Docker.Login)

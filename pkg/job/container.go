@@ -61,6 +61,9 @@ func (t *Template) Containerizer() Containerizer {
 	return DockerContainerizer
 }
 
+// hasExecutor reports whether tasks run in an executor that Berth describes, and not in the one that Mesos starts for a single task.
+func (t *Template) hasExecutor() bool { return t.Executor != nil || t.Sidecars != nil }
+
 func (t *Template) usesDefaultExecutor() bool {
 	return t.Sidecars != nil || t.Executor != nil && t.Executor.Command == ""
 }
@@ -107,7 +110,7 @@ func (t *Template) checkForDocker() *Error {
 	wantsGPUs := t.Resources.GPUs > 0 || t.Executor != nil && t.Executor.Resources.GPUs > 0
 	switch {
 	case t.usesDefaultExecutor():
-		return invalid("docker.containerizer", "Mesos's default executor runs images only with the mesos containerizer")
+		return invalid("docker.containerizer", "Mesos's default executor, which executor and sidecars call for, runs images only with the mesos containerizer")
 	case docker.Login != "":
 		return invalid("docker.login", "works only with the mesos containerizer; the docker one uses the agent's --docker_config")
 	case wantsGPUs && !docker.Privileged && !t.HasParameter("gpus", "device", "runtime"):

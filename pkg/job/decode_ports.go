@@ -114,7 +114,7 @@ func (d *decoder) settlePorts(s *Spec) *Error {
 func wouldMap(t, workflow *Template) bool {
 	whole := Template{
 		Image: cmp.Or(t.Image, workflow.Image), Network: fold(cmp.Or(t.Network, workflow.Network)),
-		Executor: cmp.Or(t.Executor, workflow.Executor), Ports: Ports{{Container: 1}},
+		Executor: cmp.Or(t.Executor, workflow.Executor), Sidecars: t.Sidecars, Ports: Ports{{Container: 1}},
 	}
 	return whole.OwnNetwork()
 }
@@ -136,6 +136,11 @@ func (d *decoder) settleTemplate(t *Template, ownNetwork bool) *Error {
 	}
 	if ownNetwork {
 		return nil
+	}
+	for i := range t.Sidecars {
+		if err := d.settleOnHost(t.Sidecars[i].Ports); err != nil {
+			return err.at("sidecars", i)
+		}
 	}
 	return d.settleOnHost(t.Ports)
 }

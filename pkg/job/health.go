@@ -50,7 +50,7 @@ func (h *Health) checkProbe(ports Ports) *Error {
 // checkProxy refuses an HTTP check that would ask a proxy. Unless the job has an executor, the agent runs curl with
 // the task's variables, of which curl reads these.
 func (t *Template) checkProxy() *Error {
-	if t.Health == nil || t.Health.HTTP == "" || t.Executor != nil || t.Secrets["no_proxy"] != "" || t.Secrets["NO_PROXY"] != "" {
+	if t.Health == nil || t.Health.HTTP == "" || t.hasExecutor() || t.Secrets["no_proxy"] != "" || t.Secrets["NO_PROXY"] != "" {
 		return nil
 	}
 	exempt := cmp.Or(t.Env["no_proxy"], t.Env["NO_PROXY"])

@@ -42,7 +42,7 @@ func (t *Template) checkLaunchSize(f footprint, secretBytes int) *Error {
 		variables += longestInput + secretBytes + len(t.Secrets)*variableJSON
 	}
 	copies := 2 // in the command, and in the whole environment
-	if t.Image != "" && t.Executor == nil && t.Command == "" && !t.ArgsNameProgram() {
+	if t.Image != "" && !t.hasExecutor() && t.Command == "" && !t.ArgsNameProgram() {
 		copies++ // and in the command that Mesos makes of the image's entry point
 	}
 	size := program + copies*variables

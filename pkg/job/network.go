@@ -26,7 +26,7 @@ func (n *Network) normalize() *Error {
 // ports is bridged, since they would otherwise be ignored.
 func (t *Template) network() Network {
 	mapped := func(p Port) bool { return p.Container != 0 }
-	if t.Network == "" && t.Image != "" && t.Executor == nil && slices.ContainsFunc(t.Ports, mapped) {
+	if t.Network == "" && t.Image != "" && t.Executor == nil && t.Sidecars == nil && slices.ContainsFunc(t.Ports, mapped) {
 		return BridgeNetwork
 	}
 	return t.Network

@@ -104,6 +104,9 @@ func (s *Spec) checkKind() *Error {
 			return invalid(f.name, "has no meaning for this %s job; it needs %s", s.Kind, f.needs)
 		}
 	}
+	if finishes {
+		return s.checkUncheckedSidecars()
+	}
 	return nil
 }
 

@@ -33,7 +33,7 @@ func (p Policy) User(t *Template) string { return cmp.Or(t.User, p.DefaultUser, 
 func (p Policy) Check(s *Spec) error {
 	err := p.check(&s.Template)
 	steering := checkSteering(&s.Template)
-	if err == nil && s.Kind != Workflow && p.guardsExecutor(s.Image, s.Executor) {
+	if err == nil && s.Kind != Workflow && p.guardsExecutor(s.Image, s.hasExecutor()) {
 		err = cmp.Or(checkRootHealth(&s.Template), steering)
 	}
 	if err == nil && s.Kind != Workflow {
@@ -41,7 +41,7 @@ func (p Policy) Check(s *Spec) error {
 	}
 	for i := 0; err == nil && i < len(s.Steps); i++ {
 		step := &s.Steps[i].Template
-		if err = p.check(step); err == nil && p.guardsExecutor(cmp.Or(step.Image, s.Image), cmp.Or(step.Executor, s.Executor)) {
+		if err = p.check(step); err == nil && p.guardsExecutor(cmp.Or(step.Image, s.Image), step.hasExecutor() || s.hasExecutor()) {
 			err = cmp.Or(checkSteering(step), steering)
 		}
 		err = cmp.Or(err, p.checkSandboxAccess(step, &s.Template)).at("steps", i)
@@ -56,6 +56,11 @@ func (p Policy) check(t *Template) *Error {
 	for i, v := range t.Volumes {
 		if !v.Persistent() && !within(p.HostVolumes, v.Host) {
 			return notAllowed("host", v.Host, "host volumes").at("volumes", i)
+		}
+	}
+	for i := range t.Sidecars {
+		if err := p.check(t.Sidecars[i].alone()); err != nil {
+			return err.at("sidecars", i)
 		}
 	}
 	return cmp.Or(
@@ -76,17 +81,25 @@ func (p Policy) checkUser(field, user string) *Error {
 // choose the default executor's user, closes that executor's sandbox to other users, and puts each task's inside it.
 // An image has the sandbox mounted, but the fetcher works outside the image.
 func (p Policy) checkSandboxAccess(t, inherited *Template) *Error {
-	effective := Template{User: cmp.Or(t.User, inherited.User), Executor: cmp.Or(t.Executor, inherited.Executor)}
+	effective := Template{User: cmp.Or(t.User, inherited.User), Executor: cmp.Or(t.Executor, inherited.Executor), Sidecars: t.Sidecars}
 	user, owner := p.User(&effective), p.User(&Template{})
 	if !effective.usesDefaultExecutor() || user == owner || user == "root" {
 		return nil
 	}
 	const locked = "%.100q could not %s the task's sandbox: Mesos puts it inside that of its default executor, which only %q may enter; %s"
+	advice := "leave out executor or user"
+	if t.Sidecars != nil {
+		advice = "leave out sidecars or user"
+	}
 	switch {
 	case len(listOr(t.Fetch, inherited.Fetch)) > 0:
-		return invalid("user", locked, user, "fetch into", owner, "leave out executor or user")
+		return invalid("user", locked, user, "fetch into", owner, advice)
 	case cmp.Or(t.Image, inherited.Image) == "":
-		return invalid("user", locked, user, "reach", owner, "leave out executor or user, or use an image")
+		return invalid("user", locked, user, "reach", owner, advice+", or use an image")
+	case slices.ContainsFunc(t.Sidecars, func(c Sidecar) bool { return c.Image == "" }):
+		return invalid("user", locked, user, "reach", owner, advice+", or give each sidecar an image")
+	case t.HasPersistentVolumes():
+		return invalid("user", "%.100q could not write the persistent volumes: Mesos gives them to the user of its default executor, %q; %s", user, owner, advice)
 	}
 	return nil
 }
@@ -127,8 +140,8 @@ var steeringVariable = regexp.MustCompile(`^(` +
 
 // guardsExecutor reports whether a task gets the executor that Mesos starts for an image when the job names none, and may
 // not use its rights. It runs as root on the host with the task's variables, and under the Mesos containerizer runs checks as root too.
-func (p Policy) guardsExecutor(image string, own *Executor) bool {
-	return !p.Privileged && image != "" && own == nil
+func (p Policy) guardsExecutor(image string, ownExecutor bool) bool {
+	return !p.Privileged && image != "" && !ownExecutor
 }
 
 func checkRootHealth(t *Template) *Error {

@@ -1,13 +1,11 @@
 package job
 
 import (
-	"cmp"
+	"path"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/resource"
 )
-
-const maxSidecars = 16
 
 // Sidecar is a process that runs beside each task's main one, in the same task group.
 type Sidecar struct {
@@ -62,9 +60,18 @@ func (t *Template) Checked() bool {
 
 // template completes a sidecar with what it shares with the main process.
 func (c *Sidecar) template(main *Template) Template {
-	shared := slices.DeleteFunc(slices.Clone(main.Volumes), func(v Volume) bool {
-		return slices.ContainsFunc(c.Volumes, func(own Volume) bool { return own.Container == v.Container || v.Persistent() && own.Name == v.Name })
-	})
+	var shared []Volume
+	for _, v := range main.Volumes {
+		if main.Image != "" && c.Image == "" && path.IsAbs(v.Container) { // that path is one of the main process's image
+			if !v.Persistent() {
+				continue
+			}
+			v.Container = v.Name
+		}
+		if !slices.ContainsFunc(c.Volumes, func(own Volume) bool { return own.Container == v.Container || v.Persistent() && own.Name == v.Name }) {
+			shared = append(shared, v)
+		}
+	}
 	return Template{
 		Command: c.Command, Args: c.Args, Image: c.Image, Docker: c.Docker, Env: c.Env, Secrets: c.Secrets,
 		Resources: c.Resources, Ports: c.Ports, Health: c.Health, Volumes: append(shared, c.Volumes...),
@@ -81,29 +88,4 @@ func (s *Stage) addSidecars() {
 		s.Need, s.MaxMem = s.Need.Plus(c.Resources.Amounts()), s.MaxMem+resource.Milli(c.Resources.Mem)
 		s.Ports, s.Executor = slices.Concat(s.Ports, c.Ports), groupExecutor()
 	}
-}
-
-func (t *Template) normalizeSidecars() *Error {
-	if err := checkCount("sidecars", len(t.Sidecars), maxSidecars); err != nil || t.Sidecars == nil {
-		return err
-	}
-	for i := range t.Sidecars {
-		c := &t.Sidecars[i]
-		err := cmp.Or(checkPartName(c.Name), c.normalize())
-		if first := slices.IndexFunc(t.Sidecars, func(o Sidecar) bool { return o.Name == c.Name }); first < i {
-			err = cmp.Or(err, invalid("name", "sidecars[%d] is also called %q", first, c.Name))
-		}
-		if err != nil {
-			return err.at("sidecars", i)
-		}
-	}
-	return nil
-}
-
-func (c *Sidecar) normalize() *Error {
-	own := c.template(&Template{})
-	own.Executor, own.Volumes = nil, c.Volumes
-	err := own.normalize()
-	c.Docker = own.Docker
-	return err
 }

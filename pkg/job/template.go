@@ -19,7 +19,7 @@ var (
 // ownVariables tell a task who it is. Other BERTH_ names, such as BERTH_ADDR, are the job's to set.
 var ownVariables = []string{
 	"BERTH_JOB", "BERTH_STEP", "BERTH_INSTANCE", "BERTH_ATTEMPT", "BERTH_TASK_ID",
-	"BERTH_HOST", "BERTH_RACK", "BERTH_INPUT", "BERTH_SCHEDULED_TIME",
+	"BERTH_HOST", "BERTH_RACK", "BERTH_INPUT", "BERTH_SCHEDULED_TIME", "BERTH_SIDECAR",
 }
 
 // normalize checks each field that is set. A step's template may be incomplete until it inherits.
@@ -188,13 +188,21 @@ func (e *Executor) checkDefault() *Error {
 
 // checkComplete checks that a template which has inherited all it will can be run.
 func (t *Template) checkComplete(f footprint) *Error {
+	launched := *t
+	launched.Ports = t.allPorts()
+	return cmp.Or(t.checkRunnable(f), t.checkSidecars(f), t.checkContainer(), launched.checkLaunchSize(f, 0), t.checkProxy(), t.checkSharedPorts(),
+		t.checkPersistent(), t.checkMounts(0), t.Placement.checkBalance().under("placement"))
+}
+
+// checkRunnable checks that one process has a program and resources.
+func (t *Template) checkRunnable(f footprint) *Error {
 	switch r := t.Resources; {
 	case t.Command == "" && t.Args == nil && t.Image == "" && !t.HasCustomExecutor():
 		return invalid("command", "there is nothing to run: set command, args, image or executor.command")
 	case t.ArgsNameProgram() && t.Args[0] == "":
 		return invalid("args[0]", "is empty; it must name the program")
 	case f.text() > maxTaskText:
-		return invalid("", "each task would carry %d KiB of arguments, variables, labels, volumes and settings, more than the limit of %d; fetch large data as a file", f.text()>>10, maxTaskText>>10)
+		return checkTaskText(f.text())
 	case r.CPUs == 0:
 		return invalid("resources.cpus", "is required and must be above zero")
 	case r.Mem == 0:
@@ -206,8 +214,14 @@ func (t *Template) checkComplete(f footprint) *Error {
 	case f.setTwice != "":
 		return invalid(keyPath(f.setTwice), "is also set in env").under("secrets")
 	}
-	return cmp.Or(t.checkContainer(), t.checkLaunchSize(f, 0), t.checkProxy(), t.checkSharedPorts(),
-		t.checkPersistent(), t.Placement.checkBalance().under("placement"))
+	return nil
+}
+
+func checkTaskText(size int) *Error {
+	if size > maxTaskText {
+		return invalid("", "each task would carry %d KiB of arguments, variables, labels, volumes and settings, more than the limit of %d; fetch large data as a file", size>>10, maxTaskText>>10)
+	}
+	return nil
 }
 
 // checkSharedPorts refuses a fixed port that both a task and its executor claim.

@@ -99,9 +99,9 @@ func TestWhatHasTwoReadingsIsRefusedWithBoth(t *testing.T) {
 func TestTheGuessForAnUnknownFieldDoesNotMislead(t *testing.T) {
 	for field, want := range map[string]string{
 		"affinity: 1": "", "namespace: 1": "", "imagePullPolicy: 1": "", "restart: 1": "",
-		"comand: x":           `; did you mean "command"?`,
-		"replicas: 1":         `; did you mean "instances"?`,
-		"cpus: 1":             `; did you mean "resources.cpus"?`,
+		"comand: x":             `; did you mean "command"?`,
+		"replicas: 1":           `; did you mean "instances"?`,
+		"cpus: 1":               `; did you mean "resources.cpus"?`,
 		"deploy: {strategy: 1}": "; the fields here are min_healthy, deadline, on_failure, canary, promote_after",
 	} {
 		if _, err := Parse([]byte(service + field)); err == nil || !strings.HasSuffix(err.Error(), "unknown field"+want) {

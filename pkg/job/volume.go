@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -72,7 +73,9 @@ func (v *Volume) normalize() *Error {
 	case v.Name == "" && (v.Size != 0 || v.Disk != ""):
 		return invalid("name", "is required for a persistent volume")
 	case v.Persistent():
-		v.Container = cmp.Or(v.Container, v.Name)
+		if v.Container = cmp.Or(v.Container, v.Name); !climbs(v.Container) {
+			v.Container = path.Clean(v.Container)
+		}
 		if err := cmp.Or(checkPartName(v.Name), oneOf("disk", &v.Disk, resource.RootDisk, resource.PathDisk, resource.MountDisk), between("size", v.Size, 0, maxSize)); err != nil {
 			return err
 		}

@@ -81,7 +81,7 @@ func (s *Step) normalizeIn(workflow *Spec, inherited footprint) *Error {
 	if s.HasPersistentVolumes() {
 		return invalid("volumes", "has no meaning for a step; it needs kind: service if they are persistent")
 	}
-	if err := cmp.Or(checkName(s.Name), s.normalize(), s.checkInstances(s.Instances, Batch)); err != nil {
+	if err := cmp.Or(checkName(s.Name), s.checkUncheckedSidecars(), s.normalize(), s.checkInstances(s.Instances, Batch)); err != nil {
 		return err
 	}
 	whole := s.inherit(&workflow.Template)

@@ -81,11 +81,14 @@ func (r *refusal) aboutTheCall() bool {
 
 func (b *Batch) giveUp(call protocol.Call, refused *refusal) {
 	b.stream.config.Logger.Error("the Mesos master refused a call", "call", fmt.Sprintf("%T", call), "cause", refused)
-	if launch, ok := call.(protocol.Launch); ok {
-		for _, assignment := range launch.Tasks {
+	switch call := call.(type) {
+	case protocol.Launch:
+		for _, assignment := range call.Tasks {
 			b.reject(assignment.Task, fmt.Errorf("the Mesos master refused the launch: %w", refused))
 		}
-		b.stream.enqueue(protocol.Decline{Offers: launch.Offers})
+		b.stream.enqueue(protocol.Decline{Offers: call.Offers})
+	case protocol.Release:
+		b.stream.enqueue(protocol.Decline{Offers: []string{call.Offer}})
 	}
 }
 
@@ -103,7 +106,7 @@ func (b *Batch) Survey(ask Ask) error {
 		next := call.(protocol.Survey)
 		asked = protocol.Survey{Round: next.Round, WithTasks: asked.WithTasks || next.WithTasks, WithOwn: asked.WithOwn || next.WithOwn}
 	}
-	surveyed, err := s.config.survey(ask, s.translator.scheme)
+	surveyed, err := s.config.survey(ask, s.framework, s.translator.scheme)
 	if err == nil {
 		err = surveyTasks(ask, s.framework, asked, &surveyed)
 	}

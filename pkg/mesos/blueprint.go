@@ -2,6 +2,7 @@ package mesos
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -11,18 +12,27 @@ import (
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
-// blueprint holds the messages that the tasks of one stage share.
+// blueprint holds the messages that one process shares among all the tasks of a stage.
 type blueprint struct {
 	config *Config
 	job    string
-	stage  *job.Stage
-	err    error // why none of them can start
+	// stage is whole, with the template of this one process.
+	stage, whole *job.Stage
+	sidecar      string // empty for the main process
+	firstPort    int    // of its own, among the task's
+	err          error  // why none of the tasks can start
+
+	// These are set for the main process. The members begin with itself.
+	members    []*blueprint
+	persistent bool
 
 	name string
 	// user runs the task. account is the agent's user who owns its sandbox, which is another only for a numeric user.
 	user, account string
 	// script is what the shell gets for the stage's command, if it has one.
-	script         string
+	script string
+	// links is shell text that must run first.
+	links          string
 	plain, secrets []*pb.Environment_Variable
 	uris           []*pb.CommandInfo_URI
 	labels         *pb.Labels
@@ -32,12 +42,31 @@ type blueprint struct {
 	login          []byte
 }
 
+// newBlueprint returns that of the main process.
 func newBlueprint(config *Config, jobName string, stage *job.Stage) *blueprint {
+	var members []*blueprint
+	for _, member := range stage.Members() {
+		members = append(members, newMember(config, jobName, stage, member))
+	}
+	b := members[0]
+	b.members, b.persistent = members, stage.HasPersistentVolumes()
+	for _, sidecar := range members[1:] {
+		if b.err == nil && sidecar.err != nil {
+			b.err = fmt.Errorf("sidecar %s: %w", sidecar.sidecar, sidecar.err)
+		}
+	}
+	return b
+}
+
+func newMember(config *Config, jobName string, whole *job.Stage, member job.Member) *blueprint {
+	stage := new(*whole)
+	stage.Template = member.Template
 	b := &blueprint{
-		config: config, job: jobName, stage: stage, name: jobName, user: cmp.Or(stage.User, config.User),
+		config: config, job: jobName, stage: stage, whole: whole, sidecar: member.Name, firstPort: member.FirstPort,
+		name: jobName, user: cmp.Or(stage.User, config.User),
 		plain: plainVariables(stage), uris: uris(stage.Fetch), labels: labels(stage.Labels),
 	}
-	b.account, b.script = b.user, b.shellScript()
+	b.account, b.script, b.links = b.user, b.shellScript(), b.linkScript()
 	grace := time.Duration(stage.KillGrace)
 	if b.usesDocker() {
 		grace = (grace + time.Second - 1).Truncate(time.Second) // Mesos drops the fraction for docker stop
@@ -49,17 +78,26 @@ func newBlueprint(config *Config, jobName string, stage *job.Stage) *blueprint {
 	if stage.Name != "" {
 		b.name = stage.Name + "." + jobName // Mesos-DNS puts the framework's name after it
 	}
+	if b.sidecar != "" {
+		b.name = b.sidecar + "." + b.name
+	}
 	b.portless = &pb.DiscoveryInfo{Visibility: pb.DiscoveryInfo_FRAMEWORK.Enum(), Name: &b.name}
 	b.err = b.readSecrets()
 	return b
 }
 
+// ownPorts picks the process's ports out of its task's.
+func (b *blueprint) ownPorts(ports []uint16) []uint16 {
+	return ports[b.firstPort:][:len(b.stage.Ports)]
+}
+
+// discovery lists all of a task's ports with its main process, so that they are found under the job's name.
 func (b *blueprint) discovery(ports []uint16) *pb.DiscoveryInfo {
-	if len(ports) == 0 {
+	if len(ports) == 0 || b.sidecar != "" {
 		return b.portless
 	}
 	list := &pb.Ports{}
-	for i, port := range b.stage.Ports {
+	for i, port := range b.whole.Ports {
 		for protocol := range port.Protocols() {
 			list.Ports = append(list.Ports, &pb.Port{Number: new(uint32(ports[i])), Name: optional(port.Name), Protocol: &protocol})
 		}

@@ -28,12 +28,13 @@ func (e *encoder) encode(call protocol.Call) *pb.SchedulerCall {
 	out := &pb.SchedulerCall{FrameworkId: e.framework}
 	switch call := call.(type) {
 	case protocol.Launch:
-		operations := e.operations(&call)
-		if len(operations) == 0 {
-			return e.encode(protocol.Decline{Offers: call.Offers})
+		return e.accept(call.Offers, e.operations(&call))
+	case protocol.Release:
+		var operations []*pb.Operation
+		for i := range call.Reserved {
+			operations = append(operations, e.reservation(&call.Reserved[i]).release()...)
 		}
-		out.Type = pb.SchedulerCall_ACCEPT.Enum()
-		out.Accept = &pb.SchedulerCall_Accept{OfferIds: offerIDs(call.Offers...), Operations: operations, Filters: filter(0)}
+		return e.accept([]string{call.Offer}, operations)
 	case protocol.Decline:
 		out.Type = pb.SchedulerCall_DECLINE.Enum()
 		out.Decline = &pb.SchedulerCall_Decline{OfferIds: offerIDs(call.Offers...), Filters: filter(call.Refuse)}
@@ -61,6 +62,16 @@ func (e *encoder) encode(call protocol.Call) *pb.SchedulerCall {
 		panic(fmt.Sprintf("mesos: %T is not a call of the scheduler API", call))
 	}
 	return out
+}
+
+func (e *encoder) accept(offers []string, operations []*pb.Operation) *pb.SchedulerCall {
+	if len(operations) == 0 {
+		return e.encode(protocol.Decline{Offers: offers})
+	}
+	return &pb.SchedulerCall{
+		FrameworkId: e.framework, Type: pb.SchedulerCall_ACCEPT.Enum(),
+		Accept: &pb.SchedulerCall_Accept{OfferIds: offerIDs(offers...), Operations: operations, Filters: filter(0)},
+	}
 }
 
 func answerInverse(out *pb.SchedulerCall, answer protocol.AnswerInverse) {

@@ -46,7 +46,8 @@ func (c *Config) censorStatus(message string, status *pb.TaskStatus) string {
 
 // findTask returns nil for what the store lacks. A launch is stored before it is sent, so any leader finds it.
 func (c *Config) findTask(text string) (*state.Task, *job.Stage) {
-	id, err := state.ParseTaskID(text)
+	main, _ := state.CutMember(text)
+	id, err := state.ParseTaskID(main)
 	if err != nil || c.Records == nil {
 		return nil, nil
 	}
@@ -63,17 +64,19 @@ func (c *Config) censor(text string, stage *job.Stage) string {
 		return clip(text)
 	}
 	values := redact.Values{Variables: stage.Variables()}
-	for _, name := range stage.Secrets {
-		if secret, err := readSecret(c.SecretsDir, name); err == nil {
-			values.Secrets = append(values.Secrets, secret)
-		}
-	}
 	for _, file := range stage.Fetch {
 		values.Secrets = append(values.Secrets, file.Credentials()...)
 	}
-	if stage.Docker != nil && stage.Docker.Login != "" {
-		login, _ := readSecret(c.SecretsDir, stage.Docker.Login) // empty if it has gone
-		values.Secrets = append(values.Secrets, credentials([]byte(login))...)
+	for _, member := range stage.Members() { // their executor has been given the values of all
+		for _, name := range member.Secrets {
+			if secret, err := readSecret(c.SecretsDir, name); err == nil {
+				values.Secrets = append(values.Secrets, secret)
+			}
+		}
+		if member.Docker != nil && member.Docker.Login != "" {
+			login, _ := readSecret(c.SecretsDir, member.Docker.Login) // empty if it has gone
+			values.Secrets = append(values.Secrets, credentials([]byte(login))...)
+		}
 	}
 	return clip(values.Hide(clipTo(text, maxCompared)))
 }
@@ -93,10 +96,12 @@ func (c *Config) secretsChanged(stage *job.Stage, since state.Time) bool {
 func (e *encoder) censorAnswer(text string) string {
 	var values redact.Values
 	for _, b := range e.blueprints {
-		values.Variables = append(values.Variables, b.stage.Variables()...)
-		values.Secrets = append(values.Secrets, credentials(b.login)...)
-		for _, secret := range b.secrets {
-			values.Secrets = append(values.Secrets, secret.GetValue())
+		values.Variables = append(values.Variables, b.whole.Variables()...)
+		for _, member := range b.members {
+			values.Secrets = append(values.Secrets, credentials(member.login)...)
+			for _, secret := range member.secrets {
+				values.Secrets = append(values.Secrets, secret.GetValue())
+			}
 		}
 	}
 	return values.Hide(cutQuotes(text))

@@ -95,7 +95,7 @@ func (c *Client) checkLeader(ctx context.Context, leader url.URL, report *Report
 	if err != nil {
 		return err
 	}
-	surveyed, err := c.config.readAgents(list, leader.Scheme)
+	surveyed, err := c.config.readAgents(list, "", leader.Scheme)
 	if err != nil {
 		return err
 	}

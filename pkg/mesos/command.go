@@ -30,8 +30,13 @@ func (b *blueprint) command(own []*pb.Environment_Variable) *pb.CommandInfo {
 		command.Environment.Variables = slices.Concat(own, b.plain, b.secrets)
 	}
 	switch args := b.stage.Args; {
-	case b.script != "":
+	case b.script != "" && b.links == "":
 		command.Value = &b.script
+	case b.script != "":
+		command.Value = new(b.links + b.script)
+	case b.links != "": // only without an image, so the agent's shell is there
+		command.Shell, command.Value = new(false), new("/bin/sh")
+		command.Arguments = slices.Concat([]string{"sh", "-c", b.links + `exec "$@"`, "sh"}, args)
 	case !b.stage.ArgsNameProgram():
 		command.Shell, command.Arguments = new(false), args
 	case b.usesDocker(): // the program is among the parameters

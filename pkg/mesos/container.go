@@ -19,10 +19,11 @@ func (b *blueprint) usesDocker() bool { return b.stage.Containerizer() == job.Do
 
 // container returns nil for a task that runs straight on the host.
 func (b *blueprint) container(named job.Ports, ports []uint16) *pb.ContainerInfo {
-	if b.stage.Image == "" && len(b.stage.Volumes) == 0 && !b.stage.OwnNetwork() {
+	mounts, joins := b.mounts(), b.stage.OwnNetwork() && b.whole.Sidecars == nil // a group has its executor's network
+	if b.stage.Image == "" && mounts == nil && !joins {
 		return nil
 	}
-	container := &pb.ContainerInfo{Volumes: volumes(b.stage.Volumes)}
+	container := &pb.ContainerInfo{Volumes: mounts}
 	mappings, network := b.portMappings(named, ports), string(b.stage.Network)
 	if b.usesDocker() {
 		container.Type, container.Docker = pb.ContainerInfo_DOCKER.Enum(), b.dockerInfo(mappings)
@@ -32,13 +33,18 @@ func (b *blueprint) container(named job.Ports, ports []uint16) *pb.ContainerInfo
 		return container
 	}
 	container.Type, container.Mesos = pb.ContainerInfo_MESOS.Enum(), b.mesosInfo()
-	if b.stage.Network == job.BridgeNetwork {
-		network = b.config.BridgeNetwork
-	}
-	if b.stage.OwnNetwork() {
-		container.NetworkInfos = []*pb.NetworkInfo{{Name: &network, PortMappings: mappings}}
+	if joins {
+		container.NetworkInfos = b.cniNetwork(mappings)
 	}
 	return container
+}
+
+func (b *blueprint) cniNetwork(mappings []*pb.NetworkInfo_PortMapping) []*pb.NetworkInfo {
+	name := string(b.stage.Network)
+	if b.stage.Network == job.BridgeNetwork {
+		name = b.config.BridgeNetwork
+	}
+	return []*pb.NetworkInfo{{Name: &name, PortMappings: mappings}}
 }
 
 // pooledExecutor begins the IDs of the executors whose tasks all share its cgroups, such as those that an earlier release
@@ -48,7 +54,7 @@ const pooledExecutor = "executor."
 // getsOwnCgroups reports whether a task in this executor is held to its own limits, so that it runs out of memory alone.
 // A task with GPUs is not, because Mesos opens the devices only to the executor's cgroup.
 func (b *blueprint) getsOwnCgroups(executor string) bool {
-	return !b.stage.HasCustomExecutor() && !strings.HasPrefix(executor, pooledExecutor) && b.stage.Need.GPUs+b.stage.Executor.Resources.Amounts().GPUs == 0
+	return !b.stage.HasCustomExecutor() && !strings.HasPrefix(executor, pooledExecutor) && b.stage.Need.GPUs+b.whole.Executor.Resources.Amounts().GPUs == 0
 }
 
 // withOwnCgroups takes nil for a task that needs no container otherwise. Mesos before 1.10 ignores the field.
@@ -81,16 +87,4 @@ func (b *blueprint) mesosInfo() *pb.ContainerInfo_MesosInfo {
 		image.Docker.Config = &pb.Secret{Type: pb.Secret_VALUE.Enum(), Value: &pb.Secret_Value{Data: b.login}}
 	}
 	return &pb.ContainerInfo_MesosInfo{Image: image}
-}
-
-func volumes(list []job.Volume) []*pb.Volume {
-	var out []*pb.Volume
-	for _, v := range list {
-		mode := pb.Volume_RW
-		if v.ReadOnly {
-			mode = pb.Volume_RO
-		}
-		out = append(out, &pb.Volume{HostPath: &v.Host, ContainerPath: &v.Container, Mode: &mode})
-	}
-	return out
 }

@@ -39,9 +39,6 @@ func (v *variables) set(name, value string) {
 func (v *variables) setPorts(named job.Ports, ports []uint16) {
 	for i, port := range ports {
 		number := strconv.Itoa(int(port))
-		if i == 0 {
-			v.set("PORT", number)
-		}
 		v.set("PORT"+strconv.Itoa(i), number)
 		if named[i].Name != "" {
 			v.set(named[i].Variable(), number)

@@ -3,6 +3,7 @@ package mesos
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,11 +39,11 @@ func decodeEvent(record []byte, framework string) (*pb.SchedulerEvent, error) {
 
 // translator turns the events of one stream into the core's.
 type translator struct {
-	config     *Config
-	scheme     string
-	origins    origins
-	emit       func(protocol.Event)
-	emitUpdate func(*protocol.Update, *pb.TaskStatus)
+	config            *Config
+	framework, scheme string
+	origins           origins
+	emit              func(protocol.Event)
+	emitUpdate        func(*protocol.Update, *pb.TaskStatus)
 	// decline hands back an offer that cannot be read, which would otherwise stay held.
 	decline func(offer string)
 }
@@ -107,11 +108,14 @@ func (t *translator) offer(o *pb.Offer) (protocol.Offer, error) {
 	}
 	agent.Maintenance = window(o.GetUnavailability())
 	pool := make(resource.Pool, 0, len(o.Resources))
+	var held holdings
 	for _, r := range o.Resources {
 		part, usable, err := readPart(r)
 		if usable {
 			part.Origin, err = t.origins.take(r)
 			pool = append(pool, part)
+		} else {
+			held.add(r, t.framework)
 		}
 		if err != nil {
 			return protocol.Offer{}, err
@@ -121,7 +125,10 @@ func (t *translator) offer(o *pb.Offer) (protocol.Offer, error) {
 	if o.AllocationInfo != nil {
 		role = o.AllocationInfo.GetRole()
 	}
-	return protocol.Offer{Offer: placement.Offer{ID: o.GetId().GetValue(), Agent: agent.ID, Role: role, Pool: pool}, From: agent}, nil
+	// A role is offered its ancestors' reservations too, but only their own role can add to them.
+	reserved := slices.DeleteFunc(held.reserved, func(r state.Reserved) bool { return r.Role != role && slices.Contains(t.config.Roles, r.Role) })
+	offer := placement.Offer{ID: o.GetId().GetValue(), Agent: agent.ID, Role: role, Pool: pool, Disks: held.disks, Reserved: reserved}
+	return protocol.Offer{Offer: offer, From: agent}, nil
 }
 
 var phases = map[pb.TaskState]protocol.Phase{

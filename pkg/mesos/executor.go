@@ -53,8 +53,8 @@ func (b *blueprint) taskData(own []*pb.Environment_Variable, a *placement.Assign
 }
 
 // executor gives the same message for each task that shares one, as Mesos demands.
-func (e *encoder) executor(b *blueprint, agent *state.Agent, shared *placement.Executor) (*pb.ExecutorInfo, error) {
-	spec := b.stage.Executor
+func (e *encoder) executor(b *blueprint, agent *state.Agent, a *placement.Assignment) (*pb.ExecutorInfo, error) {
+	spec, shared := b.stage.Executor, a.Executor
 	if len(shared.Ports) != len(spec.Ports) {
 		return nil, fmt.Errorf("the executor needs %d ports and was given %d", len(spec.Ports), len(shared.Ports))
 	}
@@ -66,6 +66,9 @@ func (e *encoder) executor(b *blueprint, agent *state.Agent, shared *placement.E
 		Type: pb.ExecutorInfo_DEFAULT.Enum(), ExecutorId: &pb.ExecutorID{Value: &shared.ID}, FrameworkId: e.framework, Name: &b.name, Resources: resources,
 	}
 	if spec.Command == "" {
+		if b.stage.OwnNetwork() { // only with sidecars, so no other task shares it
+			info.Container = &pb.ContainerInfo{Type: pb.ContainerInfo_MESOS.Enum(), NetworkInfos: b.cniNetwork(b.portMappings(a.Stage.Ports, a.Ports))}
+		}
 		return info, nil
 	}
 	script := spec.Command
@@ -73,7 +76,7 @@ func (e *encoder) executor(b *blueprint, agent *state.Agent, shared *placement.E
 		script = "cd -- " + shell.Quote(spec.Directory) + " || exit\n" + script
 	}
 	// The master shows an executor's environment to everyone who may list executors, so secrets travel in task data.
-	own := b.placeVariables(agent, spec.Ports, shared.Ports)
+	own := b.placeVariables(agent, spec.Ports, shared.Ports, shared.Ports)
 	info.Type, info.Container = pb.ExecutorInfo_CUSTOM.Enum(), b.container(spec.Ports, shared.Ports)
 	info.Command = &pb.CommandInfo{
 		Value: &script, User: &b.account, Uris: slices.Concat(uris(spec.Fetch), b.uris),

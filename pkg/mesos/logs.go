@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"strings"
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -26,6 +27,8 @@ type LogRequest struct {
 	Agent *state.Agent
 	// CustomExecutor says that the task's stage has an executor command. Such tasks share the executor's output.
 	CustomExecutor bool
+	// Sidecar names one of the task's sidecars. It is empty for the main process.
+	Sidecar string
 	// File is "stdout" or "stderr".
 	File string
 	// Offset counts from the end if it is negative.
@@ -48,6 +51,8 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 		return LogChunk{}, fmt.Errorf("%q is neither stdout nor stderr", r.File)
 	case r.Task.Agent == "":
 		return LogChunk{}, fmt.Errorf("%w: the task has not been placed", ErrNoLog)
+	case r.Sidecar != "" && (r.Task.Executor == "" || r.CustomExecutor || strings.Contains(r.Sidecar, "/")):
+		return LogChunk{}, fmt.Errorf("%w: the task has no sidecar called %.100q", ErrNoLog, r.Sidecar)
 	case r.Agent == nil || r.Agent.URL == "":
 		return LogChunk{}, fmt.Errorf("%w: the address of the task's agent on %s is not known", ErrNoLog, r.Task.Host)
 	}
@@ -64,7 +69,7 @@ func (c *Client) ReadLog(ctx context.Context, r LogRequest) (LogChunk, error) {
 }
 
 func (c *Client) readOutput(ctx context.Context, r *LogRequest) (LogChunk, error) {
-	task, sandbox := r.Task.ID.String(), sandboxPath(r.FrameworkID, executorOf(r.Task))
+	task, sandbox := r.Task.ID.Member(r.Sidecar), sandboxPath(r.FrameworkID, executorOf(r.Task))
 	read := func(below ...string) (LogChunk, error) {
 		return c.readChunk(ctx, r.Agent, path.Join(sandbox, path.Join(below...), r.File), r.Offset, r.Limit)
 	}

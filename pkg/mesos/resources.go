@@ -18,10 +18,11 @@ const (
 
 var kinds = []resource.Kind{resource.CPUs, resource.Mem, resource.Disk, resource.GPUs, resource.Ports}
 
-// readPart translates all of a resource but its Origin. Volumes, MOUNT and PATH disks and custom resources are not usable.
+// readPart translates all of a resource but its Origin. Volumes, MOUNT and PATH disks, custom resources and what is
+// reserved for one instance are not usable.
 func readPart(r *pb.Resource) (part resource.Part, usable bool, err error) {
 	known := slices.Index(kinds, resource.Kind(r.GetName()))
-	if known < 0 || r.Disk != nil || r.Shared != nil {
+	if known < 0 || r.Disk != nil || r.Shared != nil || keptForInstance(r) {
 		return part, false, nil
 	}
 	part = resource.Part{Kind: kinds[known], Reserved: reservedFor(r) != anyRole, Revocable: r.Revocable != nil}

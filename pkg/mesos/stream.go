@@ -22,7 +22,7 @@ type Queue int
 
 // The queues, and their number.
 const (
-	TaskQueue  Queue = iota // launches, kills and reconciliation, in any order
+	TaskQueue  Queue = iota // launches, releases, kills and reconciliation, in any order
 	OfferQueue              // what sets and clears filters, strictly in order
 	AckQueue
 	SurveyQueue
@@ -38,7 +38,7 @@ var limits = [Queues]struct{ batches, calls int }{
 // queueOf returns false for a call that no stream carries.
 func queueOf(call protocol.Call) (Queue, bool) {
 	switch call.(type) {
-	case protocol.Launch, protocol.Kill, protocol.Shutdown, protocol.Reconcile:
+	case protocol.Launch, protocol.Release, protocol.Kill, protocol.Shutdown, protocol.Reconcile:
 		return TaskQueue, true
 	case protocol.Decline, protocol.Suppress, protocol.Revive, protocol.AnswerInverse:
 		return OfferQueue, true
@@ -85,7 +85,7 @@ type Stream struct {
 
 func newStream(id protocol.Stream, config *Config, framework, scheme string, transport Transport) *Stream {
 	s := &Stream{id: id, config: config, framework: framework, transport: transport}
-	s.translator = translator{config: config, scheme: scheme, emit: transport.Emit, emitUpdate: transport.EmitUpdate, decline: func(offer string) {
+	s.translator = translator{config: config, framework: framework, scheme: scheme, emit: transport.Emit, emitUpdate: transport.EmitUpdate, decline: func(offer string) {
 		s.enqueue(protocol.Decline{Offers: []string{offer}, Refuse: unreadableOfferFilter})
 	}}
 	return s

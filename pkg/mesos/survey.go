@@ -1,6 +1,7 @@
 package mesos
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"slices"
@@ -12,19 +13,16 @@ import (
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// maxForeignNames is how many of other frameworks' tasks are named for each agent.
-const maxForeignNames = 10
-
 // machine is how a maintenance schedule names an agent. Mesos needs both parts to match.
 type machine struct{ host, ip string }
 
 // survey lists the master's agents.
-func (c *Config) survey(ask Ask, scheme string) (protocol.Surveyed, error) {
+func (c *Config) survey(ask Ask, framework, scheme string) (protocol.Surveyed, error) {
 	list, err := listAgents(ask)
 	if err != nil {
 		return protocol.Surveyed{}, err
 	}
-	return c.readAgents(list, scheme)
+	return c.readAgents(list, framework, scheme)
 }
 
 // agentList is what a master says of its agents.
@@ -55,9 +53,9 @@ func (l agentList) remote(agent *pb.MasterResponse_GetAgents_Agent) bool {
 	return own != "" && own != l.region
 }
 
-func (c *Config) readAgents(list agentList, scheme string) (surveyed protocol.Surveyed, err error) {
+func (c *Config) readAgents(list agentList, framework, scheme string) (surveyed protocol.Surveyed, err error) {
 	for _, listed := range list.GetAgents() {
-		agent, err := c.surveyedAgent(listed, scheme, list.remote(listed))
+		agent, err := c.surveyedAgent(listed, framework, scheme, list.remote(listed))
 		if err != nil {
 			return protocol.Surveyed{}, fmt.Errorf("agent %q: %w", listed.GetAgentInfo().GetHostname(), err)
 		}
@@ -82,7 +80,7 @@ func maintenance(ask Ask) (map[machine]state.Window, error) {
 }
 
 // surveyedAgent counts only the resources that Berth can be offered, which on a remote agent are none.
-func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme string, remote bool) (protocol.SurveyedAgent, error) {
+func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, framework, scheme string, remote bool) (protocol.SurveyedAgent, error) {
 	info := listed.GetAgentInfo()
 	_, address, _ := strings.Cut(listed.GetPid(), "@")
 	ip, port, _ := net.SplitHostPort(address) // without an address the agent still runs tasks
@@ -95,28 +93,42 @@ func (c *Config) surveyedAgent(listed *pb.MasterResponse_GetAgents_Agent, scheme
 	if remote {
 		return agent, nil
 	}
-	total, err := c.usable(listed.GetTotalResources())
+	total, held, err := c.usable(listed.GetTotalResources(), framework)
 	if err != nil {
 		return agent, err
 	}
 	agent.Total, agent.Revocable, agent.Ports = total.Amounts(false), total.Amounts(true), total.PortSet()
-	allocated, err := c.usable(listed.GetAllocatedResources())
+	agent.Reserved, agent.Disks = held.reserved, held.disks
+	for i := range held.reserved {
+		amounts, disks := held.reserved[i].Footprint()
+		agent.Total, agent.Disks = agent.Total.Plus(amounts), agent.Disks.Plus(disks...)
+	}
+	// The master's order changes as it splits and joins resources, and the record must not.
+	slices.SortFunc(agent.Disks, func(a, b resource.DiskSpace) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Root, b.Root))
+	})
+	allocated, held, err := c.usable(listed.GetAllocatedResources(), framework)
 	agent.Allocated = allocated.Amounts(false)
+	for _, r := range held.reserved {
+		agent.Allocated = agent.Allocated.Plus(r.Amounts)
+	}
 	return agent, err
 }
 
-// usable returns the parts that the framework's roles can be offered.
-func (c *Config) usable(resources []*pb.Resource) (pool resource.Pool, err error) {
+// usable returns the parts that the framework's roles can be offered, and apart from those its disks and reservations.
+func (c *Config) usable(resources []*pb.Resource, framework string) (pool resource.Pool, held holdings, err error) {
 	for _, r := range resources {
 		part, usable, err := readPart(r)
 		if err != nil {
-			return nil, err
+			return nil, held, err
 		}
-		if usable && c.mayUse(reservedFor(r)) {
+		if !usable {
+			held.add(r, framework)
+		} else if c.mayUse(reservedFor(r)) {
 			pool = append(pool, part)
 		}
 	}
-	return pool, nil
+	return pool, held, nil
 }
 
 // mayUse reports whether a reservation is offered to one of the roles. A role is offered its ancestors' reservations.
@@ -124,60 +136,4 @@ func (c *Config) mayUse(owner string) bool {
 	return owner == anyRole || slices.ContainsFunc(c.Roles, func(role string) bool {
 		return role == owner || strings.HasPrefix(role, owner+"/")
 	})
-}
-
-// surveyTasks adds what was asked for of the master's task list. Self is this framework's ID.
-func surveyTasks(ask Ask, self string, asked protocol.Survey, surveyed *protocol.Surveyed) error {
-	var others map[string]*pb.FrameworkInfo
-	if asked.WithTasks {
-		all, err := frameworks(ask)
-		if err != nil {
-			return err
-		}
-		others = all
-		delete(others, self)
-	}
-	if len(others) == 0 && !asked.WithOwn {
-		return nil // the task list is the master's dearest answer
-	}
-	tasks, messages, err := tasksOf(ask)
-	foreign, own := map[string][]string{}, map[string][]protocol.OwnTask{}
-	for i, t := range tasks {
-		switch {
-		case t.Framework == self && asked.WithOwn && t.State == pb.TaskState_TASK_FINISHED.String():
-			surveyed.Finished = append(surveyed.Finished, t.own(messages[i]))
-		case t.Ended:
-		case t.Framework != self && asked.WithTasks:
-			foreign[t.Agent] = append(foreign[t.Agent], clip(others[t.Framework].GetName()+"/"+t.Name))
-		case t.Framework == self && asked.WithOwn:
-			own[t.Agent] = append(own[t.Agent], t.own(messages[i]))
-		}
-	}
-	for i := range surveyed.Agents {
-		agent := &surveyed.Agents[i]
-		agent.Own = own[agent.ID]
-		if names := foreign[agent.ID]; len(names) > 0 {
-			slices.Sort(names) // so that the same tasks give the same record
-			agent.Foreign = state.Foreign{Count: len(names), Names: slices.Clone(names[:min(len(names), maxForeignNames)])}
-		}
-	}
-	return err
-}
-
-func (t *Task) own(listed *pb.Task) protocol.OwnTask {
-	own := protocol.OwnTask{
-		TaskRef: protocol.TaskRef{Task: clip(t.ID), Agent: t.Agent}, Ports: t.Ports,
-		Fingerprint: fingerprintOf(listed.GetLabels()), Checked: listed.GetHealthCheck() != nil,
-	}
-	if id, err := state.ParseTaskID(t.ID); err == nil {
-		own.ID = id
-	}
-	var pool resource.Pool
-	for _, r := range listed.GetResources() {
-		if part, usable, _ := readPart(r); usable { // a malformed part is not usable
-			pool = append(pool, part)
-		}
-	}
-	own.Need = pool.Amounts(false).Plus(pool.Amounts(true))
-	return own
 }

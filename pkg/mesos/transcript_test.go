@@ -106,7 +106,7 @@ func surveyedInTranscript(t *testing.T, roles ...string) map[string]protocol.Sur
 	config := Config{Roles: roles}.withDefaults()
 	agents := map[string]protocol.SurveyedAgent{}
 	for _, listed := range recorded[pb.MasterResponse](t, "testdata/10-operator.jsonl", "reply", "GET_AGENTS")[0].GetAgents.Agents {
-		agent, err := config.surveyedAgent(listed, "http", false)
+		agent, err := config.surveyedAgent(listed, "framework", "http", false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -120,7 +120,7 @@ func TestAnOfferAndASurveyDescribeAnAgentAlike(t *testing.T) {
 	event := recorded[pb.SchedulerEvent](t, "testdata/10-operator.jsonl", "event", "OFFERS")[0]
 	for _, offer := range translated(t, event)[0].(protocol.Offered).Offers {
 		agent := surveyed[offer.From.Host].Agent
-		agent.Total, agent.Revocable, agent.Ports = resource.Amounts{}, resource.Amounts{}, nil
+		agent.Total, agent.Revocable, agent.Ports, agent.Disks = resource.Amounts{}, resource.Amounts{}, nil, nil
 		if diff := cmp.Diff(agent, offer.From); diff != "" || offer.Role != "web" {
 			t.Errorf("role %q, and %s", offer.Role, diff)
 		}
@@ -131,6 +131,9 @@ func TestAnOfferAndASurveyDescribeAnAgentAlike(t *testing.T) {
 		Attributes: map[string][]string{"rack": {"7"}, "padded": {"7"}, "version": {"1.1"}, "dup": {"a", "b"}, "big": {"12345678"}, "exp": {"1000"}},
 		Total:      resource.Amounts{CPUs: 2000, Mem: 2048_000, Disk: 5000_000}, // without its MOUNT and PATH disks
 		Ports:      resource.PortSet{{First: 31000, Last: 32000}},
+		Disks: resource.Disks{
+			{Kind: resource.MountDisk, Root: "/var/lib/mesos/mnt0", Size: 2000_000}, {Kind: resource.PathDisk, Root: "/var/lib/mesos/path0", Size: 3000_000},
+		},
 	}
 	if diff := cmp.Diff(want, odd); diff != "" {
 		t.Error(diff)

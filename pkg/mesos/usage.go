@@ -27,7 +27,7 @@ type Usage struct {
 	// CPUs is the mean over Interval. Mem, which is resident memory, and Disk are in bytes.
 	CPUs, Mem, Disk Figure
 	Interval        time.Duration
-	// WholeExecutor says that the figures are those of the task's executor together with all its tasks.
+	// WholeExecutor says that the figures are those of the task's executor together with all its tasks, or sidecars.
 	WholeExecutor bool
 }
 
@@ -117,7 +117,7 @@ func isNested(status *pb.TaskStatus) bool {
 
 func (s *agentSamples) usageOf(r *UsageRequest) (Usage, error) {
 	inDefaultExecutor := r.Task.Executor != "" && !r.CustomExecutor
-	if own := s.nested[frameworkKey{r.FrameworkID, r.Task.ID.String()}]; inDefaultExecutor && hasCgroup(s.after.statistics[own]) {
+	if own := s.nested[frameworkKey{r.FrameworkID, r.Task.ID.String()}]; inDefaultExecutor && r.Task.Group == nil && hasCgroup(s.after.statistics[own]) {
 		usage := measure(s.before.statistics[own], s.after.statistics[own])
 		usage.Disk = Figure{Unknown: "Mesos measures disk only for an executor as a whole"}
 		return usage, nil

@@ -1650,6 +1650,10 @@ type Operation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Type          *Operation_Type        `protobuf:"varint,1,opt,name=type,enum=berth.mesos.Operation_Type" json:"type,omitempty"`
 	Launch        *Operation_Launch      `protobuf:"bytes,2,opt,name=launch" json:"launch,omitempty"`
+	Reserve       *Operation_Reserve     `protobuf:"bytes,3,opt,name=reserve" json:"reserve,omitempty"`
+	Unreserve     *Operation_Unreserve   `protobuf:"bytes,4,opt,name=unreserve" json:"unreserve,omitempty"`
+	Create        *Operation_Create      `protobuf:"bytes,5,opt,name=create" json:"create,omitempty"`
+	Destroy       *Operation_Destroy     `protobuf:"bytes,6,opt,name=destroy" json:"destroy,omitempty"`
 	LaunchGroup   *Operation_LaunchGroup `protobuf:"bytes,7,opt,name=launch_group,json=launchGroup" json:"launch_group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1695,6 +1699,34 @@ func (x *Operation) GetType() Operation_Type {
 func (x *Operation) GetLaunch() *Operation_Launch {
 	if x != nil {
 		return x.Launch
+	}
+	return nil
+}
+
+func (x *Operation) GetReserve() *Operation_Reserve {
+	if x != nil {
+		return x.Reserve
+	}
+	return nil
+}
+
+func (x *Operation) GetUnreserve() *Operation_Unreserve {
+	if x != nil {
+		return x.Unreserve
+	}
+	return nil
+}
+
+func (x *Operation) GetCreate() *Operation_Create {
+	if x != nil {
+		return x.Create
+	}
+	return nil
+}
+
+func (x *Operation) GetDestroy() *Operation_Destroy {
+	if x != nil {
+		return x.Destroy
 	}
 	return nil
 }
@@ -2430,6 +2462,183 @@ func (x *Operation_LaunchGroup) GetTaskGroup() *TaskGroupInfo {
 	return nil
 }
 
+// Each resource is given as it is once reserved.
+type Operation_Reserve struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Resources     []*Resource            `protobuf:"bytes,1,rep,name=resources" json:"resources,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Operation_Reserve) Reset() {
+	*x = Operation_Reserve{}
+	mi := &file_launch_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Operation_Reserve) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Operation_Reserve) ProtoMessage() {}
+
+func (x *Operation_Reserve) ProtoReflect() protoreflect.Message {
+	mi := &file_launch_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Operation_Reserve.ProtoReflect.Descriptor instead.
+func (*Operation_Reserve) Descriptor() ([]byte, []int) {
+	return file_launch_proto_rawDescGZIP(), []int{14, 2}
+}
+
+func (x *Operation_Reserve) GetResources() []*Resource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+type Operation_Unreserve struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Resources     []*Resource            `protobuf:"bytes,1,rep,name=resources" json:"resources,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Operation_Unreserve) Reset() {
+	*x = Operation_Unreserve{}
+	mi := &file_launch_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Operation_Unreserve) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Operation_Unreserve) ProtoMessage() {}
+
+func (x *Operation_Unreserve) ProtoReflect() protoreflect.Message {
+	mi := &file_launch_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Operation_Unreserve.ProtoReflect.Descriptor instead.
+func (*Operation_Unreserve) Descriptor() ([]byte, []int) {
+	return file_launch_proto_rawDescGZIP(), []int{14, 3}
+}
+
+func (x *Operation_Unreserve) GetResources() []*Resource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+type Operation_Create struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Volumes       []*Resource            `protobuf:"bytes,1,rep,name=volumes" json:"volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Operation_Create) Reset() {
+	*x = Operation_Create{}
+	mi := &file_launch_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Operation_Create) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Operation_Create) ProtoMessage() {}
+
+func (x *Operation_Create) ProtoReflect() protoreflect.Message {
+	mi := &file_launch_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Operation_Create.ProtoReflect.Descriptor instead.
+func (*Operation_Create) Descriptor() ([]byte, []int) {
+	return file_launch_proto_rawDescGZIP(), []int{14, 4}
+}
+
+func (x *Operation_Create) GetVolumes() []*Resource {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+type Operation_Destroy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Volumes       []*Resource            `protobuf:"bytes,1,rep,name=volumes" json:"volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Operation_Destroy) Reset() {
+	*x = Operation_Destroy{}
+	mi := &file_launch_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Operation_Destroy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Operation_Destroy) ProtoMessage() {}
+
+func (x *Operation_Destroy) ProtoReflect() protoreflect.Message {
+	mi := &file_launch_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Operation_Destroy.ProtoReflect.Descriptor instead.
+func (*Operation_Destroy) Descriptor() ([]byte, []int) {
+	return file_launch_proto_rawDescGZIP(), []int{14, 5}
+}
+
+func (x *Operation_Destroy) GetVolumes() []*Resource {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
 var File_launch_proto protoreflect.FileDescriptor
 
 const file_launch_proto_rawDesc = "" +
@@ -2615,10 +2824,14 @@ const file_launch_proto_rawDesc = "" +
 	"killPolicy\x12I\n" +
 	"\x13max_completion_time\x18\x0e \x01(\v2\x19.berth.mesos.DurationInfoR\x11maxCompletionTime\"<\n" +
 	"\rTaskGroupInfo\x12+\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x15.berth.mesos.TaskInfoR\x05tasks\"\xe3\x03\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x15.berth.mesos.TaskInfoR\x05tasks\"\xc7\a\n" +
 	"\tOperation\x12/\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1b.berth.mesos.Operation.TypeR\x04type\x125\n" +
-	"\x06launch\x18\x02 \x01(\v2\x1d.berth.mesos.Operation.LaunchR\x06launch\x12E\n" +
+	"\x06launch\x18\x02 \x01(\v2\x1d.berth.mesos.Operation.LaunchR\x06launch\x128\n" +
+	"\areserve\x18\x03 \x01(\v2\x1e.berth.mesos.Operation.ReserveR\areserve\x12>\n" +
+	"\tunreserve\x18\x04 \x01(\v2 .berth.mesos.Operation.UnreserveR\tunreserve\x125\n" +
+	"\x06create\x18\x05 \x01(\v2\x1d.berth.mesos.Operation.CreateR\x06create\x128\n" +
+	"\adestroy\x18\x06 \x01(\v2\x1e.berth.mesos.Operation.DestroyR\adestroy\x12E\n" +
 	"\flaunch_group\x18\a \x01(\v2\".berth.mesos.Operation.LaunchGroupR\vlaunchGroup\x1a>\n" +
 	"\x06Launch\x124\n" +
 	"\n" +
@@ -2626,7 +2839,15 @@ const file_launch_proto_rawDesc = "" +
 	"\vLaunchGroup\x125\n" +
 	"\bexecutor\x18\x01 \x02(\v2\x19.berth.mesos.ExecutorInfoR\bexecutor\x129\n" +
 	"\n" +
-	"task_group\x18\x02 \x02(\v2\x1a.berth.mesos.TaskGroupInfoR\ttaskGroup\"f\n" +
+	"task_group\x18\x02 \x02(\v2\x1a.berth.mesos.TaskGroupInfoR\ttaskGroup\x1a>\n" +
+	"\aReserve\x123\n" +
+	"\tresources\x18\x01 \x03(\v2\x15.berth.mesos.ResourceR\tresources\x1a@\n" +
+	"\tUnreserve\x123\n" +
+	"\tresources\x18\x01 \x03(\v2\x15.berth.mesos.ResourceR\tresources\x1a9\n" +
+	"\x06Create\x12/\n" +
+	"\avolumes\x18\x01 \x03(\v2\x15.berth.mesos.ResourceR\avolumes\x1a:\n" +
+	"\aDestroy\x12/\n" +
+	"\avolumes\x18\x01 \x03(\v2\x15.berth.mesos.ResourceR\avolumes\"f\n" +
 	"\x04Type\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\n" +
 	"\n" +
@@ -2651,7 +2872,7 @@ func file_launch_proto_rawDescGZIP() []byte {
 }
 
 var file_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_launch_proto_goTypes = []any{
 	(Environment_Variable_Type)(0),               // 0: berth.mesos.Environment.Variable.Type
 	(Image_Type)(0),                              // 1: berth.mesos.Image.Type
@@ -2689,17 +2910,21 @@ var file_launch_proto_goTypes = []any{
 	(*HealthCheck_TCPCheckInfo)(nil),             // 33: berth.mesos.HealthCheck.TCPCheckInfo
 	(*Operation_Launch)(nil),                     // 34: berth.mesos.Operation.Launch
 	(*Operation_LaunchGroup)(nil),                // 35: berth.mesos.Operation.LaunchGroup
-	(*Labels)(nil),                               // 36: berth.mesos.Labels
-	(*Volume)(nil),                               // 37: berth.mesos.Volume
-	(*DurationInfo)(nil),                         // 38: berth.mesos.DurationInfo
-	(*ExecutorID)(nil),                           // 39: berth.mesos.ExecutorID
-	(*Resource)(nil),                             // 40: berth.mesos.Resource
-	(*FrameworkID)(nil),                          // 41: berth.mesos.FrameworkID
-	(*TaskID)(nil),                               // 42: berth.mesos.TaskID
-	(*AgentID)(nil),                              // 43: berth.mesos.AgentID
-	(*Secret)(nil),                               // 44: berth.mesos.Secret
-	(*Credential)(nil),                           // 45: berth.mesos.Credential
-	(*Parameter)(nil),                            // 46: berth.mesos.Parameter
+	(*Operation_Reserve)(nil),                    // 36: berth.mesos.Operation.Reserve
+	(*Operation_Unreserve)(nil),                  // 37: berth.mesos.Operation.Unreserve
+	(*Operation_Create)(nil),                     // 38: berth.mesos.Operation.Create
+	(*Operation_Destroy)(nil),                    // 39: berth.mesos.Operation.Destroy
+	(*Labels)(nil),                               // 40: berth.mesos.Labels
+	(*Volume)(nil),                               // 41: berth.mesos.Volume
+	(*DurationInfo)(nil),                         // 42: berth.mesos.DurationInfo
+	(*ExecutorID)(nil),                           // 43: berth.mesos.ExecutorID
+	(*Resource)(nil),                             // 44: berth.mesos.Resource
+	(*FrameworkID)(nil),                          // 45: berth.mesos.FrameworkID
+	(*TaskID)(nil),                               // 46: berth.mesos.TaskID
+	(*AgentID)(nil),                              // 47: berth.mesos.AgentID
+	(*Secret)(nil),                               // 48: berth.mesos.Secret
+	(*Credential)(nil),                           // 49: berth.mesos.Credential
+	(*Parameter)(nil),                            // 50: berth.mesos.Parameter
 }
 var file_launch_proto_depIdxs = []int32{
 	24, // 0: berth.mesos.Environment.variables:type_name -> berth.mesos.Environment.Variable
@@ -2707,11 +2932,11 @@ var file_launch_proto_depIdxs = []int32{
 	9,  // 2: berth.mesos.CommandInfo.environment:type_name -> berth.mesos.Environment
 	1,  // 3: berth.mesos.Image.type:type_name -> berth.mesos.Image.Type
 	26, // 4: berth.mesos.Image.docker:type_name -> berth.mesos.Image.Docker
-	36, // 5: berth.mesos.NetworkInfo.labels:type_name -> berth.mesos.Labels
+	40, // 5: berth.mesos.NetworkInfo.labels:type_name -> berth.mesos.Labels
 	27, // 6: berth.mesos.NetworkInfo.ip_addresses:type_name -> berth.mesos.NetworkInfo.IPAddress
 	28, // 7: berth.mesos.NetworkInfo.port_mappings:type_name -> berth.mesos.NetworkInfo.PortMapping
 	3,  // 8: berth.mesos.ContainerInfo.type:type_name -> berth.mesos.ContainerInfo.Type
-	37, // 9: berth.mesos.ContainerInfo.volumes:type_name -> berth.mesos.Volume
+	41, // 9: berth.mesos.ContainerInfo.volumes:type_name -> berth.mesos.Volume
 	29, // 10: berth.mesos.ContainerInfo.docker:type_name -> berth.mesos.ContainerInfo.DockerInfo
 	30, // 11: berth.mesos.ContainerInfo.mesos:type_name -> berth.mesos.ContainerInfo.MesosInfo
 	12, // 12: berth.mesos.ContainerInfo.network_infos:type_name -> berth.mesos.NetworkInfo
@@ -2720,53 +2945,61 @@ var file_launch_proto_depIdxs = []int32{
 	10, // 15: berth.mesos.HealthCheck.command:type_name -> berth.mesos.CommandInfo
 	5,  // 16: berth.mesos.HealthCheck.type:type_name -> berth.mesos.HealthCheck.Type
 	33, // 17: berth.mesos.HealthCheck.tcp:type_name -> berth.mesos.HealthCheck.TCPCheckInfo
-	38, // 18: berth.mesos.KillPolicy.grace_period:type_name -> berth.mesos.DurationInfo
+	42, // 18: berth.mesos.KillPolicy.grace_period:type_name -> berth.mesos.DurationInfo
 	6,  // 19: berth.mesos.Port.visibility:type_name -> berth.mesos.DiscoveryInfo.Visibility
-	36, // 20: berth.mesos.Port.labels:type_name -> berth.mesos.Labels
+	40, // 20: berth.mesos.Port.labels:type_name -> berth.mesos.Labels
 	17, // 21: berth.mesos.Ports.ports:type_name -> berth.mesos.Port
 	6,  // 22: berth.mesos.DiscoveryInfo.visibility:type_name -> berth.mesos.DiscoveryInfo.Visibility
 	18, // 23: berth.mesos.DiscoveryInfo.ports:type_name -> berth.mesos.Ports
-	36, // 24: berth.mesos.DiscoveryInfo.labels:type_name -> berth.mesos.Labels
-	39, // 25: berth.mesos.ExecutorInfo.executor_id:type_name -> berth.mesos.ExecutorID
-	40, // 26: berth.mesos.ExecutorInfo.resources:type_name -> berth.mesos.Resource
+	40, // 24: berth.mesos.DiscoveryInfo.labels:type_name -> berth.mesos.Labels
+	43, // 25: berth.mesos.ExecutorInfo.executor_id:type_name -> berth.mesos.ExecutorID
+	44, // 26: berth.mesos.ExecutorInfo.resources:type_name -> berth.mesos.Resource
 	10, // 27: berth.mesos.ExecutorInfo.command:type_name -> berth.mesos.CommandInfo
-	41, // 28: berth.mesos.ExecutorInfo.framework_id:type_name -> berth.mesos.FrameworkID
+	45, // 28: berth.mesos.ExecutorInfo.framework_id:type_name -> berth.mesos.FrameworkID
 	14, // 29: berth.mesos.ExecutorInfo.container:type_name -> berth.mesos.ContainerInfo
-	38, // 30: berth.mesos.ExecutorInfo.shutdown_grace_period:type_name -> berth.mesos.DurationInfo
-	36, // 31: berth.mesos.ExecutorInfo.labels:type_name -> berth.mesos.Labels
+	42, // 30: berth.mesos.ExecutorInfo.shutdown_grace_period:type_name -> berth.mesos.DurationInfo
+	40, // 31: berth.mesos.ExecutorInfo.labels:type_name -> berth.mesos.Labels
 	7,  // 32: berth.mesos.ExecutorInfo.type:type_name -> berth.mesos.ExecutorInfo.Type
-	42, // 33: berth.mesos.TaskInfo.task_id:type_name -> berth.mesos.TaskID
-	43, // 34: berth.mesos.TaskInfo.agent_id:type_name -> berth.mesos.AgentID
-	40, // 35: berth.mesos.TaskInfo.resources:type_name -> berth.mesos.Resource
+	46, // 33: berth.mesos.TaskInfo.task_id:type_name -> berth.mesos.TaskID
+	47, // 34: berth.mesos.TaskInfo.agent_id:type_name -> berth.mesos.AgentID
+	44, // 35: berth.mesos.TaskInfo.resources:type_name -> berth.mesos.Resource
 	20, // 36: berth.mesos.TaskInfo.executor:type_name -> berth.mesos.ExecutorInfo
 	10, // 37: berth.mesos.TaskInfo.command:type_name -> berth.mesos.CommandInfo
 	15, // 38: berth.mesos.TaskInfo.health_check:type_name -> berth.mesos.HealthCheck
 	14, // 39: berth.mesos.TaskInfo.container:type_name -> berth.mesos.ContainerInfo
-	36, // 40: berth.mesos.TaskInfo.labels:type_name -> berth.mesos.Labels
+	40, // 40: berth.mesos.TaskInfo.labels:type_name -> berth.mesos.Labels
 	19, // 41: berth.mesos.TaskInfo.discovery:type_name -> berth.mesos.DiscoveryInfo
 	16, // 42: berth.mesos.TaskInfo.kill_policy:type_name -> berth.mesos.KillPolicy
-	38, // 43: berth.mesos.TaskInfo.max_completion_time:type_name -> berth.mesos.DurationInfo
+	42, // 43: berth.mesos.TaskInfo.max_completion_time:type_name -> berth.mesos.DurationInfo
 	21, // 44: berth.mesos.TaskGroupInfo.tasks:type_name -> berth.mesos.TaskInfo
 	8,  // 45: berth.mesos.Operation.type:type_name -> berth.mesos.Operation.Type
 	34, // 46: berth.mesos.Operation.launch:type_name -> berth.mesos.Operation.Launch
-	35, // 47: berth.mesos.Operation.launch_group:type_name -> berth.mesos.Operation.LaunchGroup
-	0,  // 48: berth.mesos.Environment.Variable.type:type_name -> berth.mesos.Environment.Variable.Type
-	44, // 49: berth.mesos.Environment.Variable.secret:type_name -> berth.mesos.Secret
-	45, // 50: berth.mesos.Image.Docker.credential:type_name -> berth.mesos.Credential
-	44, // 51: berth.mesos.Image.Docker.config:type_name -> berth.mesos.Secret
-	2,  // 52: berth.mesos.NetworkInfo.IPAddress.protocol:type_name -> berth.mesos.NetworkInfo.Protocol
-	4,  // 53: berth.mesos.ContainerInfo.DockerInfo.network:type_name -> berth.mesos.ContainerInfo.DockerInfo.Network
-	31, // 54: berth.mesos.ContainerInfo.DockerInfo.port_mappings:type_name -> berth.mesos.ContainerInfo.DockerInfo.PortMapping
-	46, // 55: berth.mesos.ContainerInfo.DockerInfo.parameters:type_name -> berth.mesos.Parameter
-	11, // 56: berth.mesos.ContainerInfo.MesosInfo.image:type_name -> berth.mesos.Image
-	21, // 57: berth.mesos.Operation.Launch.task_infos:type_name -> berth.mesos.TaskInfo
-	20, // 58: berth.mesos.Operation.LaunchGroup.executor:type_name -> berth.mesos.ExecutorInfo
-	22, // 59: berth.mesos.Operation.LaunchGroup.task_group:type_name -> berth.mesos.TaskGroupInfo
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	36, // 47: berth.mesos.Operation.reserve:type_name -> berth.mesos.Operation.Reserve
+	37, // 48: berth.mesos.Operation.unreserve:type_name -> berth.mesos.Operation.Unreserve
+	38, // 49: berth.mesos.Operation.create:type_name -> berth.mesos.Operation.Create
+	39, // 50: berth.mesos.Operation.destroy:type_name -> berth.mesos.Operation.Destroy
+	35, // 51: berth.mesos.Operation.launch_group:type_name -> berth.mesos.Operation.LaunchGroup
+	0,  // 52: berth.mesos.Environment.Variable.type:type_name -> berth.mesos.Environment.Variable.Type
+	48, // 53: berth.mesos.Environment.Variable.secret:type_name -> berth.mesos.Secret
+	49, // 54: berth.mesos.Image.Docker.credential:type_name -> berth.mesos.Credential
+	48, // 55: berth.mesos.Image.Docker.config:type_name -> berth.mesos.Secret
+	2,  // 56: berth.mesos.NetworkInfo.IPAddress.protocol:type_name -> berth.mesos.NetworkInfo.Protocol
+	4,  // 57: berth.mesos.ContainerInfo.DockerInfo.network:type_name -> berth.mesos.ContainerInfo.DockerInfo.Network
+	31, // 58: berth.mesos.ContainerInfo.DockerInfo.port_mappings:type_name -> berth.mesos.ContainerInfo.DockerInfo.PortMapping
+	50, // 59: berth.mesos.ContainerInfo.DockerInfo.parameters:type_name -> berth.mesos.Parameter
+	11, // 60: berth.mesos.ContainerInfo.MesosInfo.image:type_name -> berth.mesos.Image
+	21, // 61: berth.mesos.Operation.Launch.task_infos:type_name -> berth.mesos.TaskInfo
+	20, // 62: berth.mesos.Operation.LaunchGroup.executor:type_name -> berth.mesos.ExecutorInfo
+	22, // 63: berth.mesos.Operation.LaunchGroup.task_group:type_name -> berth.mesos.TaskGroupInfo
+	44, // 64: berth.mesos.Operation.Reserve.resources:type_name -> berth.mesos.Resource
+	44, // 65: berth.mesos.Operation.Unreserve.resources:type_name -> berth.mesos.Resource
+	44, // 66: berth.mesos.Operation.Create.volumes:type_name -> berth.mesos.Resource
+	44, // 67: berth.mesos.Operation.Destroy.volumes:type_name -> berth.mesos.Resource
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_launch_proto_init() }
@@ -2782,7 +3015,7 @@ func file_launch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_launch_proto_rawDesc), len(file_launch_proto_rawDesc)),
 			NumEnums:      9,
-			NumMessages:   27,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
