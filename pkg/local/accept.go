@@ -2,7 +2,6 @@ package local
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"strings"
 
@@ -20,48 +19,46 @@ type launch struct {
 	grouped  bool
 }
 
-// launches yields the launches of an ACCEPT. The local cluster ignores its other operations.
-func launches(call *pb.SchedulerCall_Accept) iter.Seq[launch] {
-	return func(yield func(launch) bool) {
-		for _, op := range call.Operations {
-			switch group := op.LaunchGroup; {
-			case op.GetType() == pb.Operation_LAUNCH:
-				tasks := op.Launch.GetTaskInfos()
-				for i, info := range tasks {
-					if !yield(launch{tasks: tasks[i : i+1], executor: info.Executor}) {
-						return
-					}
-				}
-			case op.GetType() == pb.Operation_LAUNCH_GROUP && len(group.GetTaskGroup().GetTasks()) > 0:
-				if !yield(launch{tasks: group.TaskGroup.Tasks, executor: group.Executor, grouped: true}) {
-					return
-				}
-			}
-		}
-	}
-}
-
 func (c *Cluster) accept(f *framework, call *pb.SchedulerCall_Accept) {
 	pool, err := c.pool(f, call.OfferIds)
-	for l := range launches(call) {
-		if err != nil {
-			c.reject(f, l, update{
-				state:   pb.TaskState_TASK_DROPPED,
-				reason:  pb.TaskStatus_REASON_INVALID_OFFERS,
-				message: "Task launched with invalid offers: " + err.Error(),
-			})
-		} else if !c.mayRun(f, l) {
-			c.reject(f, l, byAgent(pb.TaskState_TASK_ERROR, pb.TaskStatus_REASON_TASK_UNAUTHORIZED, "Framework "+f.id+" is not authorized to launch task "+quote(l.tasks[0])))
-		} else if invalid := c.admit(pool, l); invalid != nil {
-			reason := pb.TaskStatus_REASON_TASK_INVALID
-			if l.grouped {
-				reason = pb.TaskStatus_REASON_TASK_GROUP_INVALID
+	for _, op := range call.Operations {
+		switch op.GetType() {
+		case pb.Operation_LAUNCH:
+			tasks := op.Launch.GetTaskInfos()
+			for i, info := range tasks {
+				c.launch(f, pool, err, launch{tasks: tasks[i : i+1], executor: info.Executor})
 			}
-			c.reject(f, l, update{state: pb.TaskState_TASK_ERROR, reason: reason, message: invalid.Error()})
+		case pb.Operation_LAUNCH_GROUP:
+			if tasks := op.LaunchGroup.GetTaskGroup().GetTasks(); len(tasks) > 0 {
+				c.launch(f, pool, err, launch{tasks: tasks, executor: op.LaunchGroup.Executor, grouped: true})
+			}
+		default:
+			if err == nil {
+				c.convert(pool, op)
+			}
 		}
 	}
 	if err == nil {
 		c.refuse(pool, call.Filters)
+	}
+}
+
+// launch takes either a pool, or the reason why the offers are invalid.
+func (c *Cluster) launch(f *framework, pool *offer, invalidOffers error, l launch) {
+	if invalidOffers != nil {
+		c.reject(f, l, update{
+			state:   pb.TaskState_TASK_DROPPED,
+			reason:  pb.TaskStatus_REASON_INVALID_OFFERS,
+			message: "Task launched with invalid offers: " + invalidOffers.Error(),
+		})
+	} else if !c.mayRun(f, l) {
+		c.reject(f, l, byAgent(pb.TaskState_TASK_ERROR, pb.TaskStatus_REASON_TASK_UNAUTHORIZED, "Framework "+f.id+" is not authorized to launch task "+quote(l.tasks[0])))
+	} else if invalid := c.admit(pool, l); invalid != nil {
+		reason := pb.TaskStatus_REASON_TASK_INVALID
+		if l.grouped {
+			reason = pb.TaskStatus_REASON_TASK_GROUP_INVALID
+		}
+		c.reject(f, l, update{state: pb.TaskState_TASK_ERROR, reason: reason, message: invalid.Error()})
 	}
 }
 

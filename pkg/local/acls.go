@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/local/internal/ledger"
+	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
 // agentACLs are the rules of an agent's authorizer. They can only permit.
@@ -17,7 +20,26 @@ type agentACLs struct {
 	ViewTasks       []acl `json:"view_tasks"`
 }
 
-type acl struct{ Principals, Users entity }
+// masterACLs are those of a master's rules that concern reservations and volumes. They too can only permit.
+type masterACLs struct {
+	Permissive         bool
+	ReserveResources   []acl `json:"reserve_resources"`
+	UnreserveResources []acl `json:"unreserve_resources"`
+	CreateVolumes      []acl `json:"create_volumes"`
+	DestroyVolumes     []acl `json:"destroy_volumes"`
+	ViewRoles          []acl `json:"view_roles"`
+}
+
+// acl has its principals and one kind of object.
+type acl struct {
+	Principals, Users, Roles entity
+	Reservers                entity `json:"reserver_principals"`
+	Creators                 entity `json:"creator_principals"`
+}
+
+func (r acl) permits(principal, object string) bool {
+	return r.Principals.covers(principal) && (r.Users.covers(object) || r.Roles.covers(object) || r.Reservers.covers(object) || r.Creators.covers(object))
+}
 
 type entity struct {
 	Type   string
@@ -27,16 +49,40 @@ type entity struct {
 // covers takes the empty name for "any", which no list of names covers.
 func (e entity) covers(name string) bool { return e.Type == "ANY" || slices.Contains(e.Values, name) }
 
-func parseACLs(text string) (agentACLs, error) {
-	acls := agentACLs{Permissive: true}
-	if err := json.Unmarshal([]byte(cmp.Or(text, "{}")), &acls); err != nil {
-		return acls, fmt.Errorf("the agents' ACLs: %w", err)
+func (c *Cluster) parseACLs() error {
+	c.acls.Permissive, c.masterACLs.Permissive = true, true
+	return cmp.Or(
+		prefixed("the agents' ACLs", json.Unmarshal([]byte(cmp.Or(c.config.AgentACLs, "{}")), &c.acls)),
+		prefixed("the master's ACLs", json.Unmarshal([]byte(cmp.Or(c.config.MasterACLs, "{}")), &c.masterACLs)),
+	)
+}
+
+func (a *masterACLs) permit(rules []acl, principal, object string) bool {
+	return a.Permissive || slices.ContainsFunc(rules, func(r acl) bool { return r.permits(principal, object) })
+}
+
+func (c *Cluster) authorize(rules []acl, pool *offer, object string) error {
+	if !c.masterACLs.permit(rules, pool.framework.principal, object) {
+		return fmt.Errorf("the principal %q is not authorized for %q", pool.framework.principal, object)
 	}
-	return acls, nil
+	return nil
+}
+
+func (c *Cluster) mayViewRole(principal, role string) bool {
+	return c.masterACLs.permit(c.masterACLs.ViewRoles, principal, role)
+}
+
+// visible writes resources for the operator API, which leaves out the reservations of roles that the caller may not view.
+func (c *Cluster) visible(principal string, bag ledger.Bag) []*pb.Resource {
+	resources := c.writer.Resources(bag, operatorFormat)
+	if c.masterACLs.Permissive {
+		return resources
+	}
+	return slices.DeleteFunc(resources, func(r *pb.Resource) bool { return r.GetRole() != "*" && !c.mayViewRole(principal, r.GetRole()) })
 }
 
 func (a *agentACLs) permit(rules []acl, principal, user string) bool {
-	return a.Permissive || slices.ContainsFunc(rules, func(r acl) bool { return r.Principals.covers(principal) && r.Users.covers(user) })
+	return a.Permissive || slices.ContainsFunc(rules, func(r acl) bool { return r.permits(principal, user) })
 }
 
 func (c *Cluster) mayRun(f *framework, l launch) bool {

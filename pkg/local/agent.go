@@ -34,6 +34,7 @@ type agent struct {
 	url      *pb.URL
 	network  *pb.ContainerStatus // of each of its tasks
 	total    ledger.Bag
+	creators map[volumeKey]string // the principal that made each of its volumes
 	hasGPUs  bool
 
 	standing         standing
@@ -73,7 +74,8 @@ func (c *Cluster) addAgent(spec Agent, id string) (*agent, error) {
 	a := &agent{
 		id: cmp.Or(id, c.newID("S")), spec: spec, portSlot: len(c.agentsByHost), turn: len(c.agents),
 		registeredAt: timeNow(), window: c.windows[strings.ToLower(spec.Host)],
-		tasks: map[*task]struct{}{}, executors: map[executorKey]*executor{}, answers: map[*framework]pb.InverseOfferStatus_Status{},
+		creators: map[volumeKey]string{},
+		tasks:    map[*task]struct{}{}, executors: map[executorKey]*executor{}, answers: map[*framework]pb.InverseOfferStatus_Status{},
 	}
 	if old := c.agentsByHost[spec.Host]; old != nil {
 		if old.linked() {
@@ -109,6 +111,10 @@ func (c *Cluster) equip(a *agent) error {
 	if a.total, err = c.resourcesOf(a); err != nil {
 		return fmt.Errorf("resources: %w", err)
 	}
+	given := slices.DeleteFunc(c.writer.Resources(a.total, ledger.Format{New: true}), func(r *pb.Resource) bool { return r.Revocable != nil })
+	if err := c.recoverResources(a); err != nil {
+		return err
+	}
 	a.free, a.hasGPUs, a.dir = slices.Clone(a.total), a.total.Milli("gpus") > 0, filepath.Join(c.dir, "agents", a.id)
 	port := c.simulatedPort
 	if !c.config.Simulate {
@@ -118,9 +124,7 @@ func (c *Cluster) equip(a *agent) error {
 		}
 		port = address.Port()
 	}
-	a.info = &pb.AgentInfo{Id: &pb.AgentID{Value: &a.id}, Hostname: &a.spec.Host, Port: new(int32(port)), Attributes: attributes}
-	a.info.Resources = slices.DeleteFunc(c.writer.Resources(a.total, ledger.Format{New: true}),
-		func(r *pb.Resource) bool { return r.Revocable != nil })
+	a.info = &pb.AgentInfo{Id: &pb.AgentID{Value: &a.id}, Hostname: &a.spec.Host, Port: new(int32(port)), Attributes: attributes, Resources: given}
 	a.url = &pb.URL{Scheme: new("http"), Path: new(agentPath), Address: &pb.Address{Hostname: &a.spec.Host, Ip: new(c.agentIP()), Port: a.info.Port}}
 	a.network = &pb.ContainerStatus{NetworkInfos: []*pb.NetworkInfo{{
 		IpAddresses: []*pb.NetworkInfo_IPAddress{{Protocol: pb.NetworkInfo_IPv4.Enum(), IpAddress: a.url.Address.Ip}},
@@ -147,5 +151,5 @@ func (c *Cluster) resourcesOf(a *agent) (ledger.Bag, error) {
 	for _, r := range revocable {
 		r.Revocable = &pb.Resource_RevocableInfo{}
 	}
-	return ledger.Sum(append(resources, revocable...))
+	return ledger.Sum(slices.Concat(resources, revocable, a.spec.disks()))
 }

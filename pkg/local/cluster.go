@@ -34,6 +34,7 @@ type Cluster struct {
 	masters    []*master
 	leader     atomic.Pointer[master] // the one elected last, which may have failed since
 	acls       agentACLs
+	masterACLs masterACLs
 	supervisor *sandbox.Supervisor // nil when simulating
 	observer   atomic.Pointer[func(Call)]
 	ctx        context.Context // ends at Close
@@ -119,7 +120,7 @@ func (c *Cluster) open() (err error) {
 	if err := c.makeDir(); err != nil {
 		return err
 	}
-	if c.acls, err = parseACLs(c.config.AgentACLs); err != nil {
+	if err := c.parseACLs(); err != nil {
 		return err
 	}
 	if err := c.startMasters(); err != nil {

@@ -14,6 +14,7 @@ import (
 
 const (
 	defaultResources = "cpus:16;mem:65536;disk:1048576"
+	variedDisk       = 100 << 10
 	maxAgents        = 100_000
 	ephemeralPorts   = 32768 // where Linux starts to hand out ports to outgoing connections
 	allPorts         = 65536
@@ -31,15 +32,19 @@ type Config struct {
 	MorePrincipals []string
 	// AgentACLs is JSON, as for an agent's --acls. Only run_tasks, view_containers, view_tasks and, for READ_FILE, access_sandboxes are read.
 	AgentACLs string
+	// MasterACLs is the same for the master. Only reserve_resources, unreserve_resources, create_volumes, destroy_volumes and view_roles are read.
+	MasterACLs string
 	// Masters is the number of masters, by default one. The first leads and has the address Listen.
 	Masters int
-	// Dir holds sandboxes and agent IDs. Without it, a temporary directory is used until Close.
+	// Dir holds sandboxes, volumes and agent IDs. Without it, a temporary directory is used until Close.
 	Dir string
 	// Simulate makes agents keep their books without running anything.
 	Simulate bool
 
 	// Agents is the number of hosts agent-1, agent-2, ..., which are dealt over Racks racks r1, r2, ...
 	Agents, Racks int
+	// Varied gives each of those a PATH and a MOUNT disk of 100 GiB, and the attribute zone, a and b in turn.
+	Varied bool
 	// Hosts, if given, are the agents, in place of those.
 	Hosts []Agent
 	// FirstPort (default 20000) starts the agents' port ranges. Each has PortsPerAgent ports: by default 1000, or fewer
@@ -70,8 +75,23 @@ type Agent struct {
 	Resources string
 	// Revocable resources come on top: "cpus:2".
 	Revocable string
+	// PathDisk and MountDisk are the MiB of two further disks, whose roots are "path" and "mount" in the host's directory.
+	PathDisk, MountDisk int
 	// NoDocker leaves the Docker containerizer out. Only simulated agents have it at all.
 	NoDocker bool
+}
+
+func (a Agent) disks() (disks []*pb.Resource) {
+	add := func(size int, source *pb.Resource_DiskInfo_Source) {
+		if size != 0 {
+			disks = append(disks, &pb.Resource{
+				Name: new("disk"), Type: pb.Value_SCALAR.Enum(), Scalar: &pb.Value_Scalar{Value: new(float64(size))}, Disk: &pb.Resource_DiskInfo{Source: source},
+			})
+		}
+	}
+	add(a.PathDisk, &pb.Resource_DiskInfo_Source{Type: pb.Resource_DiskInfo_Source_PATH.Enum(), Path: &pb.Resource_DiskInfo_Source_Path{Root: new("path")}})
+	add(a.MountDisk, &pb.Resource_DiskInfo_Source{Type: pb.Resource_DiskInfo_Source_MOUNT.Enum(), Mount: &pb.Resource_DiskInfo_Source_Mount{Root: new("mount")}})
+	return disks
 }
 
 // complete fills in the defaults and refuses what cannot work.
@@ -100,7 +120,11 @@ func (c Config) complete() (Config, error) {
 	}
 	if c.Hosts == nil {
 		for i := range cmp.Or(c.Agents, 6) {
-			c.Hosts = append(c.Hosts, Agent{Host: fmt.Sprint("agent-", i+1), Rack: fmt.Sprint("r", i%cmp.Or(c.Racks, 3)+1)})
+			host := Agent{Host: fmt.Sprint("agent-", i+1), Rack: fmt.Sprint("r", i%cmp.Or(c.Racks, 3)+1)}
+			if c.Varied {
+				host.Attributes, host.PathDisk, host.MountDisk = "zone:"+string(rune('a'+i%2)), variedDisk, variedDisk
+			}
+			c.Hosts = append(c.Hosts, host)
 		}
 	}
 	c.FirstPort = cmp.Or(c.FirstPort, 20000)

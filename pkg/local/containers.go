@@ -11,7 +11,7 @@ import (
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
-var errNoContainers = errors.New("the local cluster runs no containers: a task with an image, volumes or a network needs a real Mesos cluster, or --simulate")
+var errNoContainers = errors.New("the local cluster runs no containers: a task with an image, host volumes or a network needs a real Mesos cluster, or --simulate")
 
 // dockerRunFailed is how docker run exits when it cannot start the container.
 const dockerRunFailed = syscall.WaitStatus(125 << 8)
@@ -21,7 +21,8 @@ func hasImage(container *pb.ContainerInfo) bool {
 }
 
 func needsContainer(container *pb.ContainerInfo) bool {
-	return hasImage(container) || len(container.GetVolumes()) > 0 || len(container.GetNetworkInfos()) > 0
+	return hasImage(container) || slices.ContainsFunc(container.GetVolumes(), func(v *pb.Volume) bool { return !fromParent(v) }) ||
+		len(container.GetNetworkInfos()) > 0
 }
 
 // startFailure returns how a task that the master has accepted ends if its agent cannot start it.

@@ -17,6 +17,8 @@ type Counts struct {
 	Launches         int // tasks that the master accepted
 	Rejections       int // tasks that it answered with ERROR or DROPPED
 	Acknowledgements int // that matched an update
+	// DroppedOperations are the RESERVE, UNRESERVE, CREATE and DESTROY on valid offers that failed.
+	DroppedOperations int
 
 	// As of now.
 	Live           int // tasks that have not ended on their agents

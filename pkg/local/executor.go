@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -99,7 +100,7 @@ func (c *Cluster) runExecutor(ctx context.Context, e *executor) {
 }
 
 func (c *Cluster) awaitExecutor(ctx context.Context, e *executor) (syscall.WaitStatus, error) {
-	if err := e.container.create(); err != nil {
+	if err := cmp.Or(e.container.create(), c.linkVolumes(e.agent, e.container, e.info.Resources)); err != nil {
 		return sigkilled, err
 	}
 	if err := e.container.fetch(ctx, e.info.Command.Uris); err != nil {

@@ -22,10 +22,11 @@ func (c *Cluster) serveOperator(w http.ResponseWriter, r *http.Request) error {
 	}
 	var response *pb.MasterResponse
 	var delay time.Duration
+	principal, _, _ := r.BasicAuth()
 	c.locked(func() {
 		if delay = c.agentListDelay; c.down {
 			err = errNoLeader
-		} else if response = c.query(call.GetType()); response == nil {
+		} else if response = c.query(call.GetType(), principal); response == nil {
 			err = c.command(&call)
 		}
 	})
@@ -39,7 +40,7 @@ func (c *Cluster) serveOperator(w http.ResponseWriter, r *http.Request) error {
 }
 
 // query returns nil for a call that is not a query.
-func (c *Cluster) query(kind pb.MasterCall_Type) *pb.MasterResponse {
+func (c *Cluster) query(kind pb.MasterCall_Type, principal string) *pb.MasterResponse {
 	r := &pb.MasterResponse{Type: pb.MasterResponse_Type(pb.MasterResponse_Type_value[kind.String()]).Enum()}
 	switch kind {
 	case pb.MasterCall_GET_HEALTH:
@@ -50,7 +51,7 @@ func (c *Cluster) query(kind pb.MasterCall_Type) *pb.MasterResponse {
 		elected := unixSeconds(c.elected)
 		r.GetMaster = &pb.MasterResponse_GetMaster{MasterInfo: c.masterInfo(), StartTime: &elected, ElectedTime: &elected}
 	case pb.MasterCall_GET_AGENTS:
-		r.GetAgents = c.getAgents()
+		r.GetAgents = c.getAgents(principal)
 	case pb.MasterCall_GET_FRAMEWORKS:
 		r.GetFrameworks = &pb.MasterResponse_GetFrameworks{Frameworks: listFrameworks(c.frameworks), CompletedFrameworks: listFrameworks(c.removed)}
 	case pb.MasterCall_GET_TASKS:
@@ -111,7 +112,7 @@ func drainConfig(call *pb.MasterCall_DrainAgent) *pb.DrainConfig {
 	return config
 }
 
-func (c *Cluster) getAgents() *pb.MasterResponse_GetAgents {
+func (c *Cluster) getAgents(principal string) *pb.MasterResponse_GetAgents {
 	list := &pb.MasterResponse_GetAgents{}
 	for _, a := range c.agents {
 		if a.standing == recovered {
@@ -135,9 +136,9 @@ func (c *Cluster) getAgents() *pb.MasterResponse_GetAgents {
 			Version:            new(version),
 			Pid:                new(a.pid()),
 			RegisteredTime:     a.registeredAt,
-			TotalResources:     c.writer.Resources(a.total, operatorFormat),
-			AllocatedResources: c.writer.Resources(allocated, operatorFormat),
-			OfferedResources:   c.writer.Resources(offered, operatorFormat),
+			TotalResources:     c.visible(principal, a.total),
+			AllocatedResources: c.visible(principal, allocated),
+			OfferedResources:   c.visible(principal, offered),
 		})
 	}
 	return list

@@ -67,13 +67,25 @@ func (c *Cluster) withinLimits(role string, open ledger.Bag) ledger.Bag {
 	return open
 }
 
-// serveRoles runs without the lock. It lists the roles that have had a quota.
-func (c *Cluster) serveRoles(w http.ResponseWriter, _ *http.Request) error {
+// serveRoles runs without the lock. It lists the roles that have had a quota, or have a framework.
+func (c *Cluster) serveRoles(w http.ResponseWriter, r *http.Request) error {
 	type object = map[string]any
 	roles := []object{}
+	principal, _, _ := r.BasicAuth()
 	c.locked(func() {
-		for _, role := range slices.Sorted(maps.Keys(c.limits)) {
-			held, allocated := c.allocatedTo(role), object{}
+		known := slices.Collect(maps.Keys(c.limits))
+		for _, f := range c.frameworks {
+			known = append(known, rolesOf(f.info)...)
+		}
+		slices.Sort(known)
+		for _, role := range slices.Compact(known) {
+			if !c.mayViewRole(principal, role) {
+				continue
+			}
+			held, allocated := ledger.Bag{}, object{}
+			if len(c.limits[role]) > 0 {
+				held = c.allocatedTo(role)
+			}
 			for name := range c.limits[role] {
 				allocated[name] = float64(held.Milli(name)) / 1000
 			}

@@ -54,13 +54,18 @@ func (c *Cluster) saveAgents() error {
 			saved.Hosts[a.spec.Host] = a.id
 		}
 	}
-	text, err := json.Marshal(saved)
+	return writeJSON(c.registryFile(), saved)
+}
+
+// writeJSON replaces a file in one step.
+func writeJSON(file string, value any) error {
+	text, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	draft := c.registryFile() + ".new"
+	draft := file + ".new"
 	if err := os.WriteFile(draft, text, 0o600); err != nil {
 		return err
 	}
-	return os.Rename(draft, c.registryFile())
+	return os.Rename(draft, file)
 }

@@ -112,10 +112,18 @@ func (c *Cluster) startRun(t *task, info *pb.TaskInfo) {
 }
 
 // prepare makes a task's sandbox ready. It runs without the lock.
-func prepare(ctx context.Context, t *task, home, own container) error {
+func (c *Cluster) prepare(ctx context.Context, t *task, home, own container) error {
 	uris := t.run.info.Command.GetUris()
 	if err := home.create(); err != nil {
 		return err
+	}
+	if err := c.linkVolumes(t.agent, home, t.run.info.Resources); err != nil {
+		return err
+	}
+	if t.executor != nil {
+		if err := cmp.Or(c.linkVolumes(t.agent, home, t.executor.info.Resources), linkFromParent(home, own, t.run.info)); err != nil {
+			return err
+		}
 	}
 	if t.run.lockedOut && len(uris) > 0 {
 		if os.MkdirAll(own.box.Dir, 0o700) == nil {
@@ -150,7 +158,7 @@ func linkTask(home, own container, task string) error {
 
 // execute runs without the lock, for the life of the task.
 func (c *Cluster) execute(ctx context.Context, t *task, home, own container) {
-	if err := prepare(ctx, t, home, own); err != nil {
+	if err := c.prepare(ctx, t, home, own); err != nil {
 		c.failLaunch(t, home, own, err)
 		return
 	}

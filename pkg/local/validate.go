@@ -126,6 +126,8 @@ func validateMembership(l launch, info *pb.TaskInfo) error {
 		return wire.Invalid("The `ExecutorInfo` of the task is different from the executor of its group")
 	case info.Container != nil && info.Container.GetType() == pb.ContainerInfo_DOCKER:
 		return wire.Invalid("Docker ContainerInfo is not supported on the task")
+	case len(info.Container.GetNetworkInfos()) > 0 && info.HealthCheck != nil && info.HealthCheck.Command == nil:
+		return wire.Invalid("HTTP and TCP health checks are not supported for nested containers not joining parent's network")
 	}
 	return nil
 }
@@ -154,12 +156,33 @@ func validateResources(pool *offer, resources []*pb.Resource) (ledger.Bag, error
 		if role := r.AllocationInfo.GetRole(); role != "" && role != pool.role {
 			return nil, wire.Invalid("Total resources allocated to role %s are more than available: the offer is for role %s", role, pool.role)
 		}
+		if err := validateDisk(r); err != nil {
+			return nil, err
+		}
 	}
 	held, err := ledger.Sum(resources)
 	if err != nil {
 		return nil, wire.Invalid("Resource %v", err)
 	}
 	return held, nil
+}
+
+func validateDisk(r *pb.Resource) error {
+	switch disk := r.Disk; {
+	case disk == nil:
+	case disk.Persistence == nil && disk.Volume != nil:
+		return wire.Invalid("Non-persistent volume not supported")
+	case disk.Persistence == nil && disk.Source == nil:
+		return wire.Invalid("DiskInfo is set but empty")
+	case disk.Persistence == nil:
+	case ledger.Reservation(r) == nil || r.Revocable != nil:
+		return wire.Invalid("Persistent volumes cannot be created from unreserved or revocable resources")
+	case disk.Volume == nil || disk.Volume.HostPath != nil:
+		return wire.Invalid("Expecting 'volume' to be set for persistent volume, and its 'host_path' to be unset")
+	default:
+		return prefixed("Invalid persistence ID for persistent volume", validateID(disk.Persistence.GetId()))
+	}
+	return nil
 }
 
 func validateCommand(command *pb.CommandInfo) error {

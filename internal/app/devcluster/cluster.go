@@ -22,6 +22,9 @@ import (
 	"github.com/berth-scheduler/berth/pkg/local"
 )
 
+// Role is the replicas' one role on the local cluster, unless Config.Args names others. Mesos reserves nothing for *.
+const Role = "berth"
+
 // Config describes a cluster. The zero value gives three replicas on free ports, with six agents in three racks.
 type Config struct {
 	// Executable is run as `EXECUTABLE server ...`. The default is this process's.
@@ -40,7 +43,7 @@ type Config struct {
 	EtcdMembers int
 	// EtcdURLs names an outside etcd, in place of the embedded one.
 	EtcdURLs []string
-	// Local describes the local cluster. Its directory and logger are filled in.
+	// Local describes the local cluster. Its directory and logger are filled in, and it is Varied.
 	Local local.Config
 	// Mesos names an outside Mesos, in place of the local cluster.
 	Mesos Mesos
@@ -119,7 +122,7 @@ func (c *Cluster) start(ctx context.Context) error {
 
 func (c *Cluster) startLocal() (err error) {
 	config := c.config.Local
-	config.Dir, config.Logger = filepath.Join(c.Dir, "agents"), c.config.Logger
+	config.Dir, config.Logger, config.Varied = filepath.Join(c.Dir, "agents"), c.config.Logger, true
 	if !config.Simulate && config.FirstPort == 0 && config.PortsPerAgent == 0 {
 		c.onClose(claimTaskPorts(&config))
 	}
@@ -151,6 +154,9 @@ func (c *Cluster) startReplicas(ports []int) (err error) {
 			if args, err = c.config.Args(c, i, args); err != nil {
 				return err
 			}
+		}
+		if c.Local != nil && !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--roles=") }) {
+			args = append(args, "--roles="+Role)
 		}
 		replica := &Replica{
 			ID: id, URL: "http://" + loopback(port), LogPath: filepath.Join(c.Dir, id+".log"),

@@ -15,7 +15,7 @@ type kind struct {
 	role      string // that it is reserved for, if any
 	revocable bool
 	ranges    bool
-	whole     bool   // a MOUNT disk, which cannot be split
+	whole     bool   // a MOUNT disk or a volume, which cannot be split
 	detail    string // an encoded Resource with the rarer marks: disk, provider, any but one static reservation
 }
 
@@ -145,6 +145,11 @@ func (b Bag) String() string {
 		text := k.name
 		if k.role != "" {
 			text += "(" + k.role + ")"
+		}
+		if k.detail != "" {
+			if id := p.resource(Format{}).GetDisk().GetPersistence().GetId(); id != "" {
+				text += "[" + id + "]"
+			}
 		}
 		if k.revocable {
 			text += "{REV}"

@@ -77,7 +77,7 @@ func kindOf(r *pb.Resource) (kind, error) {
 		name:      r.GetName(),
 		revocable: r.Revocable != nil,
 		ranges:    r.GetType() == pb.Value_RANGES,
-		whole:     r.GetDisk().GetSource().GetType() == pb.Resource_DiskInfo_Source_MOUNT,
+		whole:     r.GetDisk().GetSource().GetType() == pb.Resource_DiskInfo_Source_MOUNT || r.GetDisk().GetPersistence() != nil,
 	}
 	if k.name == "" {
 		return k, errors.New("empty resource name")
@@ -95,8 +95,8 @@ func kindOf(r *pb.Resource) (kind, error) {
 	if len(stack) == 0 && r.Disk == nil && r.Shared == nil && r.ProviderId == nil {
 		return k, nil
 	}
-	marks := pb.Resource{Name: r.Name, Type: r.Type, Reservations: stack, Disk: r.Disk, Shared: r.Shared, ProviderId: r.ProviderId}
-	detail, err := marks.MarshalVT()
+	marks := &pb.Resource{Name: r.Name, Type: r.Type, Reservations: stack, Disk: r.Disk, Shared: r.Shared, ProviderId: r.ProviderId}
+	detail, err := canonical(marks).MarshalVT()
 	k.detail = string(detail)
 	return k, err
 }
