@@ -46,7 +46,7 @@ func (c Caller) TaskUsage(ctx context.Context, id string) (v1.TaskUsage, error) 
 	}
 	answer, asked := v1.TaskUsage{Task: task.ID.String(), IntervalSeconds: thousandths(usage.Interval.Seconds())}, task.Need
 	if usage.WholeExecutor {
-		answer.Executor = task.Executor
+		answer.Executor, answer.WithSidecars = task.Executor, task.Group != nil
 		asked, answer.ExecutorTasks = askedWithExecutor(stored, task)
 	}
 	answer.CPUs, answer.Mem, answer.Disk = use(asked.CPUs, usage.CPUs, 1), use(asked.Mem, usage.Mem, bytesPerMiB), use(asked.Disk, usage.Disk, bytesPerMiB)

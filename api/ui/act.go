@@ -71,10 +71,11 @@ func (c *confirmation) perform(r *request) (v1.Result, error) {
 		return v1.Result{}, failure.BadInput.Errorf("deadline: enter a length of time, such as 30m")
 	case c.Kind == agents || c.Kind == racks:
 		verb := v1.MachineVerb(c.Verb)
-		if c.Verb == "deadline" {
+		if c.amendsDrain() {
 			verb = v1.Decommission
 		}
 		options := v1.MachineOptions{Note: v1.Note{Reason: write.Reason}, IfMatch: c.Tag, Deadline: c.Form.Deadline, OnDeadline: v1.OnDeadline(c.Form.OnDeadline)}
+		options.Volumes = v1.VolumePolicy(c.Form.Volumes)
 		result, err := r.ActOnMachines(ctx, verb, c.machineRequest(options), write.Key)
 		return v1.Result{Changed: result.Changed, Note: result.Note}, err
 	case c.Verb == "resign":
@@ -87,6 +88,9 @@ func (c *confirmation) perform(r *request) (v1.Result, error) {
 		return r.SetBrake(ctx, c.Verb == "pause", c.Tag, write)
 	case c.Kind == tasks:
 		return r.KillTask(ctx, c.Name, write)
+	case c.Kind == volumes: // it destroys what the form listed
+		result, err := r.DestroyVolumes(ctx, r.PostForm["volume"], write)
+		return result.Result, err
 	case c.Verb == "delete":
 		return r.DeleteJob(ctx, c.Name, service.JobWrite{Write: write, IfMatch: c.Tag})
 	}

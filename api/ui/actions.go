@@ -14,6 +14,7 @@ type kind string
 const (
 	jobs    kind = "jobs"
 	tasks   kind = "tasks"
+	volumes kind = "volumes"
 	agents  kind = "agents"
 	racks   kind = "racks"
 	cluster kind = "cluster"
@@ -32,9 +33,11 @@ type action struct {
 
 var machineActions = map[string]action{
 	"decommission": {Label: "Decommission", Done: "The decommission has begun.", Danger: true,
-		Explain: "It takes no new tasks. Services move off within their budgets, and batch tasks are left to end. Activating it cancels this at any step."},
+		Explain: "It takes no new tasks. Services move off within their budgets, batch tasks are left to end, and system jobs stop last. Activating it cancels this at any step."},
 	"deadline": {Label: "Set a deadline", Done: "The deadline is set.", Danger: true,
 		Explain: "The decommission goes on. The deadline counts from now, and replaces any earlier one."},
+	"volumes": {Label: "Decide on volumes", Done: "The decommission follows that choice.", Danger: true,
+		Explain: "The decommission goes on. An instance cannot take its persistent volumes to another host, so choose what becomes of it. No choice deletes any data."},
 	"freeze":   {Label: "Freeze", Done: "Frozen.", Explain: "It keeps its tasks, and takes no new ones until it is activated. A decommission of its own is cancelled."},
 	"activate": {Label: "Activate", Done: "Activated.", Explain: "It takes tasks again, and a decommission is cancelled. Tasks that have moved stay where they are."},
 	"gone": {Label: "Mark as gone", Done: "Marked as gone.", Danger: true,
@@ -50,6 +53,8 @@ var actions = map[kind]map[string]action{
 		"restart":   {Label: "Restart", Done: "Its tasks will be replaced.", Explain: "Every task is replaced, within the job's budget."},
 		"rebalance": {Label: "Rebalance", Done: "Tasks will be moved.", Explain: "Tasks move until racks and hosts are as even as the job asks, within its budget."},
 		"rollback":  {Label: "Roll back", Done: "That spec is the current version again.", Field: "version", Explain: "The spec of this version is stored again as a new version, and deployed like any other."},
+		"promote":   {Label: "Promote", Done: "The other instances will follow.", Explain: "The other instances get the canaries' version, within the job's budget."},
+		"abort":     {Label: "Abort", Done: "The earlier version will return.", Danger: true, Explain: "The deploy is given up, and its version is marked as failed. The instances that have it return to the version before it, within the job's budget."},
 		"start":     {Label: "Start", Done: "It is no longer stopped.", Explain: "A service or a schedule starts again, and a run that was stopped goes on. A run that had ended is not repeated."},
 		"trigger":   {Label: "Run", Done: "A run is under way or queued.", Explain: "A new run starts now, apart from any schedule."},
 		"retry":     {Label: "Retry", Done: "The run goes on.", Field: "run", Explain: "The run goes on from the tasks that did not finish."},
@@ -59,12 +64,18 @@ var actions = map[kind]map[string]action{
 	tasks: {
 		"kill": {Label: "Kill", Done: "The task will be killed.", Danger: true, Explain: "A service replaces the task. A batch task is not retried."},
 	},
+	volumes: {
+		"destroy": {Label: "Destroy", Done: "The data will be deleted.", Danger: true,
+			Explain: "The data is deleted, and what is reserved with it is given back. This cannot be undone. If the instance runs again, it starts empty."},
+	},
 	cluster: {
 		"pause":  {Label: "Pause", Done: "Paused.", Danger: true, Explain: "Nothing is launched or killed until Berth is resumed. Running tasks carry on."},
 		"resume": {Label: "Resume", Done: "Resumed.", Explain: "The launches and kills that were held go ahead."},
 		"resign": {Label: "Hand over", Done: "The leader has resigned.", Explain: "The leader resigns, and a standby takes over. No task is touched."},
 	},
 }
+
+const explainKeptData = " Its persistent volumes are kept, with their data, until somebody destroys them."
 
 func explainBatchRollback(j v1.Job) string {
 	const stored = "The spec of this version is stored again as a new version. "
@@ -77,7 +88,7 @@ func explainBatchRollback(j v1.Job) string {
 // permission decides what is offered. What is done, the service decides.
 func permission(of kind, verb string) service.Permission {
 	switch {
-	case of == jobs || of == tasks:
+	case of == jobs || of == tasks || of == volumes:
 		return service.Deploy
 	case verb == "resign":
 		return service.Administer

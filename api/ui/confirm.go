@@ -10,7 +10,6 @@ import (
 
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 )
 
@@ -34,11 +33,13 @@ type confirmation struct {
 	Preview    *drainPreview
 	JobPreview *jobPreview
 	Held       some[v1.Held]
+	// Volumes are those to destroy, or some of those on the host or rack to decommission.
+	Volumes []v1.Volume
 }
 
 type form struct {
-	Reason, Number, Deadline, OnDeadline string
-	Latest                               bool
+	Reason, Number, Deadline, OnDeadline, Volumes string
+	Latest                                        bool
 }
 
 func (c *confirmation) Target() string {
@@ -70,7 +71,7 @@ func readConfirmation(r *request) (*confirmation, error) {
 	}
 	// Only the number may come from a link: nobody else fills in a deadline that kills.
 	posted := func(name string) string { return strings.TrimSpace(r.PostForm.Get(name)) }
-	c.Form = form{posted("reason"), strings.TrimSpace(r.Form.Get("number")), posted("deadline"), posted("on_deadline"), posted("latest") != ""}
+	c.Form = form{posted("reason"), strings.TrimSpace(r.Form.Get("number")), posted("deadline"), posted("on_deadline"), posted("volumes"), posted("latest") != ""}
 	c.Key, c.Tag = cmp.Or(posted("key"), uuid.NewString()), posted("tag")
 	return c, r.Require(permission(c.Kind, c.Verb))
 }
@@ -98,8 +99,10 @@ func (c *confirmation) describe(r *request) error {
 	switch v := r.view.Quiet(); c.Kind {
 	case jobs:
 		j, err := v.Job(r.Context(), c.Name, true)
-		if c.Subject, c.Tag = j.Name, cmp.Or(c.Tag, j.Tag); c.Verb == "rollback" && j.Kind != job.Service {
+		if c.Subject, c.Tag = j.Name, cmp.Or(c.Tag, j.Tag); c.Verb == "rollback" && j.Kind.Finishes() {
 			c.Explain = explainBatchRollback(j)
+		} else if (c.Verb == "stop" || c.Verb == "delete") && v.KeptVolumes(c.Name, 0) > 0 {
+			c.Explain += explainKeptData
 		}
 		if usual, has := map[string]int{"instances": j.Instances, "run": j.Run}[c.Field]; has {
 			c.Form.Number = cmp.Or(c.Form.Number, strconv.Itoa(usual))
@@ -109,13 +112,20 @@ func (c *confirmation) describe(r *request) error {
 		task, err := v.Task(c.Name)
 		c.Subject = taskName(task)
 		return err
+	case volumes:
+		var err error
+		c.Subject = c.Name
+		c.Volumes, err = r.withSiblings(c.Name)
+		return err
 	case agents:
 		agent, err := v.Agent(r.Context(), c.Name)
 		c.Subject, c.Intent, c.Tag = agent.Host, agent.Intent, cmp.Or(c.Tag, agent.Tag)
+		c.findVolumes(r, v1.VolumeQuery{Host: agent.Host})
 		return cmp.Or(err, c.checkDrain(agent.Drain))
 	case racks:
 		rack, err := v.Rack(r.Context(), c.Name)
 		c.Subject, c.Intent, c.Tag = "rack "+rack.ID, rack.Intent, cmp.Or(c.Tag, rack.Tag)
+		c.findVolumes(r, v1.VolumeQuery{Rack: rack.ID})
 		return cmp.Or(err, c.checkDrain(rack.Drain))
 	}
 	c.Tag = cmp.Or(c.Tag, scheduler.BrakeTag(r.view.State.Control().Brake))
@@ -125,10 +135,24 @@ func (c *confirmation) describe(r *request) error {
 	return nil
 }
 
-// checkDrain keeps the form for a deadline from beginning a decommission, which is what the command would do.
+// findVolumes prepares a drain's choice about volumes. It starts from the policy in force, so that the form changes only what the user does.
+func (c *confirmation) findVolumes(r *request, q v1.VolumeQuery) {
+	if c.Verb != "decommission" && c.Verb != "volumes" {
+		return
+	}
+	if c.Volumes = r.someVolumes(q).Items; c.Form.Volumes == "" && c.Intent != nil {
+		c.Form.Volumes = string(c.Intent.Volumes)
+	}
+}
+
+// amendsDrain reports whether the action changes one setting of a decommission that is under way.
+func (c *confirmation) amendsDrain() bool { return c.Verb == "deadline" || c.Verb == "volumes" }
+
+// checkDrain keeps such an action from beginning a decommission, which is what the command would do.
 func (c *confirmation) checkDrain(drain *v1.Drain) error {
-	if c.Verb == "deadline" && drain == nil {
-		return failure.Conflict.Errorf("%s is not being decommissioned, so there is nothing to set a deadline for", c.Subject)
+	if c.amendsDrain() && drain == nil {
+		return failure.Conflict.Errorf("%s is not being decommissioned, so there is nothing to set %s for", c.Subject,
+			map[string]string{"deadline": "a deadline", "volumes": "a volume policy"}[c.Verb])
 	}
 	return nil
 }

@@ -33,6 +33,8 @@ func functions(hostSuffix string) template.FuncMap {
 		"drainPreview": wording.DrainPreview, "drainVerdict": wording.DrainVerdict,
 		"failure": wording.Failure, "ailing": wording.Ailing, "needs": wording.Needs, "inZone": wording.InZone,
 		"usage": wording.Usage, "sharedUsage": wording.SharedUsage, "deref": func(n *float64) float64 { return *n },
+		"volumeSize": wording.VolumeSize, "volumeStates": wording.VolumeStateNames, "volumePolicy": wording.VolumePolicy, "disk": wording.Disk,
+		"memberName": wording.MemberName, "memberCondition": wording.MemberCondition, "sidecars": wording.Sidecars, "outOfService": wording.OutOfService,
 		"machineStates": func() string { return wording.MachineStateNames },
 		"host":          func(name string) string { return wording.ShortHost(name, hostSuffix) },
 		"wayOn":         func(j v1.Job) string { return wording.WayOn("berth", j.Name, j.Deploy.From) },
@@ -41,20 +43,20 @@ func functions(hostSuffix string) template.FuncMap {
 	}
 }
 
-// link returns the address of a job, task, agent or rack, given its kind in the plural.
+// link returns the address of a job, task, volume, agent or rack, given its kind in the plural.
 func link(kind, name string) string { return root + kind + "/" + url.PathEscape(name) }
 
 // tones sorts the states by the colour and sign that base.css gives them.
 var tones = func() map[string]string {
 	byState := map[string]string{}
 	for tone, states := range map[string]string{
-		"ok":   "active running healthy",
+		"ok":   "active running healthy in_use",
 		"done": "finished deployed",
-		"busy": "launching deploying starting",
-		"wait": "pending queued waiting",
-		"hold": "frozen deactivated",
-		"warn": "decommissioning killing stopping unheard unreachable unhealthy rolling_back rolled_back paused deploy_failed warning",
-		"bad":  "dead failed lost below_budget critical",
+		"busy": "launching deploying starting creating",
+		"wait": "pending queued waiting idle",
+		"hold": "frozen deactivated canary",
+		"warn": "decommissioning killing stopping unheard unreachable unhealthy rolling_back rolled_back paused deploy_failed warning abandoned destroying written_off",
+		"bad":  "dead failed lost below_budget critical missing host_lost",
 	} {
 		for state := range strings.FieldsSeq(states) {
 			byState[state] = tone

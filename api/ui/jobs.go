@@ -50,11 +50,12 @@ func (r *request) jobPage(tab string, body func(v1.Job) (any, error)) (page, err
 
 type summary struct {
 	Waiting some[v1.Waiting]
-	WayOn   []button // from a paused deploy
+	WayOn   []button // from a paused deploy, or a canary
 	Racks   some[rackShare]
 	Labels  some[string]
 	Steps   *steps
 	Tasks   someTasks
+	Volumes v1.List[v1.Volume]
 	Events  []v1.Event
 }
 
@@ -65,11 +66,13 @@ func jobSummary(r *request) (page, error) {
 			return w.Reason == string(placement.Scheduled) && j.State != v1.JobRunning && j.Counts.Pending == 0
 		})
 		s := summary{
-			Waiting: first(maxReasons, reasons), Racks: byRack(r.view.State, j),
+			Waiting: first(maxReasons, reasons), Racks: byRack(r.view.State, j), Volumes: r.someVolumes(v1.VolumeQuery{Job: j.Name}),
 			Events: r.latestEvents(v1.EventQuery{Job: j.Name, Tail: recentEvents}),
 		}
 		if d := j.Deploy; d != nil && d.State == v1.DeployPaused {
 			s.WayOn = append(r.buttons(jobs, j.Name, "restart"), numbered(d.From, r.buttons(jobs, j.Name, "rollback"))...)
+		} else if d != nil && d.State == v1.DeployCanary {
+			s.WayOn = r.buttons(jobs, j.Name, "promote", "abort")
 		}
 		if j.Spec != nil {
 			s.Labels = first(maxLabels, slices.Sorted(maps.Keys(j.Spec.Labels)))
@@ -81,7 +84,7 @@ func jobSummary(r *request) (page, error) {
 		}
 		var err error
 		// A service that has nothing alive shows the ended tasks, since they say what went wrong.
-		alive := j.Kind == job.Service && j.Counts.Running > 0
+		alive := !j.Kind.Finishes() && j.Counts.Running > 0
 		s.Tasks, err = r.someTasks(v1.TaskQuery{Job: j.Name, Run: j.Run, Live: alive})
 		return s, err
 	})

@@ -34,11 +34,12 @@ func rackList(r *request) (page, error) {
 
 // machine is what the pages of an agent and of a rack share.
 type machine struct {
-	Intent  *v1.Intent
-	Drain   *v1.Drain
-	Blocked some[v1.Blocker]
-	Buttons []button
-	Events  []v1.Event
+	Intent     *v1.Intent
+	Drain      *v1.Drain
+	Blocked    some[v1.Blocker]
+	HasVolumes bool
+	Buttons    []button
+	Events     []v1.Event
 }
 
 func newMachine(intent *v1.Intent, drain *v1.Drain) machine {
@@ -54,7 +55,8 @@ func agentDetail(r *request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	m := newMachine(a.Intent, a.Drain)
+	m, held := newMachine(a.Intent, a.Drain), r.someVolumes(v1.VolumeQuery{Host: a.Host})
+	m.HasVolumes = len(held.Items) > 0
 	m.Buttons = r.buttons(agents, r.PathValue("name"), r.machineVerbs(state.HostScope, a.State, m, r.view.AgentRecords(a.ID))...)
 	m.Events = r.latestEvents(v1.EventQuery{Host: a.Host, Tail: recentEvents})
 	tasks, err := r.someTasks(v1.TaskQuery{Host: a.ID, Live: true})
@@ -62,7 +64,8 @@ func agentDetail(r *request) (page, error) {
 		Agent   v1.Agent
 		Machine machine
 		Tasks   []v1.Task
-	}{a, m, tasks.Items}
+		Volumes v1.List[v1.Volume]
+	}{a, m, tasks.Items, held}
 	return page{Template: "agent", Title: a.Host, Section: "agents", Data: data}, err
 }
 
@@ -72,6 +75,7 @@ func rackDetail(r *request) (page, error) {
 		return page{}, err
 	}
 	m := newMachine(rack.Intent, rack.Drain)
+	m.HasVolumes = rack.Drain != nil && len(r.someVolumes(v1.VolumeQuery{Rack: rack.ID}).Items) > 0
 	records := slices.Collect(r.view.State.AgentsOf(state.Target{Scope: state.RackScope, Name: rack.ID}))
 	m.Buttons = r.buttons(racks, rack.ID, r.machineVerbs(state.RackScope, rack.State, m, records)...)
 	m.Events = r.latestEvents(v1.EventQuery{Rack: rack.ID, Tail: recentEvents})

@@ -18,6 +18,8 @@ func (r *request) jobVerbs(j v1.Job) (verbs []string) {
 		useful bool
 	}{
 		{v1.Start, stopped},
+		{v1.Promote, !stopped},
+		{v1.Abort, !stopped},
 		{v1.Retry, j.State == v1.JobFailed && r.canContinue(j, j.Run)},
 		{v1.Trigger, true},
 		{v1.Scale, j.Spec != nil && len(j.Spec.Inputs) == 0},
@@ -54,6 +56,7 @@ func (r *request) machineVerbs(scope state.Scope, now v1.MachineState, m machine
 	offer("deadline", own && m.Drain != nil && m.Drain.Remaining > 0 && !m.Drain.Failed)
 	offer("activate", own)
 	offer("freeze", m.Intent == nil)
+	offer("volumes", own && m.Drain != nil && !m.Drain.Failed && m.HasVolumes)
 	offer("decommission", m.Drain == nil || m.Drain.Failed)
 	offer("gone", (now == v1.Dead || now == v1.Unheard) && slices.ContainsFunc(records, func(a *state.Agent) bool {
 		return a.Liveness == state.Missing || a.Unheard()

@@ -13,8 +13,8 @@ import (
 // preview finds out what the action would do, if that can be known.
 func (c *confirmation) preview(r *request) error {
 	switch {
-	case c.Verb == "decommission":
-		result, err := r.ActOnMachines(r.Context(), v1.Decommission, c.machineRequest(v1.MachineOptions{DryRun: true}), "")
+	case c.Verb == "decommission" || c.Verb == "volumes":
+		result, err := r.ActOnMachines(r.Context(), v1.Decommission, c.machineRequest(v1.MachineOptions{DryRun: true, Volumes: v1.VolumePolicy(c.Form.Volumes)}), "")
 		if err != nil {
 			return err
 		}
@@ -62,6 +62,7 @@ type drainPreview struct {
 type jobMoves struct {
 	Job                      string
 	Moving, Finishing, Unfit int
+	Stopping, Abandoning     int
 	Why                      string
 	hosts                    map[string]bool
 }
@@ -85,8 +86,12 @@ func summarize(moves []v1.Move) some[*jobMoves] {
 			m.Unfit, m.Why = m.Unfit+1, move.Why.Detail
 		case move.Finishes:
 			m.Finishing++
+		case move.Stops:
+			m.Stopping++
 		default:
-			m.Moving++
+			if m.Moving++; move.Abandons {
+				m.Abandoning++
+			}
 			if move.ToHost != "" {
 				m.hosts[move.ToHost] = true
 			}

@@ -61,6 +61,8 @@ func (r *request) someTasks(q v1.TaskQuery) (shown someTasks, err error) {
 type taskPage struct {
 	Task    v1.Task
 	Streams []string
+	Sidecar string // whose log is shown; empty for the main process
+	Volumes []v1.Volume
 	Waiting some[v1.Waiting]
 	Buttons []button
 }
@@ -73,6 +75,16 @@ func taskDetail(r *request) (page, error) {
 		return page{}, err
 	}
 	data := taskPage{Task: task, Streams: []string{"stdout"}}
+	if _, inID := state.CutMember(r.PathValue("id")); r.URL.Query().Has("sidecar") {
+		data.Sidecar = r.param("sidecar")
+	} else if data.Sidecar = inID; inID == "" && (task.Failed || r.param("stream") == "both") {
+		data.Sidecar = task.SidecarAtFault
+	}
+	if len(task.Volumes) > 0 {
+		if data.Volumes, err = r.withSiblings(task.Volumes[0]); err != nil {
+			return page{}, err
+		}
+	}
 	switch stream := r.param("stream"); {
 	case stream == "stderr":
 		data.Streams = []string{stream}
@@ -128,7 +140,7 @@ func (r *request) logQuery() (q v1.LogQuery, err error) {
 			return q, failure.BadInput.Errorf("offset: %q is not a whole number", offset)
 		}
 	}
-	q.Stream = r.param("stream")
+	q.Stream, q.Sidecar = r.param("stream"), r.param("sidecar")
 	q.Tail, err = wholeNumber("tail", r.param("tail"))
 	return q, err
 }

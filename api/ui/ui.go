@@ -54,6 +54,8 @@ func Mount(mux *http.ServeMux, svc *service.Service) {
 		"jobs/{name}/runs/{number}": jobRun,
 		"tasks":                     taskList,
 		"tasks/{id}":                taskDetail,
+		"volumes":                   volumeList,
+		"volumes/{id}":              volumeDetail,
 		"agents":                    agentList,
 		"agents/{name}":             agentDetail,
 		"racks":                     rackList,

@@ -10,6 +10,7 @@ type TaskUsage struct {
 	IntervalSeconds float64 `json:"interval_seconds,omitempty" doc:"The time over which cpus were measured."`
 	Executor        string  `json:"executor,omitempty" doc:"Set if the agent does not measure the task alone. All figures, also those that were asked for, are then those of this executor with all its tasks."`
 	ExecutorTasks   int     `json:"executor_tasks,omitempty" doc:"How many tasks that executor has."`
+	WithSidecars    bool    `json:"with_sidecars,omitempty" doc:"The executor has only this task, and the figures cover its sidecars."`
 }
 
 // Use is the use of one resource.

@@ -24,6 +24,15 @@ func Progress(j v1.Job) (done, expected int) {
 	return j.Counts.Finished, cmp.Or(j.RunInstances, j.Instances)
 }
 
+// OutOfService counts the tasks of a system job that run on hosts which are out of service. It is empty if there are none.
+func OutOfService(j v1.Job) string {
+	in := j.InstanceCounts()
+	if n := j.Counts.Running + j.Counts.Launching - in.Running - in.Launching; n > 0 {
+		return plural.Of(n, "more task runs on a host that is", "more tasks run on hosts that are") + " out of service"
+	}
+	return ""
+}
+
 // Ailing reports whether a job's last failure is news, as against history.
 func Ailing(j v1.Job) bool {
 	backsOff := slices.ContainsFunc(j.Waiting, func(w v1.Waiting) bool { return w.Reason == "BACKOFF" })
@@ -68,7 +77,7 @@ func Deploy(j v1.Job) string {
 	}
 	switch d.State {
 	case v1.DeployCanary:
-		text = fmt.Sprintf("version %d is on %s of %s, and waits to be promoted", d.To, canaries(d.Canaries), Count(j.Instances, "instance"))
+		text = fmt.Sprintf("version %d is on %s (of %s), and waits to be promoted", d.To, canaries(d.Canaries), Count(j.Instances, "instance"))
 		if !d.PromoteAt.IsZero() {
 			text += "; if none fails, that happens in " + Span(time.Until(d.PromoteAt))
 		}

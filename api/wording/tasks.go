@@ -1,6 +1,7 @@
 package wording
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,15 +42,32 @@ func Failure(f *v1.Failure) string {
 	return text + Labelled(": ", f.Message)
 }
 
-// Needs says what each task of a job asks for. Of a workflow whose steps differ, it names the first few.
+// MemberName names one process of a task with sidecars.
+func MemberName(m v1.Member) string { return cmp.Or(m.Name, "(main)") }
+
+// MemberCondition is TaskCondition for one process of a task.
+func MemberCondition(m v1.Member) string {
+	return TaskCondition(v1.Task{State: m.State, Health: m.Health, Healthy: m.Health == "" || m.Health == "healthy"})
+}
+
+// Sidecars names a spec's sidecars. It is empty if it has none.
+func Sidecars(spec *job.Spec) string {
+	var names []string
+	for _, sidecar := range spec.Sidecars {
+		names = append(names, sidecar.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Needs says what each task of a job asks for, with its sidecars. Of a workflow whose steps differ, it names the first few.
 func Needs(spec *job.Spec) string {
 	const most, unit = 3, float64(resource.Unit)
 	stages := spec.Stages()
 	describe := func(stage *job.Stage) string {
-		need := stage.Resources
+		need := stage.Need
 		return Resources(v1.Resources{CPUs: float64(need.CPUs) / unit, Mem: float64(need.Mem) / unit, Disk: float64(need.Disk) / unit, GPUs: float64(need.GPUs) / unit})
 	}
-	if !slices.ContainsFunc(stages, func(stage *job.Stage) bool { return stage.Resources != stages[0].Resources }) {
+	if !slices.ContainsFunc(stages, func(stage *job.Stage) bool { return stage.Need != stages[0].Need }) {
 		return describe(stages[0])
 	}
 	var texts []string
@@ -90,6 +108,9 @@ func Usage(u v1.TaskUsage) (measures []Measure) {
 func SharedUsage(u v1.TaskUsage) string {
 	if u.Executor == "" {
 		return ""
+	}
+	if u.WithSidecars {
+		return "these figures are those of all its processes, sidecars and executor included"
 	}
 	return "these figures are those of its whole executor, with " + Count(u.ExecutorTasks, "task")
 }

@@ -2,6 +2,7 @@ package wording
 
 import (
 	"fmt"
+	"strings"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
 )
@@ -13,6 +14,9 @@ func KeptData(job string, volumes int) string {
 	}
 	return fmt.Sprintf("the data of %s is kept, with what is reserved for it: see %s", Count(volumes, "volume"), Command("volume list", job))
 }
+
+// VolumeStateNames gives the states that lists show, separated by spaces.
+func VolumeStateNames() string { return strings.Trim(fmt.Sprint(v1.ListedVolumeStates()), "[]") }
 
 // VolumeSize gives a volume's size and, unless that is the root disk, the kind of its disk.
 func VolumeSize(v v1.Volume) string {

@@ -16,7 +16,6 @@ import (
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/internal/app/devcluster/registry"
 	"github.com/berth-scheduler/berth/pkg/client"
-	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 const (
@@ -80,7 +79,7 @@ func (t *tour) announce() {
 func (t *tour) awaitJobs(ctx context.Context) (jobs []v1.Job) {
 	starting := func(j v1.Job) bool {
 		return j.Counts.Launching > 0 || j.Counts.Pending > 0 && j.Counts.Running == 0 ||
-			j.Kind == job.Service && j.State != v1.JobStopped && j.Counts.Healthy < j.Instances
+			!j.Kind.Finishes() && j.State != v1.JobStopped && j.InstanceCounts().Healthy < j.Instances
 	}
 	for deadline := time.Now().Add(tourPatience); time.Now().Before(deadline); time.Sleep(tourPoll) {
 		list, err := t.api.Jobs(ctx, v1.JobQuery{Brief: true, Page: v1.Page{Limit: tourJobs}})
@@ -99,7 +98,7 @@ func (t *tour) showJobs(ctx context.Context, jobs []v1.Job) {
 	table := t.app.Out.Table("JOB", "KIND", "STATE", "TASKS", "WHERE")
 	for _, j := range jobs {
 		var where []string
-		tasks, err := t.api.Tasks(ctx, v1.TaskQuery{Job: j.Name, Live: j.Kind == job.Service})
+		tasks, err := t.api.Tasks(ctx, v1.TaskQuery{Job: j.Name, Live: !j.Kind.Finishes()})
 		if spread := cli.RackSpread(tasks.Items); err == nil && tasks.Next == "" && spread != "" {
 			where = append(where, spread)
 		}
@@ -122,7 +121,7 @@ func (t *tour) suggest(jobs []v1.Job) {
 	if len(jobs) == 0 {
 		try("run --help", "how to run a job")
 	} else {
-		serving := slices.IndexFunc(jobs, func(j v1.Job) bool { return j.Kind == job.Service && j.State == v1.JobRunning })
+		serving := slices.IndexFunc(jobs, func(j v1.Job) bool { return !j.Kind.Finishes() && j.State == v1.JobRunning })
 		try("job show "+jobs[max(serving, 0)].Name, "where it runs, or why not")
 	}
 	if min(t.config.Local.Racks, t.config.Local.Agents) > 1 {

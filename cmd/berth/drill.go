@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -166,20 +165,7 @@ func (d *drillRun) confirm(ctx context.Context) error {
 	if d.yes {
 		return nil
 	}
-	d.app.Err.Linef("Type yes to go on.")
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no input is no consent
-		answers <- answer
-	}()
-	select {
-	case answer := <-answers:
-		if strings.EqualFold(strings.TrimSpace(answer), "yes") {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return errors.New("not confirmed, so the cluster was not touched; --yes skips the question")
+	return d.app.Confirm(ctx)
 }
 
 func (d *drillRun) reportFormat() string { return strings.ToLower(filepath.Ext(d.report)) }

@@ -63,10 +63,9 @@ groups:
       - alert: BerthVolumeMissing
         expr: berth:attention{kind="volume_missing"}
         for: 1m
-        labels: {severity: critical}
         annotations:
-          summary: A host no longer has a persistent volume of {{ $labels.subject }}.
-          next: Run `berth volume list {{ $labels.subject }}`, and check that host's disks.
+          summary: "A host no longer has a persistent volume of {{ $labels.subject }}."
+          next: "Run `berth volume list {{ $labels.subject }}`, and check that host's disks."
 
       - alert: BerthBelowBudget
         expr: berth:attention{kind="below_budget"}
@@ -127,18 +126,16 @@ groups:
       - alert: BerthVolumeHostLost
         expr: berth:attention{kind="volume_host_lost"}
         for: 10m
-        labels: {severity: warning}
         annotations:
-          summary: An instance of {{ $labels.subject }} waits for the lost host that has its volumes.
-          next: Bring the host back. `berth status` names it, and the other way on.
+          summary: "An instance of {{ $labels.subject }} waits for the lost host that has its volumes."
+          next: "Bring the host back. `berth status` names it, and the other way on."
 
       - alert: BerthDestroyStalled
         expr: berth:attention{kind="destroy_stalled"}
         for: 5m
-        labels: {severity: warning}
         annotations:
-          summary: A volume of {{ $labels.subject }} was to be destroyed, and is still there.
-          next: Check that Mesos's ACLs let Berth's principal destroy volumes and unreserve resources.
+          summary: "A volume of {{ $labels.subject }} was to be destroyed, and is still there."
+          next: "Check that Mesos's ACLs let Berth's principal destroy volumes and unreserve resources."
 
       - alert: BerthDrainStuck
         expr: berth:attention{kind="drain_failed"}

@@ -63,7 +63,7 @@ func New() *App {
 		&cobra.Group{ID: RunGroup, Title: "Running Berth:"}, &cobra.Group{ID: WorkGroup, Title: "Jobs and tasks:"},
 		&cobra.Group{ID: MachineGroup, Title: "Machines:"}, &cobra.Group{ID: ClusterGroup, Title: "The cluster:"},
 	)
-	a.Add(WorkGroup, a.runCommand(), a.validateCommand(), a.jobCommand(), a.taskCommand(), a.logsCommand(), a.endpointsCommand(), a.importCommand())
+	a.Add(WorkGroup, a.runCommand(), a.validateCommand(), a.jobCommand(), a.taskCommand(), a.volumeCommand(), a.logsCommand(), a.endpointsCommand(), a.importCommand())
 	a.Add(MachineGroup, a.agentCommand(), a.rackCommand())
 	a.Add(ClusterGroup, a.statusCommand(), a.eventsCommand(), a.pauseCommand(), a.resumeCommand(), a.leaderCommand(), a.replicaCommand(), a.backupCommand())
 	return a
@@ -167,14 +167,16 @@ var onlyLook = []string{"logs", "events", "endpoints", "status", "history", "run
 const (
 	toHoldAJob    = "`berth job stop JOB` kills its tasks and holds its schedule, and `berth job start JOB` undoes that"
 	toHoldAnAgent = "`berth agent freeze HOST` keeps new tasks off it, and `berth agent activate HOST` undoes that"
+	toDestroy     = "`berth volume destroy VOLUME` deletes a volume's data for good"
 	toHoldARack   = "`berth rack freeze RACK` keeps new tasks off it, and `berth rack activate RACK` undoes that"
 )
 
 // otherWords answers, by group, the words that people bring from other tools.
 var otherWords = map[string]map[string]string{
-	"job":   {"pause": toHoldAJob, "suspend": toHoldAJob, "resume": toHoldAJob, "kill": toHoldAJob, "run": "`berth run FILE` submits a job, and `berth job trigger JOB` starts a run"},
-	"agent": {"pause": toHoldAnAgent, "cordon": toHoldAnAgent, "resume": toHoldAnAgent, "drain": "did you mean `berth agent decommission`?"},
-	"rack":  {"pause": toHoldARack, "cordon": toHoldARack, "resume": toHoldARack, "drain": "did you mean `berth rack decommission`?"},
+	"job":    {"pause": toHoldAJob, "suspend": toHoldAJob, "resume": toHoldAJob, "kill": toHoldAJob, "run": "`berth run FILE` submits a job, and `berth job trigger JOB` starts a run"},
+	"volume": {"delete": toDestroy, "rm": toDestroy, "create": "a job creates its own: give it `volumes: [{name: data, size: 10GiB}]`"},
+	"agent":  {"pause": toHoldAnAgent, "cordon": toHoldAnAgent, "resume": toHoldAnAgent, "drain": "did you mean `berth agent decommission`?"},
+	"rack":   {"pause": toHoldARack, "cordon": toHoldARack, "resume": toHoldARack, "drain": "did you mean `berth rack decommission`?"},
 }
 
 // commandsNamed finds a name at any depth, for those who type `berth stop` or `berth job logs`.

@@ -62,6 +62,9 @@ func namesOf(ctx context.Context, api *client.Client, kind, typed string) []stri
 	case "TASK":
 		list, _ := api.Tasks(ctx, v1.TaskQuery{Prefix: typed})
 		return pluck(list.Items, func(t v1.Task) string { return t.ID })
+	case "VOLUME":
+		list, _ := api.Volumes(ctx, v1.VolumeQuery{Page: page, Search: typed})
+		return pluck(list.Items, func(v v1.Volume) string { return v.ID })
 	case "HOST":
 		list, _ := api.Agents(ctx, v1.AgentQuery{Page: page})
 		return pluck(list.Items, func(a v1.Agent) string { return a.Host })

@@ -32,8 +32,9 @@ func (a *App) decommissionCommand(kind machineKind) *cobra.Command {
 		Use:   "decommission " + kind.operand + "...",
 		Short: fmt.Sprintf("Move all tasks off %ss, without an outage", kind.noun),
 		Long: fmt.Sprintf("Move all tasks off %ss. A service's replacement runs before its old task is killed, and batch tasks may finish.\n", kind.noun) +
+			"System jobs stop last. Instances with persistent volumes hold the drain up, unless --volumes says otherwise.\n" +
 			"With --wait, the exit status is 0 only when no task of any framework is left.",
-		Example: example + " --dry-run\n" + example + " --reason 'new disks' --deadline 30m --wait",
+		Example: example + " --dry-run\n" + example + " --reason 'new disks' --deadline 30m --wait\n" + example + " --volumes stop --wait",
 	}, d.run)
 	flags := command.Flags()
 	d.wait.addFlags(command, "no task is left")
@@ -41,6 +42,7 @@ func (a *App) decommissionCommand(kind machineKind) *cobra.Command {
 	flags.BoolVar(&d.options.DryRun, "dry-run", false, "show where the tasks would go and what would not fit, and change nothing")
 	flags.Var((*duration)(&d.deadline), "deadline", "allow the drain this `DURATION`")
 	choiceFlag(command, &d.options.OnDeadline, "on-deadline", "what to do with the tasks left at the deadline (by default, fail)", "fail kill")
+	choiceFlag(command, &d.options.Volumes, "volumes", "hold the drain for instances with persistent volumes (the default), stop them in place, or start them empty elsewhere", "wait stop abandon")
 	flags.BoolVar(&d.ignoreOthers, "ignore-other-frameworks", false, "with --wait, do not wait for other frameworks' tasks")
 	flags.BoolVar(&d.options.ForgetWhenGone, "forget-when-gone", false, "forget it once it is empty and Mesos no longer has it")
 	command.MarkFlagsMutuallyExclusive("wait", "dry-run")

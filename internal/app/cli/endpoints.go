@@ -5,6 +5,8 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/api/wording"
 )
 
 func (a *App) endpointsCommand() *cobra.Command {
@@ -19,12 +21,12 @@ func (a *App) endpointsCommand() *cobra.Command {
 		}
 		return s.Emit(endpoints, func() {
 			if len(endpoints.Items) == 0 {
-				s.Err.Linef("No endpoints: only a service's ready tasks have them.")
+				s.Err.Linef("No endpoints: only the ready tasks of services and system jobs have them.")
 				return
 			}
-			table := s.Out.Table("JOB", "INSTANCE", "HOST", "RACK", "ADDRESS", "PORTS")
+			table := s.Out.Table("JOB", "INSTANCE", "HOST", "RACK", "ADDRESS", "PORTS", "VERSION")
 			for _, e := range endpoints.Items {
-				table.Row(e.Job, e.Instance, e.Host, e.Rack, e.Address(), joinPorts(e.Ports))
+				table.Row(e.Job, e.Instance, e.Host, e.Rack, e.Address(), joinPorts(e.Ports), wording.TaskVersion(e.Version))
 			}
 			table.Print()
 		})

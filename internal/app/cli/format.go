@@ -14,11 +14,11 @@ import (
 func Toned[T ~string](state T) screen.Styled {
 	tone := screen.Notice
 	switch state {
-	case "running", "active", "healthy", "finished", "deployed":
+	case "running", "active", "healthy", "finished", "deployed", "in_use":
 		tone = screen.Good
-	case "failed", "lost", "dead", "unhealthy", "unreachable", "rolled_back", "paused":
+	case "failed", "lost", "dead", "unhealthy", "unreachable", "rolled_back", "paused", "missing", "host_lost":
 		tone = screen.Bad
-	case "stopped", "suspended", "killed", "skipped", "decommissioned":
+	case "stopped", "suspended", "killed", "skipped", "decommissioned", "idle", "destroyed":
 		tone = screen.Faint
 	}
 	return tone.On(string(state))

@@ -10,7 +10,6 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
-	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 func (a *App) jobCommand() *cobra.Command {
@@ -47,7 +46,7 @@ func (a *App) jobListCommand() *cobra.Command {
 	command.Flags().StringVar(&query.Prefix, "prefix", "", "only names that start with this `TEXT`")
 	searchFlag(command, &query.Search)
 	command.Flags().BoolVar(&query.BelowBudget, "below-budget", false, "only services with fewer healthy instances than their budgets allow")
-	choiceFlag(command, &query.Kind, "kind", "only this kind", "service batch workflow")
+	choiceFlag(command, &query.Kind, "kind", "only this kind", "service system batch workflow")
 	choiceFlag(command, &query.State, "state", "only this state", "pending running finished failed stopped suspended")
 	return command
 }
@@ -55,7 +54,7 @@ func (a *App) jobListCommand() *cobra.Command {
 // JobProgress says how many instances are healthy, or have finished.
 func JobProgress(j v1.Job) string {
 	done, expected := wording.Progress(j)
-	if j.Kind == job.Service {
+	if !j.Kind.Finishes() {
 		return fmt.Sprintf("%d/%d healthy", done, expected)
 	}
 	return fmt.Sprintf("%d/%d finished", done, expected)
@@ -72,6 +71,10 @@ func jobNote(j v1.Job) screen.Styled {
 		return screen.Bad.On("below its budget: " + j.Waiting[0].Reason)
 	case j.BelowBudget:
 		return screen.Bad.On("below its budget")
+	case wayFromCanary(j) != "" && !j.Deploy.PromoteAt.IsZero():
+		return screen.Notice.On("canary: promoted in " + wording.Span(time.Until(j.Deploy.PromoteAt)))
+	case wayFromCanary(j) != "":
+		return screen.Notice.On("canary: waits to be promoted")
 	case j.Deploy != nil && j.Deploy.State != v1.Deployed:
 		return Toned(j.Deploy.State).Tone.On(wording.Words(j.Deploy.State))
 	case len(j.Waiting) > 0 && j.Waiting[0].Tasks > 0:

@@ -41,6 +41,14 @@ func (a *App) jobActionCommands() []*cobra.Command {
 		}),
 		a.jobRollbackCommand(),
 		a.jobAction(jobVerb{
+			verb: v1.Promote, short: "Let the other instances follow a deploy's canaries", example: "berth job promote web --wait",
+			until: "it is deployed", changed: "is promoted", would: "promoted",
+		}),
+		a.jobAction(jobVerb{
+			verb: v1.Abort, short: "Give up an unfinished deploy, and return to the version before it", example: "berth job abort web --reason 'slow queries' --wait",
+			until: "that version is back", changed: "is rolling back", would: "rolled back",
+		}),
+		a.jobAction(jobVerb{
 			verb: v1.Stop, short: "Kill a job's tasks, and keep the job", example: "berth job stop web --reason 'bad data' --wait",
 			until: "no task is left", goal: stopped, changed: "is stopping",
 		}),
@@ -156,7 +164,7 @@ func (a *App) jobDeleteCommand() *cobra.Command {
 	var note v1.Note
 	command := a.client(&cobra.Command{
 		Use: "delete JOB...", Aliases: []string{"rm"},
-		Short:   "Remove jobs with their history, and kill their tasks",
+		Short:   "Remove jobs with their history, and kill their tasks; volumes are kept",
 		Example: "berth job delete web worker",
 	}, func(ctx context.Context, s *session, names []string) (err error) {
 		// A misspelt name is found before any job is gone.

@@ -29,7 +29,7 @@ func (a *App) jobShowCommand() *cobra.Command {
 		if err != nil || s.JSON {
 			return s.emitUnless(err, j)
 		}
-		query := v1.TaskQuery{Job: j.Name, Run: j.Run, Live: j.Kind == job.Service}
+		query := v1.TaskQuery{Job: j.Name, Run: j.Run, Live: !j.Kind.Finishes()}
 		tasks, err := s.api.Tasks(ctx, query)
 		if err != nil {
 			return err
@@ -42,7 +42,10 @@ func (a *App) jobShowCommand() *cobra.Command {
 		query.Limit = shownRows
 		first, more, err := wording.TroubleFirst(func(q v1.TaskQuery) (v1.List[v1.Task], error) { return s.api.Tasks(ctx, q) }, query)
 		s.showSomeTasks(first, more, "--job "+j.Name)
-		return err
+		if err != nil || !j.Spec.HasPersistentVolumes() {
+			return err
+		}
+		return s.showSomeVolumes(ctx, v1.VolumeQuery{Job: j.Name}, j.Name)
 	})
 }
 
@@ -51,6 +54,9 @@ func (s *session) explainJob(ctx context.Context, j v1.Job) {
 	reasons := obstacles(j)
 	if way := wayOn(j); way != "" {
 		reasons = append(reasons, "its deploy failed and is paused: "+way)
+	}
+	if way := wayFromCanary(j); way != "" {
+		reasons = append(reasons, "its canaries wait: "+way)
 	}
 	switch j.State {
 	case v1.JobStopped:
@@ -75,8 +81,9 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 	fields.Field("Version", fmt.Sprint(j.Version, wording.Labelled(", updated ", moment(j.UpdatedAt))))
 	fields.Field("Image", j.Spec.Image)
 	fields.Field("Command", firstLine(j.Spec.Command+strings.Join(pluck(j.Spec.Args, wording.ShellWord), " ")))
+	fields.Field("Sidecars", wording.Sidecars(j.Spec))
 	fields.Field("Each needs", wording.Needs(j.Spec))
-	fields.Field("Tasks", tallyTasks(j.Counts))
+	fields.Field("Tasks", wording.Join("; ", tallyTasks(j.InstanceCounts()), wording.OutOfService(j)))
 	if tasks.Next == "" {
 		fields.Field("Racks", RackSpread(tasks.Items))
 	}

@@ -57,3 +57,14 @@ func (l listing[T]) show(ctx context.Context, s *session, p paging) (err error) 
 		}
 	})
 }
+
+// takeJob lets a list's JOB operand stand for its --job.
+func takeJob(filter *string, args []string) error {
+	if len(args) == 0 {
+		return nil
+	} else if *filter != "" {
+		return Usagef("name the job once, as JOB or with --job")
+	}
+	*filter = args[0]
+	return nil
+}

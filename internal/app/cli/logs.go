@@ -17,6 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/state"
 )
 
 // logChoice narrows a job's tasks to the one whose output is wanted.
@@ -39,8 +40,9 @@ func (a *App) logsCommand() *cobra.Command {
 		Use:   "logs JOB|TASK",
 		Short: "Print a task's output",
 		Long: "Print a task's output, also after it has ended. For a job, that is the task that started last among its first thousand.\n" +
-			"With --failed it is the attempt that failed last: why it ended, its standard output, and then its standard error.",
-		Example: "berth logs web -f\nberth logs web --failed\nberth logs report --step merge --stderr\nberth logs web.5f2c91d0.0-0-3 --tail 50",
+			"With --failed it is the attempt that failed last: why it ended, its standard output, and then its standard error.\n" +
+			"If a sidecar was the cause, that output is the sidecar's.",
+		Example: "berth logs web -f\nberth logs web --failed\nberth logs web --sidecar proxy\nberth logs report --step merge --stderr\nberth logs web.5f2c91d0.0-0-3 --tail 50",
 		PreRunE: a.RefuseJSON,
 	}, func(ctx context.Context, s *session, args []string) error {
 		if stderr {
@@ -48,6 +50,9 @@ func (a *App) logsCommand() *cobra.Command {
 		}
 		if command.Flags().Changed("instance") {
 			choice.instance = &instance
+		}
+		if _, inID := state.CutMember(args[0]); query.Sidecar == "" {
+			query.Sidecar = inID
 		}
 		if failed {
 			return s.showFailed(ctx, args[0], choice, query)
@@ -64,6 +69,7 @@ func (a *App) logsCommand() *cobra.Command {
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "keep printing until the task has ended")
 	command.Flags().BoolVar(&stderr, "stderr", false, "print its standard error, in place of its standard output")
 	command.Flags().BoolVar(&failed, "failed", false, "print both streams of the attempt that failed last, and why it ended")
+	command.Flags().StringVar(&query.Sidecar, "sidecar", "", "print the output of the sidecar with this `NAME`, and not of the main process")
 	command.MarkFlagsMutuallyExclusive("failed", "follow")
 	NumberFlag(command, &query.Tail, "tail", 1, math.MaxInt32, "start so many lines before the end")
 	NumberFlag(command, &instance, "instance", 0, job.MaxInstances, "of a job, only this instance")

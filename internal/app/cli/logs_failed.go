@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -27,9 +28,10 @@ func (s *session) showFailed(ctx context.Context, name string, choice logChoice,
 	if query.Stream != "" {
 		streams = []string{query.Stream}
 	}
+	query.Sidecar = cmp.Or(query.Sidecar, task.SidecarAtFault)
 	var missing []error
 	for _, query.Stream = range streams {
-		s.Err.Linef("%s", screen.Faint.On("Its "+query.Stream+":"))
+		s.Err.Linef("%s", screen.Faint.On("Its "+query.Stream+wording.Labelled(", of the sidecar ", query.Sidecar)+":"))
 		// A task whose fetch failed has only stderr.
 		if err := s.copyLog(ctx, task.ID, query); client.HasStatus(err, http.StatusNotFound) {
 			missing = append(missing, err)

@@ -120,11 +120,15 @@ func (a *App) agentShowCommand() *cobra.Command {
 		fields.Field("Attributes", strings.Join(pluck(slices.Sorted(maps.Keys(agent.Attributes)), func(name string) string {
 			return name + "=" + strings.Join(agent.Attributes[name], ",")
 		}), " "))
+		fields.Field("Disks", strings.Join(pluck(agent.Disks, wording.Disk), ", "))
 		fields.Field("Note", agentNote(agent))
 		machineFields(fields, "agent", agent.Host, ofAgent(agent), agent.Used, agent.Total)
 		tasks, err := s.api.Tasks(ctx, v1.TaskQuery{Host: agent.Host, Live: true, Page: v1.Page{Limit: shownRows}})
 		s.showSomeTasks(tasks.Items, tasks.Next != "", "--live --host "+wording.ShellWord(agent.Host))
-		return err
+		if err != nil {
+			return err
+		}
+		return s.showSomeVolumes(ctx, v1.VolumeQuery{Host: agent.Host}, "--host "+wording.ShellWord(agent.Host))
 	})
 }
 
@@ -163,6 +167,7 @@ func machineFields(fields *screen.Table, noun, name string, m machine, used, tot
 	fields.Field("Total", wording.Resources(total))
 	if m.intent != nil {
 		fields.Field("Since", moment(m.intent.Since))
+		fields.Field("Volumes", wording.VolumePolicy(m.intent.Volumes))
 		if !m.intent.Deadline.IsZero() {
 			fields.Field("Deadline", fmt.Sprintf("%s, then %s", moment(m.intent.Deadline), m.intent.OnDeadline))
 		} else if m.drain != nil && m.drain.Remaining > 0 {

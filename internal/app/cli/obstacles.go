@@ -52,3 +52,11 @@ func wayOn(j v1.Job) string {
 	}
 	return wording.WayOn(program(), j.Name, j.Deploy.From)
 }
+
+// wayFromCanary names the commands that end the wait of a job's canaries. It is empty if none wait.
+func wayFromCanary(j v1.Job) string {
+	if j.Deploy == nil || j.Deploy.State != v1.DeployCanary || j.State == v1.JobStopped {
+		return ""
+	}
+	return wording.WayFromCanary(program(), j.Name, j.Deploy.From)
+}

@@ -7,6 +7,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/pkg/placement"
 )
 
 // shownMoves bounds a preview's table on a terminal.
@@ -81,10 +82,16 @@ func (s *session) showDrainPreview(preview *v1.DrainPreview) {
 
 func destination(move v1.Move) screen.Styled {
 	switch {
+	case move.Why != nil && move.Why.Reason == string(placement.VolumePinned):
+		return screen.Bad.On(fmt.Sprintf("stays: %s (%s)", move.Why.Detail, move.Why.Reason))
 	case move.Why != nil:
 		return screen.Bad.On(fmt.Sprintf("nowhere: %s (%s)", move.Why.Detail, move.Why.Reason))
 	case move.Finishes:
 		return screen.Faint.On("left to finish")
+	case move.Stops:
+		return screen.Notice.On("stops")
+	case move.Abandons:
+		return screen.Notice.On(move.ToHost + wording.Labelled(" in ", move.ToRack) + ", on empty volumes")
 	}
 	return screen.Plain.On(move.ToHost + wording.Labelled(" in ", move.ToRack))
 }

@@ -97,7 +97,7 @@ func (a *App) runCommand() *cobra.Command {
 		Use:   "run FILE...",
 		Short: "Create or update the jobs in files",
 		Long: "Create or update the jobs in YAML or JSON files; - is standard input. Running the same file again changes nothing.\n" +
-			"With --wait, the exit status is 1 after a rollback or a failed run.",
+			"With --wait, the exit status is 1 after a rollback or a failed run. A canary that waits for a person ends the wait, with 0.",
 		Example: "berth run web.yaml --dry-run\nberth run web.yaml worker.yaml --wait",
 	}, func(ctx context.Context, s *session, _ []string) error {
 		if dryRun {

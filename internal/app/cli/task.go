@@ -32,11 +32,8 @@ func (a *App) taskListCommand() *cobra.Command {
 		Short:   "List tasks",
 		Example: "berth task list web\nberth task list --rack r2 --live\nberth task list --state failed --all --json",
 	}, func(ctx context.Context, s *session, args []string) error {
-		if len(args) > 0 {
-			if query.Job != "" {
-				return Usagef("name the job once, as JOB or with --job")
-			}
-			query.Job = args[0]
+		if err := takeJob(&query.Job, args); err != nil {
+			return err
 		}
 		return listing[v1.Task]{
 			fetch: func(ctx context.Context, page v1.Page) (v1.List[v1.Task], error) {
@@ -73,7 +70,7 @@ func (s *session) taskRow(t v1.Task) []any {
 	if t.State != v1.TaskRunning {
 		health = ""
 	} else if health == "awaited" {
-		health = "not yet healthy"
+		health = wording.Join(" ", wording.Labelled("sidecar ", t.SidecarAtFault), "not yet healthy")
 	} else if health == v1.HealthUnknown {
 		health = "health unknown: its agent is unheard"
 	}
@@ -161,6 +158,7 @@ func (s *session) describeTask(t v1.Task) {
 	fields.Field("Agent", t.Agent)
 	fields.Field("Ports", joinPorts(t.Ports))
 	fields.Field("Resources", wording.Resources(t.Resources))
+	fields.Field("Volumes", strings.Join(t.Volumes, ", "))
 	fields.Field("Executor", t.Executor)
 	fields.Field("Cause", t.Cause)
 	fields.Field("Message", t.Message)
@@ -170,6 +168,14 @@ func (s *session) describeTask(t v1.Task) {
 		fields.Field("Failed before", fmt.Sprintf("%s; `%s` shows that attempt", wording.Failure(f), Typed("logs --failed "+shortID(f.Task))))
 	}
 	fields.Print()
+	if t.Members != nil {
+		s.Out.Linef("")
+		members := s.Out.Table("PROCESS", "STATE", "HEALTH", "PORTS", "NOTE")
+		for _, m := range t.Members {
+			members.Row(wording.MemberName(m), Toned(m.State), Toned(m.Health), joinPorts(m.Ports), m.Message)
+		}
+		members.Print()
+	}
 	s.Out.Linef("")
 	timeline := s.Out.Table("TIME", "WHAT")
 	for _, step := range t.Timeline {

@@ -10,7 +10,6 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
-	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 // jobWatch follows what one write to a job set going. It keeps result.Job up to date.
@@ -31,7 +30,7 @@ type jobGoal func(context.Context, *jobWatch) (screen.Step, bool, error)
 
 // working is the goal of a service with its version and count, or of a run that has finished.
 func working(ctx context.Context, w *jobWatch) (screen.Step, bool, error) {
-	if w.first.Kind == job.Service {
+	if !w.first.Kind.Finishes() {
 		return w.service(ctx)
 	}
 	return w.run(ctx)

@@ -9,14 +9,22 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/internal/app/cli/screen"
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 )
 
 // settleTime keeps a command that fails at once from passing as healthy for the moment in which it runs.
 const settleTime = time.Second
 
-func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
+// counted returns the job as it was last seen, with only the tasks that stand against its count.
+func (w *jobWatch) counted() v1.Job {
 	j := w.result.Job
+	j.Counts = j.InstanceCounts()
+	return j
+}
+
+func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
+	j := w.counted()
 	step := screen.Step{Summary: j.Name + ": " + JobProgress(j), Done: j.Counts.Healthy, Total: j.Instances, Details: obstacles(j)}
 	if j.State == v1.JobStopped {
 		return step, false, fmt.Errorf("%s is stopped; `%s` starts it", j.Name, Typed("job start "+j.Name))
@@ -24,7 +32,15 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 	if err := w.setback(); err != nil {
 		return step, false, fmt.Errorf("%w%s%s", err, wording.Labelled("\n", wayOn(j)), w.lastFailure(ctx, j))
 	}
-	if d := j.Deploy; d != nil && d.State == v1.Deploying && j.Instances == 0 && w.first.Instances > 0 {
+	if j.Kind == job.System && j.Instances == 0 {
+		return step, false, withoutHosts(j)
+	}
+	if d := j.Deploy; d != nil && d.State == v1.DeployCanary {
+		if step.Summary, step.Done = j.Name+": "+wording.Deploy(j), d.Updated; !d.PromoteAt.IsZero() {
+			w.progressedAt = time.Now()
+			return step, false, nil
+		}
+	} else if d != nil && d.State == v1.Deploying && j.Instances == 0 && w.first.Instances > 0 {
 		return step, false, fmt.Errorf("%s has been scaled to 0, and its deploy stands still until it has instances again", j.Name)
 	} else if d != nil && (d.State == v1.Deploying && j.Instances > 0 || d.State == v1.RollingBack) {
 		step.Summary, step.Done = j.Name+": "+wording.Deploy(j), d.Updated
@@ -35,6 +51,9 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 		w.mostHealthy, w.moving, w.progressedAt = max(w.mostHealthy, j.Counts.Healthy), j.Moving, time.Now()
 	}
 	running := fmt.Sprintf("%s is running: version %d, %s", j.Name, j.Version, JobProgress(j))
+	if way := wayFromCanary(j); way != "" {
+		running = step.Summary + ": " + way // nothing more happens without a person
+	}
 	if w.steady() {
 		return screen.Step{Summary: running}, true, nil
 	}
@@ -48,6 +67,16 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 		return step, false, fmt.Errorf("no further instance became healthy in %v; Berth keeps trying%s%s", limit, describe([]screen.Step{step}), w.lastFailure(ctx, j))
 	}
 	return step, false, nil
+}
+
+// withoutHosts fails the wait for a system job that has no host, once the leader has said that this is so. A new one has yet to count them.
+func withoutHosts(j v1.Job) error {
+	for _, reason := range j.Waiting {
+		if placement.Reason(reason.Reason) == placement.RuleMismatch {
+			return fmt.Errorf("%s has no task: %s; it gets one when a host matches", j.Name, screen.Clean(reason.Detail))
+		}
+	}
+	return nil
 }
 
 // rebalanced is the goal of a service that no rebalance would improve. The core gives up a move whose replacement keeps failing.
@@ -72,7 +101,7 @@ func (w *jobWatch) setback() error {
 	}
 	// A deploy keeps its version when it turns into a rollback.
 	known := before != nil && before.To == d.To
-	ours := d.To == w.first.Version || known && before.State == v1.Deploying
+	ours := d.To == w.first.Version || known && (before.State == v1.Deploying || before.State == v1.DeployCanary)
 	switch {
 	case !ours && !known:
 		return fmt.Errorf("%s: version %d has replaced version %d meanwhile", j.Name, d.To, w.first.Version)
@@ -86,7 +115,7 @@ func (w *jobWatch) setback() error {
 
 // steady reports whether the service has its count, all healthy and none about to move. A new one must have had it for a moment.
 func (w *jobWatch) steady() bool {
-	j := w.result.Job
+	j := w.counted()
 	if j.Counts.Healthy != j.Instances || liveTasks(j.Counts)-j.Counts.Unreachable != j.Instances || j.Moving > 0 {
 		w.steadySince = time.Time{}
 		return false
@@ -100,7 +129,7 @@ func (w *jobWatch) steady() bool {
 // deployedAsFarAsItFits reports whether the job's latest change was a deploy that is over, although some instances
 // still lack room as they did before it. A change that asked for more instances has not succeeded until they run.
 func (w *jobWatch) deployedAsFarAsItFits(ctx context.Context) (bool, error) {
-	j, d, c := w.result.Job, w.result.Deploy, w.result.Counts
+	j, d, c := w.result.Job, w.result.Deploy, w.counted().Counts
 	if d == nil || d.State != v1.Deployed || d.StartedAt.Before(w.first.UpdatedAt) || j.Moving > 0 {
 		return false, nil
 	}
@@ -116,7 +145,7 @@ func lackingRoom(reasons []v1.Waiting) (tasks int) {
 	for _, w := range reasons {
 		switch placement.Reason(w.Reason) {
 		case placement.AgentDecommissioning, placement.RackDecommissioning, placement.Frozen, placement.RackAffinity, placement.AttributeMismatch,
-			placement.RackSaturated, placement.AgentSaturated, placement.RoleQuota,
+			placement.RackSaturated, placement.AgentSaturated, placement.RoleQuota, placement.RuleMismatch, placement.VolumePinned,
 			placement.InsufficientCPUs, placement.InsufficientMem, placement.InsufficientDisk, placement.InsufficientGPUs, placement.InsufficientPorts:
 			tasks += w.Tasks
 		}
