@@ -16,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/app/devcluster"
 	"github.com/berth-scheduler/berth/internal/app/devcluster/registry"
 	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/job"
 )
 
 const (

@@ -52,6 +52,7 @@ func TestWhatStepsInheritIsReadOnce(t *testing.T) {
 		"volumes":     "volumes: [" + numbered("{host: /h, container: /c%d}, ", 9000) + "]",
 		"jvm_options": "jvm_options: -Xmx1g" + strings.Repeat(" -Da", 30_000),
 		"placement":   "placement: {racks: [" + numbered("r%d"+long[:200]+", ", 1000) + "], attributes: {" + numbered("k%d: "+long[:1000]+", ", 100) + "}}",
+		"rules":       "placement: {rules: [" + numbered("{attribute: a%d, spread: true, max_per: 2}, ", 3) + numbered("{attribute: b%d, like: "+long[:1000]+".*}, ", 29) + "]}",
 		"executor":    "ports: 1000\nexecutor: {command: e, ports: 1000, settings: {" + numbered("k%d: v, ", 7000) + "}}",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -31,6 +31,9 @@ func (d *decoder) decode(n *document.Node, v reflect.Value) *Error {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
+	if err := checkAsWritten(n, v.Type()); err != nil {
+		return err
+	}
 	target := v.Addr().Interface()
 	if ports, ok := target.(*Ports); ok {
 		return d.decodePorts(n, ports)
@@ -182,7 +185,7 @@ func (d *decoder) decodeStruct(n *document.Node, v reflect.Value) *Error {
 		case f == nil && spelling.IsExtension(entry.Key):
 			continue
 		case f == nil:
-			return invalid(keyPath(entry.Key), "unknown field%s", fields.hint(entry.Key))
+			return unknownField(n, fields, entry.Key)
 		case written&f.bit != 0:
 			return invalid(f.name, "is set again on line %d, as %.100q", entry.Line, entry.Key)
 		}

@@ -31,9 +31,10 @@ var notZero = map[reflect.Type]map[string]string{
 var otherNames = map[string]string{
 	"id": "name", "type": "kind", "replicas": "instances", "count": "instances", "cmd": "command", "arguments": "args",
 	"environment": "env", "uris": "fetch", "url": "uri", "memory": "mem", "ram": "mem", "cores": "cpus", "maxmemory": "max_mem",
-	"healthcheck": "health", "healthchecks": "health", "path": "http", "constraints": "placement", "cron": "schedule",
+	"healthcheck": "health", "healthchecks": "health", "path": "http", "constraints": "rules", "cron": "schedule",
 	"tz": "time_zone", "dependson": "needs", "dependencies": "needs", "parents": "needs", "hostport": "host",
 	"containerport": "container", "hostpath": "host", "containerpath": "container", "maxretries": "retries",
+	"mountpath": "container", "field": "attribute", "canaries": "canary", "autopromote": "promote_after",
 }
 
 // field is one field of a struct, as a file has it.
@@ -107,7 +108,7 @@ func (s *fieldSet) guess(key string) string {
 func (s *fieldSet) guessBelow(key string) string {
 	for _, name := range s.names {
 		if of := s.byKey[name].of; of.Kind() == reflect.Struct {
-			if f := fieldsOf(of).find(key); f != nil {
+			if f := cmp.Or(fieldsOf(of).find(key), fieldsOf(of).byKey[otherNames[spelling.Key(key)]]); f != nil {
 				return name + "." + f.name
 			}
 		}

@@ -55,8 +55,10 @@ func (s *Spec) dropDefaults() {
 	unfill(&s.CatchUp, CatchUp{Latest: true})
 	unfill(&s.DrainDelay, defaultDrainDelay)
 	if b := s.Budget; b != nil {
-		unfill(&b.MaxUnavailable, Share{})
-		unfill(&b.MaxSurge, Share{Value: 1})
+		var usual Budget
+		_ = usual.normalize(s.whyNoSurge()) // the defaults are valid
+		unfill(&b.MaxUnavailable, *usual.MaxUnavailable)
+		unfill(&b.MaxSurge, *usual.MaxSurge)
 		unfill(&s.Budget, Budget{})
 	}
 	if d := s.Deploy; d != nil {
@@ -65,16 +67,23 @@ func (s *Spec) dropDefaults() {
 		drop(&d.OnFailure, Rollback)
 		unfill(&s.Deploy, Deploy{})
 	}
-	if h := s.Health; h != nil {
+	for _, t := range s.templates() {
+		dropProcessDefaults(t.Health, t.Ports)
+		for _, sidecar := range t.Sidecars {
+			dropProcessDefaults(sidecar.Health, sidecar.Ports)
+		}
+	}
+}
+
+func dropProcessDefaults(h *Health, ports Ports) {
+	if h != nil {
 		drop(&h.Interval, defaultHealthInterval)
 		drop(&h.Timeout, defaultHealthTimeout)
 		drop(&h.Failures, defaultHealthFailures)
 		unfill(&h.Grace, defaultHealthGrace)
 	}
-	for _, t := range s.templates() {
-		for i := range t.Ports {
-			drop(&t.Ports[i].Protocol, TCP)
-		}
+	for i := range ports {
+		drop(&ports[i].Protocol, TCP)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,10 +45,16 @@ func TestAnyValidSpecSurvivesRoundTrips(t *testing.T) {
 			Ports:     make(Ports, rapid.IntRange(0, 3).Draw(t, "ports")),
 			KillGrace: rapid.Ptr(duration, true).Draw(t, "grace"),
 		}}
-		switch spec.Kind = rapid.SampledFrom([]Kind{Service, Batch, Workflow}).Draw(t, "kind"); spec.Kind {
+		switch spec.Kind = rapid.SampledFrom([]Kind{Service, System, Batch, Workflow}).Draw(t, "kind"); spec.Kind {
 		case Service:
 			spec.Budget = &Budget{MaxUnavailable: &Share{rapid.IntRange(0, 100).Draw(t, "share"), rapid.Bool().Draw(t, "percent")}}
 			spec.Health = &Health{Command: "check", Interval: duration.Draw(t, "interval")}
+			if rapid.Bool().Draw(t, "stateful") {
+				spec.Budget, spec.Volumes = nil, []Volume{{Name: "data", Size: max(size.Draw(t, "size"), mib)}}
+			}
+		case System:
+			spec.Deploy = &Deploy{Canary: &Share{rapid.IntRange(1, 100).Draw(t, "canary"), rapid.Bool().Draw(t, "percent")}, PromoteAfter: rapid.Ptr(duration, true).Draw(t, "after")}
+			spec.Placement.Rules = []Rule{{Attribute: "zone", Unlike: regexp.QuoteMeta("x" + rapid.StringMatching(`[ -,.-~]{0,20}`).Draw(t, "value"))}}
 		case Batch:
 			spec.Schedule, spec.CatchUp = "@daily", &CatchUp{Within: duration.Draw(t, "within")}
 			spec.Inputs = []Input{{Value: text.Draw(t, "input"), PreferHosts: []string{}}}

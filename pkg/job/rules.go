@@ -165,6 +165,8 @@ func (r *Rule) check(repetitions *int) *Error {
 	switch r.Attribute = strings.TrimSpace(r.Attribute); {
 	case r.Attribute == "":
 		return invalid("attribute", "is required: rack, host, or the name of an attribute of the agents")
+	case namesTheHost(r.Attribute):
+		return invalid("attribute", "the host's name is the attribute %s", HostAttribute)
 	case r.empty():
 		return invalid("", "asks for nothing: set spread, max_per, like or unlike")
 	}
@@ -177,6 +179,9 @@ func (r *Rule) check(repetitions *int) *Error {
 func checkPattern(field, pattern string, repetitions *int) *Error {
 	if err := checkLength(field, pattern, maxPattern); err != nil {
 		return err
+	}
+	if strings.Contains(pattern, "-*") && !strings.Contains(pattern, "[") { // as a shell's pattern it would match nothing that was meant, and unlike would not show that
+		return invalid(field, "a pattern is a regular expression, in which -* stands for any number of dashes; write -.* for a dash and anything after it")
 	}
 	parsed, err := syntax.Parse(pattern, syntax.Perl)
 	if fault, ok := errors.AsType[*syntax.Error](err); ok {

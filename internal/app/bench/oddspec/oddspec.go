@@ -79,9 +79,9 @@ func (g *Generator) encode(spec *job.Spec) []byte {
 	return append([]byte("# The comment makes this YAML.\n"), file...)
 }
 
-// mostTasks bounds the tasks that a job has at once. Runs that may overlap have no bound.
+// mostTasks bounds the tasks that a job has at once. Runs that may overlap have no bound, nor has a system job.
 func mostTasks(spec *job.Spec) int {
-	if spec.Overlap == job.Allow {
+	if spec.Overlap == job.Allow || spec.Kind == job.System {
 		return math.MaxInt
 	}
 	count := func(instances *int) int {
@@ -122,10 +122,13 @@ var (
 
 // vary sets what combines with any shape.
 func (g *Generator) vary(spec *job.Spec) {
+	if spec.Kind == job.System {
+		return // it has a task on each host, and nothing to balance
+	}
 	spec.Placement.RackSensitive = g.random.IntN(3) == 0
 	spec.Placement.Agents = pick(g, job.Greedy, job.Greedy, job.Separate, job.Optimistic)
 	spec.Placement.Patience = pick(g, nil, new(job.Duration(0)), new(job.Forever))
-	if spec.Kind != job.Service && spec.Schedule == "" && g.random.IntN(2) == 0 {
+	if spec.Kind.Finishes() && spec.Schedule == "" && g.random.IntN(2) == 0 {
 		spec.Schedule, spec.TimeZone = pick(g, schedules...), pick(g, zones...)
 		spec.Overlap = pick(g, job.Skip, job.Queue, job.Allow, job.Replace)
 		spec.CatchUp = pick(g, nil, &job.CatchUp{}, &job.CatchUp{Within: job.Forever})

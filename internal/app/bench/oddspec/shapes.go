@@ -83,7 +83,21 @@ var shapes = []shape{
 		s.Inputs = list(20, func(i int) job.Input { return job.Input{Value: strconv.Itoa(i), PreferHosts: names("agent-", n)} })
 	}},
 	{"attributes", job.Service, 100, false, func(s *job.Spec, n int) { s.Placement.Attributes = entries(n) }},
+	{"rules", job.Service, 32, false, func(s *job.Spec, n int) { s.Placement.Rules = rules(n) }},
+	{"steps-that-inherit-rules", job.Workflow, 100_000, true, func(s *job.Spec, n int) { s.Steps, s.Placement.Rules = steps(n), rules(32) }},
+	{"repetitions-in-a-pattern", job.System, 32, false, func(s *job.Spec, n int) {
+		s.Placement.Rules = []job.Rule{{Attribute: job.HostAttribute, Like: strings.Repeat(".*x", n)}}
+	}},
+	{"volumes", job.Service, 16, false, func(s *job.Spec, n int) {
+		s.Volumes = list(n, func(i int) job.Volume { return job.Volume{Name: "v" + strconv.Itoa(i), Size: job.Size(resource.Unit)} })
+	}},
+	{"sidecars", job.Batch, 16, false, func(s *job.Spec, n int) {
+		s.Sidecars = list(n, func(i int) job.Sidecar {
+			return job.Sidecar{Name: "s" + strconv.Itoa(i), Command: s.Command, Resources: s.Resources}
+		})
+	}},
 
+	{"long-pattern", job.Service, 1024, false, func(s *job.Spec, n int) { s.Placement.Rules = []job.Rule{{Attribute: "k", Unlike: text(n)}} }},
 	{"long-text", job.Service, 128<<10 - 1, false, func(s *job.Spec, n int) { s.Labels = map[string]string{"long": text(n)} }},
 	{"text-of-a-task", job.Service, 1 << 10, false, func(s *job.Spec, n int) {
 		s.Labels = map[string]string{}
@@ -108,6 +122,8 @@ var shapes = []shape{
 	{"priority", job.Batch, 1_000_000, false, func(s *job.Spec, n int) { s.Priority = &n }},
 	{"retries", job.Batch, 10_000, false, func(s *job.Spec, n int) { s.Retries = &n }},
 	{"slots", job.Batch, 10_000, false, func(s *job.Spec, n int) { s.Instances, s.Executor = &n, &job.Executor{Slots: n} }},
+	{"max-per", job.Service, 1_000_000, false, func(s *job.Spec, n int) { s.Placement.Rules = []job.Rule{{Attribute: job.RackAttribute, MaxPer: n}} }},
+	{"canaries", job.Service, 1_000_000, false, func(s *job.Spec, n int) { s.Deploy = &job.Deploy{Canary: &job.Share{Value: n}} }},
 	{"surge", job.Service, 1_000_000, false, func(s *job.Spec, n int) { s.Budget = &job.Budget{MaxSurge: &job.Share{Value: n}} }},
 }
 
@@ -132,6 +148,11 @@ func names(prefix string, n int) []string {
 
 func steps(n int) []job.Step {
 	return list(n, func(i int) job.Step { return job.Step{Name: "step-" + strconv.Itoa(i)} })
+}
+
+// rules keep a task off no agent.
+func rules(n int) []job.Rule {
+	return list(n, func(i int) job.Rule { return job.Rule{Attribute: "a" + strconv.Itoa(i), Unlike: text(250) + ".*"} })
 }
 
 func files(n int) []job.Fetch {
