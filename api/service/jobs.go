@@ -8,6 +8,7 @@ import (
 	"github.com/berth-scheduler/berth/api/limit"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -69,6 +70,9 @@ func (c Caller) PutJob(ctx context.Context, spec *job.Spec, w JobWrite) (v1.JobR
 	outcome, v, err := c.submit(ctx, w.Write, scheduler.Command{Put: &scheduler.PutJob{Spec: spec, IfMatch: w.IfMatch}})
 	if err != nil {
 		return v1.JobResult{}, err
+	}
+	if outcome.Created {
+		outcome.Note = wording.Join("; ", outcome.Note, spec.Doubt())
 	}
 	return c.jobResult(ctx, v, spec.Name, before, outcome), nil
 }

@@ -159,8 +159,8 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 	}
 	chunk, err := r.readLog(ctx, mesos.LogRequest{
 		FrameworkID: stored.Control().FrameworkID, Task: r.task, Agent: stored.Agent(r.task.Agent),
-		CustomExecutor: inCustomExecutor(stored, r.task),
-		File:           cmp.Or(r.query.Stream, "stdout"), Offset: offset,
+		CustomExecutor: inCustomExecutor(stored, r.task), Sidecar: r.query.Sidecar,
+		File: cmp.Or(r.query.Stream, "stdout"), Offset: offset,
 	})
 	switch {
 	case err == nil || ctx.Err() != nil:
@@ -183,7 +183,7 @@ func inCustomExecutor(stored *state.State, task *state.Task) bool {
 // readLog shares a read with the token's other readers who are at the same place, and holds memory for what it returns.
 func (r *logReader) readLog(ctx context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
 	// One who has seen the task end must not get a read that began before that.
-	key := fmt.Sprintf("%q %s %s %d %t", r.token.Name, request.Task.ID.Member(r.query.Sidecar), request.File, request.Offset, request.Task.State.Ended())
+	key := fmt.Sprintf("%q %s %s %d %t", r.token.Name, request.Task.ID.Member(request.Sidecar), request.File, request.Offset, request.Task.State.Ended())
 	chunk, err := r.service.logs.Get(ctx, key, func() (mesos.LogChunk, error) {
 		if err := r.request.Enter(ctx, limit.Log); err != nil {
 			return mesos.LogChunk{}, err

@@ -6,6 +6,7 @@ import (
 	"github.com/berth-scheduler/berth/api/failure"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/api/wording"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -66,7 +67,9 @@ func (c Caller) previewJob(ctx context.Context, v view.View, query scheduler.Que
 	if ifMatch != "" && (result.Tag == "" || ifMatch != "*" && ifMatch != result.Tag) {
 		return v1.JobResult{}, failure.Stale.Errorf("the job %q does not have the ETag %s", wanted.Name, ifMatch)
 	}
-	if wanted.Instances != nil && *wanted.Instances < result.Instances {
+	if result.Created {
+		result.Note = wording.Join("; ", result.Note, wanted.Doubt())
+	} else if wanted.Instances != nil && *wanted.Instances < result.Instances {
 		result.Note = withKeptData(result.Note, v, wanted.Name, *wanted.Instances)
 	}
 	if query.Put != nil || answer.Put.Start > 0 {

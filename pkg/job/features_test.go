@@ -40,7 +40,6 @@ func TestMistakesInRulesVolumesCanariesAndSystemJobsAreRefusedByTheirFields(t *t
 
 		{volumes("{name: data}"), "volumes[0].size: is required"},
 		{volumes("{size: 1GiB}"), "volumes[0].name: is required"},
-		{volumes("{name: data, size: 10}"), "write 10GiB, or 10MiB"},
 		{volumes("{name: data, size: 1KiB}"), "must be 1MiB or more"},
 		{volumes("{name: my.data, size: 1GiB}"), "volumes[0].name: must be 1 to 63 lower-case"},
 		{volumes("{name: data, size: 1GiB, disk: ssd}"), `disk: "ssd" is not one of root, path, mount`},
@@ -96,6 +95,12 @@ func TestAFileWithTheseFeaturesIsWrittenBackAsItWas(t *testing.T) {
 		same(t, err, nil)
 		same(t, string(written), text)
 	}
+}
+
+func TestAVolumeThatIsLikelyMeantInGibibytesIsDoubted(t *testing.T) {
+	same(t, parse(t, stateful).Doubt(), "")
+	same(t, parse(t, service+"volumes: [{name: data, size: 10}]").Doubt(),
+		"the volume data has only 10MiB, and cannot grow later; a size without a unit is MiB, so write 10GiB if you meant that")
 }
 
 func TestJobsThatCannotSurgeStopOneInstanceAtATime(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"reflect"
+	"unsafe"
 )
 
 // Fingerprint stands for a value of any size: but for a chance of 2^-128, two are equal only if their values are. Its seeds are random,
@@ -28,14 +29,15 @@ const (
 )
 
 // hasher fingerprints the parts of one spec. It reads a text, list or map once, however many steps share it.
-// It knows them by address, so they must stay alive and unchanged while it is in use.
+// It knows them by address, so they must stay unchanged while it is in use. It keeps them alive, so that no address is used again.
 type hasher struct {
 	known  map[identity]Fingerprint
-	buffer []byte // the encodings of the values that are being hashed, the innermost last
+	rules  map[rulesSource][]Rule // see canonicalRules
+	buffer []byte                 // the encodings of the values that are being hashed, the innermost last
 }
 
 type identity struct {
-	address uintptr
+	address unsafe.Pointer
 	length  int
 }
 
@@ -89,7 +91,7 @@ func (h *hasher) writeSized(v reflect.Value) {
 	case kind == reflect.String && length <= shortText, kind == reflect.Slice && length <= shortList:
 		h.writeContent(v)
 	default:
-		id := identity{v.Pointer(), length}
+		id := identity{v.UnsafePointer(), length}
 		sum, known := h.known[id]
 		if !known {
 			start := len(h.buffer)

@@ -7,31 +7,28 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/internal/base/document"
-	"github.com/berth-scheduler/berth/internal/base/spelling"
+	"github.com/berth-scheduler/berth/pkg/resource"
 )
 
 // This file answers what people write out of habit from other schedulers, where a plain refusal would not show the way.
 
-// leastBareSize is the smallest size of a volume that may be written without a unit. A volume cannot
-// grow, so the mistake of meaning GiB would cost its owner a copy of the data.
-const leastBareSize = 64
-
-// checkAsWritten refuses a value of a type for how it is written, before it is decoded.
+// checkAsWritten refuses a rule that is written as one of Marathon's constraints, before it is decoded.
 func checkAsWritten(n *document.Node, of reflect.Type) *Error {
-	switch of {
-	case reflect.TypeFor[Rule]():
-		if n.Kind == document.List || n.Kind == document.Scalar {
-			return invalid("", "a rule is a mapping, not one of Marathon's constraints; write %s", ruleFor(constraintWords(n)))
-		}
-	case reflect.TypeFor[Volume]():
-		for _, entry := range n.Children {
-			text := strings.TrimSpace(entry.Text)
-			if size, err := strconv.ParseFloat(text, 64); spelling.Key(entry.Key) == "size" && err == nil && size > 0 && size < leastBareSize {
-				return twoReadings(text, text+"GiB", text+"MiB").under("size")
-			}
-		}
+	if of == reflect.TypeFor[Rule]() && (n.Kind == document.List || n.Kind == document.Scalar) {
+		return invalid("", "a rule is a mapping, not one of Marathon's constraints; write %s", ruleFor(constraintWords(n)))
 	}
 	return nil
+}
+
+// Doubt points out what is valid in a normalized spec, and yet is likely a mistake that cannot be mended in place. It is empty if nothing is.
+func (s *Spec) Doubt() string {
+	const small = 64 * mib
+	for _, v := range s.PersistentVolumes() {
+		if v.Size < small && v.Disk != resource.MountDisk {
+			return fmt.Sprintf("the volume %s has only %s, and cannot grow later; a size without a unit is MiB, so write %dGiB if you meant that", v.Name, v.Size, v.Size/mib)
+		}
+	}
+	return ""
 }
 
 // constraintWords splits [field, OPERATOR, value] or field:OPERATOR:value.

@@ -95,23 +95,53 @@ func (p *Placement) balance() (b Balance, fits bool) {
 	return b, max(len(spread), len(limits)) <= MaxBalanced
 }
 
-// canonical returns a placement in which rules alone say what rack_sensitive and agents did, in one order.
+// canonical returns a stage's placement with rules alone saying what rack_sensitive and agents did, in one order.
 func (p Placement) canonical() Placement {
-	b, rules := p.Balance(), []Rule(nil)
-	for _, r := range p.Rules {
-		rules = append(rules, Rule{Attribute: r.Attribute, Like: r.Like}, Rule{Attribute: r.Attribute, Unlike: r.Unlike})
+	p.RackSensitive, p.Agents, p.Rules = false, "", p.canonicalRules
+	return p
+}
+
+// rulesSource is all that a placement's canonical rules follow from. It knows the list by its address.
+type rulesSource struct {
+	first         *Rule
+	length        int
+	rackSensitive bool
+	agents        Spread
+}
+
+// canonicalRules works the rules out once for all the steps that inherit them.
+func (h *hasher) canonicalRules(p *Placement) []Rule {
+	if len(p.Rules) == 0 && !p.RackSensitive && p.Agents == Greedy {
+		return nil
 	}
-	if b != (Balance{}) {
-		rules = append(rules, Rule{Attribute: HostAttribute, Spread: b.SpreadHosts, MaxPer: int(b.PerHost)})
-		for i := range MaxBalanced {
-			rules = append(rules, Rule{Attribute: b.Spread[i], Spread: b.Spread[i] != ""}, Rule{Attribute: b.Limits[i].Attribute, MaxPer: int(b.Limits[i].Max)})
+	source := rulesSource{nil, len(p.Rules), p.RackSensitive, p.Agents}
+	if len(p.Rules) > 0 {
+		source.first = &p.Rules[0]
+	}
+	rules, known := h.rules[source]
+	if !known {
+		if rules = p.inOneForm(); h.rules == nil {
+			h.rules = map[rulesSource][]Rule{}
 		}
+		h.rules[source] = rules
 	}
-	p.RackSensitive, p.Agents, p.Rules = false, "", slices.DeleteFunc(rules, Rule.empty)
-	slices.SortStableFunc(p.Rules, func(a, b Rule) int {
+	return rules
+}
+
+func (p *Placement) inOneForm() (rules []Rule) {
+	add := func(each ...Rule) { rules = append(rules, slices.DeleteFunc(each, Rule.empty)...) }
+	for _, r := range p.Rules {
+		add(Rule{Attribute: r.Attribute, Like: r.Like}, Rule{Attribute: r.Attribute, Unlike: r.Unlike})
+	}
+	b := p.Balance()
+	add(Rule{Attribute: HostAttribute, Spread: b.SpreadHosts, MaxPer: int(b.PerHost)})
+	for i := range MaxBalanced {
+		add(Rule{Attribute: b.Spread[i], Spread: b.Spread[i] != ""}, Rule{Attribute: b.Limits[i].Attribute, MaxPer: int(b.Limits[i].Max)})
+	}
+	slices.SortStableFunc(rules, func(a, b Rule) int {
 		return cmp.Or(cmp.Compare(a.Attribute, b.Attribute), cmp.Compare(a.Like, b.Like), cmp.Compare(a.Unlike, b.Unlike))
 	})
-	return p
+	return rules
 }
 
 func (r Rule) empty() bool { return r == Rule{Attribute: r.Attribute} }

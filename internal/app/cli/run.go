@@ -80,6 +80,9 @@ func (a *App) validateCommand() *cobra.Command {
 			return a.Emit(specs, func() {
 				for _, spec := range specs {
 					a.Out.Linef("%s (%s) is valid", spec.Name, spec.Kind)
+					if doubt := spec.Doubt(); doubt != "" {
+						a.Out.Prosef("Note: %s", screen.Notice.On(doubt))
+					}
 				}
 			})
 		},
