@@ -32,8 +32,7 @@ const (
 // It knows them by address, so they must stay unchanged while it is in use. It keeps them alive, so that no address is used again.
 type hasher struct {
 	known  map[identity]Fingerprint
-	rules  map[rulesSource][]Rule // see canonicalRules
-	buffer []byte                 // the encodings of the values that are being hashed, the innermost last
+	buffer []byte // the encodings of the values that are being hashed, the innermost last
 }
 
 type identity struct {

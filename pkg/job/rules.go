@@ -95,53 +95,27 @@ func (p *Placement) balance() (b Balance, fits bool) {
 	return b, max(len(spread), len(limits)) <= MaxBalanced
 }
 
-// canonical returns a stage's placement with rules alone saying what rack_sensitive and agents did, in one order.
+// canonical returns a placement in which rules alone say what rack_sensitive and agents did, in one order.
+// It runs for each step of a workflow, so it allocates once.
 func (p Placement) canonical() Placement {
-	p.RackSensitive, p.Agents, p.Rules = false, "", p.canonicalRules
-	return p
-}
-
-// rulesSource is all that a placement's canonical rules follow from. It knows the list by its address.
-type rulesSource struct {
-	first         *Rule
-	length        int
-	rackSensitive bool
-	agents        Spread
-}
-
-// canonicalRules works the rules out once for all the steps that inherit them.
-func (h *hasher) canonicalRules(p *Placement) []Rule {
-	if len(p.Rules) == 0 && !p.RackSensitive && p.Agents == Greedy {
-		return nil
+	if len(p.Rules) == 0 && p.Balance() == (Balance{}) {
+		p.Agents = ""
+		return p
 	}
-	source := rulesSource{nil, len(p.Rules), p.RackSensitive, p.Agents}
-	if len(p.Rules) > 0 {
-		source.first = &p.Rules[0]
-	}
-	rules, known := h.rules[source]
-	if !known {
-		if rules = p.inOneForm(); h.rules == nil {
-			h.rules = map[rulesSource][]Rule{}
-		}
-		h.rules[source] = rules
-	}
-	return rules
-}
-
-func (p *Placement) inOneForm() (rules []Rule) {
-	add := func(each ...Rule) { rules = append(rules, slices.DeleteFunc(each, Rule.empty)...) }
+	var room [2*maxRules + 2*MaxBalanced + 1]Rule
+	b, rules := p.Balance(), room[:0]
 	for _, r := range p.Rules {
-		add(Rule{Attribute: r.Attribute, Like: r.Like}, Rule{Attribute: r.Attribute, Unlike: r.Unlike})
+		rules = append(rules, Rule{Attribute: r.Attribute, Like: r.Like}, Rule{Attribute: r.Attribute, Unlike: r.Unlike})
 	}
-	b := p.Balance()
-	add(Rule{Attribute: HostAttribute, Spread: b.SpreadHosts, MaxPer: int(b.PerHost)})
+	rules = append(rules, Rule{Attribute: HostAttribute, Spread: b.SpreadHosts, MaxPer: int(b.PerHost)})
 	for i := range MaxBalanced {
-		add(Rule{Attribute: b.Spread[i], Spread: b.Spread[i] != ""}, Rule{Attribute: b.Limits[i].Attribute, MaxPer: int(b.Limits[i].Max)})
+		rules = append(rules, Rule{Attribute: b.Spread[i], Spread: b.Spread[i] != ""}, Rule{Attribute: b.Limits[i].Attribute, MaxPer: int(b.Limits[i].Max)})
 	}
-	slices.SortStableFunc(rules, func(a, b Rule) int {
+	p.RackSensitive, p.Agents, p.Rules = false, "", append([]Rule(nil), slices.DeleteFunc(rules, Rule.empty)...)
+	slices.SortStableFunc(p.Rules, func(a, b Rule) int {
 		return cmp.Or(cmp.Compare(a.Attribute, b.Attribute), cmp.Compare(a.Like, b.Like), cmp.Compare(a.Unlike, b.Unlike))
 	})
-	return rules
+	return p
 }
 
 func (r Rule) empty() bool { return r == Rule{Attribute: r.Attribute} }

@@ -166,8 +166,6 @@ type Placement struct {
 	Rules         []Rule            `json:"rules,omitempty"`
 	PreferHosts   []string          `json:"prefer_hosts,omitempty"`
 	Patience      *Duration         `json:"patience,omitempty"`
-
-	canonicalRules []Rule // set only in a Stage; see canonical
 }
 
 // Health is a check that the agent runs. Exactly one of HTTP, TCP and Command is set.

@@ -53,7 +53,6 @@ func (s *Spec) stage(h *hasher, name string, instances *int, t Template, heap Si
 	t.sizeFor(heap)
 	t.Network = t.network()
 	t.Placement.Agents = cmp.Or(t.Placement.Agents, Greedy)
-	t.Placement.canonicalRules = h.canonicalRules(&t.Placement)
 	if t.Executor != nil {
 		executor := *t.Executor
 		executor.Slots = max(executor.Slots, 1)
