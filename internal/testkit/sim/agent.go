@@ -29,16 +29,16 @@ type agent struct {
 	url   *pb.URL
 	state agentState
 
-	inactive      bool // the master has seen its connection break
-	draining      bool // by Mesos itself
-	offers        []*offer
-	filters       []filter
-	inverseOffer  string // the ID of the outstanding one
-	inverseFilter time.Duration
+	inactive              bool // the master has seen its connection break
+	draining, everDrained bool // by Mesos itself
+	offers                []*offer
+	filters               []filter
+	inverseOffer          string // the ID of the outstanding one
+	inverseFilter         time.Duration
 
 	tasks         []*process // until their end is acknowledged
 	executors     []*executor
-	used          resources
+	used          holdings
 	messages      fifo
 	registrations int // a message reaches only the registration that it was sent to
 
@@ -56,7 +56,9 @@ type agent struct {
 func (m *master) addAgent(h *host) {
 	a := &agent{world: m.world, id: "a" + strconv.Itoa(len(m.agents)+1), host: h}
 	rack := &pb.Attribute{Name: new("rack"), Type: pb.Value_TEXT.Enum(), Text: &pb.Value_Text{Value: &h.rack}}
-	a.info = &pb.AgentInfo{Id: &pb.AgentID{Value: &a.id}, Hostname: &h.name, Attributes: []*pb.Attribute{rack}, Resources: h.total.messages(nil)}
+	zone := &pb.Attribute{Name: new("zone"), Type: pb.Value_TEXT.Enum(), Text: &pb.Value_Text{Value: &h.zone}}
+	a.reportTotal()
+	a.info = &pb.AgentInfo{Id: &pb.AgentID{Value: &a.id}, Hostname: &h.name, Attributes: []*pb.Attribute{rack, zone}, Resources: h.total.messages(nil)}
 	a.url = &pb.URL{Scheme: new("http"), Address: &pb.Address{Ip: &h.ip, Port: new(int32(5051))}}
 	h.agent, m.agents, m.byID[a.id] = a, append(m.agents, a), a
 	m.allocateSoon()
@@ -85,7 +87,11 @@ func (a *agent) launch(l launch) {
 		return
 	}
 	p := newProcess(a, l)
-	a.tasks, a.master.processes[p.id], a.used = append(a.tasks, p), p, a.used.plus(l.resources)
+	a.tasks, a.master.processes[p.id] = append(a.tasks, p), p
+	a.used.add(l.holdings)
+	if main := a.master.processes[l.main]; l.sidecar != "" && main != nil {
+		p.mainProcess, main.sidecars = main, append(main.sidecars, p)
+	}
 	if l.executor != nil {
 		p.sharedExecutor = a.joinExecutor(l.executor)
 	}
@@ -100,7 +106,7 @@ func (a *agent) resendUpdates() {
 
 // drain is Mesos's own: it kills the agent's tasks, and offers nothing of it for a while.
 func (a *agent) drain(length time.Duration) {
-	a.draining = true
+	a.draining, a.everDrained = true, true
 	a.rescindOffers()
 	for _, p := range a.tasks {
 		a.relay(func() { p.kill(pb.TaskStatus_REASON_AGENT_DRAINING) })
@@ -222,6 +228,7 @@ func (a *agent) register() {
 			}
 		}
 	}
+	a.reportTotal()
 	a.resendUpdates()
 	a.master.allocateSoon()
 }

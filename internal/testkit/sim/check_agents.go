@@ -51,7 +51,7 @@ func (c *checker) checkIntent(old *state.Intent, change state.Change, commanded 
 	}
 	c.coverage["drains finished"]++
 	for p := range c.master.running {
-		if p.agent.host.within(intent.Target) && !c.tasks[p.id].State.Ended() {
+		if p.agent.host.within(intent.Target) && !c.tasks[p.main].State.Ended() {
 			c.fail("P10", "%s counts as empty, and runs %s", intent.Target, p.id)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 const stuckAfter = 7 * 24 * time.Hour
 
 var standsFor = map[v1.AttentionKind][]placement.Reason{
-	v1.DrainBlocked: {placement.Finishing, placement.Budget}, v1.DrainFailed: {placement.Budget},
+	v1.DrainBlocked: {placement.Finishing, placement.Budget, placement.VolumePinned}, v1.DrainFailed: {placement.Budget},
 	v1.MesosDisconnected: {placement.NoOffers}, v1.BrakeHeld: {placement.Paused},
 }
 
@@ -55,7 +55,7 @@ func (l *leader) checkAttention() {
 		}
 	}
 	// The item of a drain, or of what holds every job, stands for those that wait for it.
-	excused := map[placement.Reason]bool{placement.Scheduled: true, placement.NoOffers: l.core.cold} // a cold start holds for a second
+	excused := map[placement.Reason]bool{placement.Scheduled: true, placement.Canary: true, placement.NoOffers: l.core.cold} // a cold start holds for a second
 	for _, item := range items {
 		for _, reason := range standsFor[item.Kind] {
 			excused[reason] = true
@@ -73,12 +73,12 @@ func (l *leader) checkAttention() {
 
 // belowBudget counts the records, and not the tallies that the status reads.
 func belowBudget(stored *state.State, j *state.Job) bool {
-	if j.Kind != job.Service || j.Stopped {
+	if j.Kind.Finishes() || j.Stopped {
 		return false
 	}
 	spare, _ := stored.Spec(j).Budget.Resolve(int(j.Instances))
 	for task := range stored.JobTasks(j.Key) {
-		if task.Ready() {
+		if task.Ready() && !(task.System && task.Released) {
 			spare++
 		}
 	}

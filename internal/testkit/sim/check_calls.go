@@ -8,7 +8,6 @@ import (
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 	"github.com/berth-scheduler/berth/pkg/placement"
-	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -32,12 +31,13 @@ func (c *checker) checkCall(call protocol.Call) {
 	case protocol.Launch:
 		c.noteLaunch(call)
 	case protocol.Kill:
-		if task := c.tasks[call.Task]; !c.restored && task.State != state.Killing && !task.State.Ended() {
+		main, _ := state.CutMember(call.Task)
+		if task := c.tasks[main]; !c.restored && task.State != state.Killing && !task.State.Ended() {
 			c.fail("P4", "%s is killed while it is stored as %s", call.Task, task.State)
 		}
 	case protocol.Acknowledge:
 		p := c.master.processes[call.Task]
-		if !c.restored && p.ended && bytes.Equal(p.latest.uuid, call.UUID) && !c.tasks[call.Task].State.Ended() {
+		if !c.restored && p.ended && bytes.Equal(p.latest.uuid, call.UUID) && !endStored(c.tasks[p.main], p.sidecar) {
 			c.fail("P4", "the end of %s is acknowledged before it is stored", call.Task)
 		}
 	case protocol.AnswerInverse:
@@ -50,11 +50,25 @@ func (c *checker) checkCall(call protocol.Call) {
 	}
 }
 
+func endStored(task *state.Task, member string) bool {
+	return task.State.Ended() || task.Group != nil && slices.ContainsFunc(task.Group.Members, func(m state.Member) bool { return m.Name == member && m.State.Ended() })
+}
+
+func (c *checker) noteRefused(launches []launch) {
+	if launches != nil {
+		c.launches[launches[0].main].refused = true
+		c.noteFailure(c.launches[launches[0].main])
+	}
+}
+
 func (c *checker) noteLaunch(call protocol.Launch) {
 	for _, a := range call.Tasks {
 		id := a.Task.ID.String()
 		if stored := c.tasks[id]; stored == nil || stored.Agent != call.Agent.ID {
 			c.fail("P4", "%s is launched before that is stored", id)
+		}
+		if a.Reserving != nil && c.state.Reservation(a.Reserving.ID) == nil && !c.tasks[id].State.Ended() && !c.restored {
+			c.fail("P11", "%s is reserved before that is stored", a.Reserving.ID)
 		}
 		surges := false
 		for other := range c.state.SlotTasks(a.Task.ID.Slot) {
@@ -80,40 +94,56 @@ func (c *checker) noteDropped(id string) {
 }
 
 // checkAccept checks an ACCEPT as the master reads it: against its offers, and against what its tasks are to run.
-func (c *checker) checkAccept(offers []*pb.OfferID, launches []launch) {
-	var left resources
+func (c *checker) checkAccept(offers []*pb.OfferID, operations []operation) {
+	var left holdings
 	for _, id := range offers {
 		o := c.master.offers[id.GetValue()]
-		if o.spent || slices.ContainsFunc(launches, func(l launch) bool { return l.info.AgentId.GetValue() != o.agent.id }) {
+		if o.spent || slices.ContainsFunc(operations, func(op operation) bool {
+			return op.launches != nil && op.launches[0].info.AgentId.GetValue() != o.agent.id
+		}) {
 			c.fail("P7", "offer %s is used twice, or for another agent", o.id)
 		}
-		o.spent, left = true, left.plus(o.resources)
+		o.spent = true
+		left.add(o.holdings)
 	}
-	claim := func(task string, taken resources, need resource.Amounts, ports []uint16) {
+	claim := func(what string, taken holdings) {
 		if !left.covers(taken) {
-			c.fail("P7", "%s asks for %v, and %v is left of its offers", task, taken, left)
+			c.fail("P7", "%s asks for %v and %+v, and %v and %+v are left of its offers", what, taken.resources, taken.reserved.besideVolumes(), left.resources, left.reserved.besideVolumes())
 		}
-		if taken.sum(false).Plus(taken.sum(true)) != need || slices.ContainsFunc(ports, func(port uint16) bool { return taken.ports&(1<<(port-firstPort)) == 0 }) {
-			c.fail("P7", "%s asks for %v, and needs %+v and the ports %v", task, taken, need, ports)
-		}
-		left = left.minus(taken)
+		left.take(taken)
 	}
 	sharers := map[string]int{}
-	for _, l := range launches {
-		task, stage := c.launches[l.id].task, c.launches[l.id].stage
-		if len(task.Ports) != len(stage.Ports) || (l.resources.sum(true).CPUs > 0) != stage.Revocable || (l.executor != nil) != (stage.Executor != nil) {
-			c.fail("P7", "%s gets the wrong number of ports, tier of cpus or executor", l.id)
-		}
-		claim(l.id, l.resources, task.Need, task.Ports)
-		if l.executor == nil {
+	for _, o := range operations {
+		if o.launches == nil {
+			claim("an operation", o.from)
+			left.add(o.to)
 			continue
 		}
-		id := l.executor.ExecutorId.GetValue()
-		if sharers[id]++; sharers[id] == 1 {
-			c.coverage["shared executors"]++
-			claim(l.id, c.readResources(l.executor.Resources), stage.Executor.Resources.Amounts(), nil)
-		} else if sharers[id] > stage.Executor.Slots {
-			c.fail("P7", "the executor of %s has more tasks than slots", l.id)
+		l, taken := o.launches[0], holdings{}
+		task, stage := c.launches[l.main].task, c.launches[l.main].stage
+		for _, member := range o.launches {
+			taken.add(member.holdings)
+		}
+		if len(task.Ports) != len(stage.Ports) || (l.sum(true).CPUs > 0) != stage.Revocable || (l.executor != nil) != (stage.Executor != nil) || len(o.launches) != 1+len(stage.Sidecars) {
+			c.fail("P7", "%s gets the wrong number of ports, tier of cpus, executor or sidecars", l.id)
+		}
+		need := task.Need
+		if l.executor != nil {
+			id := l.executor.ExecutorId.GetValue()
+			if sharers[id]++; sharers[id] == 1 {
+				c.coverage["shared executors"]++
+				taken.add(c.master.readHoldings(l.executor.Resources))
+				need = need.Plus(stage.Executor.Resources.Amounts())
+			} else if sharers[id] > stage.Executor.Slots {
+				c.fail("P7", "the executor of %s has more tasks than slots", l.id)
+			}
+		}
+		got := taken.sum(false).Plus(taken.sum(true))
+		if stage.HasPersistentVolumes() {
+			got = taken.reserved.besideVolumes()
+		}
+		if claim(l.id, taken); got != need || slices.ContainsFunc(task.Ports, func(port uint16) bool { return taken.ports&(1<<(port-firstPort)) == 0 }) {
+			c.fail("P7", "%s asks for %+v, and needs %+v and the ports %v", l.id, got, need, task.Ports)
 		}
 	}
 }
@@ -149,7 +179,7 @@ func (l *leader) checkReasons() {
 			query.Waiting = append(query.Waiting, task.ID.Job.Name)
 		}
 		intent := stored.Governing(task.Host, task.Rack)
-		if task.State == state.Running && intent != nil && intent.Want == state.Decommission && !slices.Contains(query.Blocked, intent.Target) {
+		if task.State == state.Running && !task.System && intent != nil && intent.Want == state.Decommission && !slices.Contains(query.Blocked, intent.Target) {
 			query.Blocked = append(query.Blocked, intent.Target)
 		}
 	}

@@ -50,7 +50,7 @@ func (c *checker) checkReceipt(receipt *state.Receipt, command *scheduler.Comman
 	}
 	changed := slices.ContainsFunc(group, func(change state.Change) bool {
 		switch change.Record.(type) {
-		case *state.Job, *state.Version, *state.Run, *state.Task, *state.Agent:
+		case *state.Job, *state.Version, *state.Run, *state.Task, *state.Agent, *state.Reservation:
 			return true
 		case *state.Intent:
 			// A decommission that is repeated only has the other frameworks' tasks counted again.
@@ -95,10 +95,19 @@ func (c *checker) inEffect(command *scheduler.Command, outcome state.Outcome) bo
 		id, _ := state.ParseTaskID(command.Kill.ID)
 		task := c.state.Task(id)
 		return task == nil || task.State == state.Killing || task.State.Ended() // a stray has no record
+	case command.Destroy != nil:
+		for _, volume := range command.Destroy.Volumes {
+			c.destroyed[volume] = true
+		}
+		id, _, _ := state.ParseVolumeID(command.Destroy.Volumes[0])
+		return !c.state.Reservation(id).Kept()
 	case command.Brake != nil:
 		return (c.state.Control().Brake != nil) == command.Brake.On
 	}
 	target := command.Machine.Targets[0]
+	if command.Machine.Volumes == state.AbandonVolumes {
+		c.abandoned = append(c.abandoned, target)
+	}
 	switch intent := c.state.Intent(target); command.Machine.Verb {
 	case scheduler.MarkGone:
 		return c.state.Agent(target.Name).Liveness == state.Gone

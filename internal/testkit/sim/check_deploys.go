@@ -72,7 +72,7 @@ func (c *checker) hindered() bool {
 		}
 	}
 	for j := range c.state.AllJobs() {
-		if j.Kind != job.Service {
+		if j.Kind.Finishes() {
 			for run := range c.state.Runs(j.Key) {
 				if run.State.Active() {
 					return true
@@ -155,7 +155,7 @@ func (c *checker) checkDeployFailure(h *jobHistory, old, j *state.Job) {
 	if old.Deploy.State == state.Deploying && tried != c.programOf(j.Key, j.Deploy.From) {
 		h.failed[tried] = true
 	}
-	if j.Deploy.State == state.RollingBack && h.countBefore >= 0 && j.Instances != h.countBefore {
+	if j.Deploy.State == state.RollingBack && h.countBefore >= 0 && j.Instances != h.countBefore && j.Kind != job.System {
 		c.fail("rollback", "%s is rolled back to %d instances, and had %d", j.Key.Name, j.Instances, h.countBefore)
 	}
 	h.progressAt = c.workingTime
@@ -173,7 +173,7 @@ func (c *checker) checkDeployEnd(j *state.Job) {
 	want, served := c.programOf(j.Key, j.Version), j.Instances == 0
 	for task := range c.state.JobTasks(j.Key) {
 		p := c.master.processes[task.ID.String()]
-		if p == nil || task.State.Ended() || task.State == state.Killing {
+		if p == nil || task.State.Ended() || task.State == state.Killing || task.System && task.Released {
 			continue
 		}
 		if program(p.args) != want {

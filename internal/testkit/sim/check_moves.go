@@ -52,11 +52,15 @@ func (c *checker) checkSurge(task *state.Task) {
 func (c *checker) checkChosenKill(before, victim *state.Task) {
 	j := c.state.JobByKey(victim.ID.Job)
 	c.coverage["budgeted kills"]++
-	if j.Instances < 2*floorSamples || c.random.Int32N(j.Instances) < floorSamples {
+	if victim.Cause == state.ByScale && victim.Reservation != 0 {
+		// The operator's count says which instances stay, however they are.
+	} else if j.Instances < 2*floorSamples || c.random.Int32N(j.Instances) < floorSamples {
 		c.checkFloor(j, before, victim)
 	}
 	if victim.Cause == state.ByScale {
 		c.checkKept(j, victim)
+	}
+	if victim.Cause == state.ByScale || victim.Cause == state.ByDrainStop {
 		return
 	}
 	for next := range c.state.SlotTasks(victim.ID.Slot) {
@@ -78,11 +82,11 @@ func (c *checker) checkFloor(j *state.Job, before, victim *state.Task) {
 	minHealthy := time.Duration(*c.operator.original(j.Key.Name).Deploy.MinHealthy)
 	serving := int32(0)
 	for task := range c.state.JobTasks(j.Key) {
-		if task.State.Ended() || task.State == state.Killing {
+		if task.State.Ended() || task.State == state.Killing || task.System && task.Released {
 			continue
 		}
 		p := c.master.processes[task.ID.String()]
-		if p == nil || !p.serving() && (!p.everServed || !task.Ready() || p.toldTerm < c.writer.term) {
+		if p == nil || p.anyMember(func(m *process) bool { return !m.serving() }) && (!p.everServed || !task.Ready() || p.toldTerm < c.writer.term) {
 			continue
 		}
 		if !before.Available() || !p.surges || c.now-p.servedAt >= minHealthy-c.slack() {
@@ -127,7 +131,7 @@ func (c *checker) checkExclusive(p *process) {
 	c.coverage["starts without surge"]++
 	for _, earlier := range c.started[slot] {
 		// Where p was given up before it started, it is p's agent that was cut off.
-		if earlier.alive() && !earlier.agent.mayBeGivenUp() && (!p.agent.mayBeGivenUp() || earlier.task.ID.Attempt < p.task.ID.Attempt) {
+		if earlier.anyMember((*process).alive) && !earlier.agent.mayBeGivenUp() && (!p.agent.mayBeGivenUp() || earlier.task.ID.Attempt < p.task.ID.Attempt) {
 			c.fail("max_surge", "%s starts while %s runs", p.id, earlier.id)
 		}
 	}

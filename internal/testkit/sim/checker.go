@@ -38,6 +38,9 @@ type checker struct {
 	ticks         map[tick]int32 // the run of each scheduled time
 	asked         map[request]bool
 	inverseOffers map[string]*agent
+	lastOnVolumes map[instanceName]*process
+	destroyed     map[string]bool // the volumes of the commands that took effect
+	abandoned     []state.Target  // the drains that were to abandon volumes
 }
 
 // launchRecord is a task as the core launched it.
@@ -66,8 +69,8 @@ func newChecker(w *world) *checker {
 		world: w, state: state.New(), hinderedAt: -forever,
 		tasks: map[string]*state.Task{}, launches: map[string]*launchRecord{}, tasksIn: map[state.Slot][]string{},
 		started: map[state.Slot][]*process{}, jobs: map[state.JobKey]*jobHistory{}, receipts: map[string]time.Duration{},
-		lastLaunch: map[state.Slot]*launchRecord{},
-		previews:   map[string]preview{}, ticks: map[tick]int32{}, asked: map[request]bool{}, inverseOffers: map[string]*agent{},
+		lastLaunch: map[state.Slot]*launchRecord{}, lastOnVolumes: map[instanceName]*process{}, destroyed: map[string]bool{},
+		previews: map[string]preview{}, ticks: map[tick]int32{}, asked: map[request]bool{}, inverseOffers: map[string]*agent{},
 	}
 }
 
@@ -91,6 +94,9 @@ func (c *checker) commit(from *leader, groups [][]state.Change) {
 // apply checks each change against the record before it, and the state after its whole group.
 func (c *checker) apply(group []state.Change) {
 	before := make([]state.Record, len(group))
+	if c.Features && !c.restored {
+		defer c.checkCanaries(c.countCanaries())
+	}
 	var receipt *state.Receipt
 	for i, change := range group {
 		switch record := change.Record.(type) {
@@ -122,6 +128,9 @@ func (c *checker) apply(group []state.Change) {
 	}
 	for i, change := range group {
 		c.checkVersionsKept(change)
+		if r, ok := change.Record.(*state.Reservation); ok {
+			c.checkReservation(r)
+		}
 		if !c.restored {
 			c.checkChange(before[i], change, command)
 		} else if old, ok := before[i].(*state.Task); ok {
@@ -152,7 +161,7 @@ func (c *checker) checkChange(before state.Record, change state.Change, command 
 
 // checkJob checks that without a command, nothing that an operator asked of a job changes.
 func (c *checker) checkJob(old, j *state.Job, command *scheduler.Command) {
-	if j.Kind == job.Service {
+	if !j.Kind.Finishes() {
 		c.checkDeploy(old, j, command)
 	}
 	if command != nil {
@@ -161,8 +170,11 @@ func (c *checker) checkJob(old, j *state.Job, command *scheduler.Command) {
 	if old == nil || old.Stopped != j.Stopped || old.Deleted != j.Deleted {
 		c.fail("P1", "%s changes without a command", j.Key.Name)
 	}
-	if rollsBack := failsNow(old, j) && j.Deploy.State == state.RollingBack; !rollsBack && (old.Version != j.Version || old.Instances != j.Instances) {
+	if rollsBack := failsNow(old, j) && j.Deploy.State == state.RollingBack; !rollsBack && (old.Version != j.Version || old.Instances != j.Instances && j.Kind != job.System) {
 		c.fail("P1", "%s changes its version or count without a command or a rollback", j.Key.Name)
+	}
+	if old.Deploy.OnCanaries() && j.Deploy.State == state.Deploying && !j.Deploy.OnCanaries() {
+		c.checkPromotion(old)
 	}
 	c.checkTicks(old, j)
 }
@@ -179,6 +191,7 @@ func (c *checker) checkDecoded(decoded *state.State) {
 		compare(c, decoded.AllJobs(), committed.AllJobs())
 		compare(c, decoded.AllRuns(), committed.AllRuns())
 		compare(c, decoded.TasksFrom(state.TaskID{}), committed.TasksFrom(state.TaskID{}))
+		compare(c, decoded.Reservations(state.ReservationID{}), committed.Reservations(state.ReservationID{}))
 		compare(c, decoded.Agents(""), committed.Agents(""))
 		compare(c, decoded.Intents(), committed.Intents())
 	}

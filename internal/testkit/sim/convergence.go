@@ -61,6 +61,9 @@ func (o *operator) repair(closed string) {
 	} else {
 		o.confirmDeaths() // the brake for a mass loss must then release itself
 	}
+	if o.Features {
+		o.repairFeatures()
+	}
 	for intent := range stored.Intents() {
 		for _, a := range o.master.agents {
 			if h := a.host; h.within(intent.Target) && h.rack != closed && intent.Target.Scope != state.MaintenanceScope {
@@ -70,7 +73,7 @@ func (o *operator) repair(closed string) {
 		}
 	}
 	for j := range stored.Jobs("") {
-		if j.Kind != job.Service || j.Stopped || j.Deploy.Active() {
+		if j.Kind.Finishes() || j.Stopped || j.Deploy.Active() {
 			continue
 		}
 		if stored.Spec(j).Args[0] != serves || j.Deploy != nil && j.Deploy.State == state.DeployHeld {
@@ -98,7 +101,7 @@ func (w *world) unconverged() string {
 		}
 	}
 	overview := l.core.answer(scheduler.Query{Overview: true}).Overview
-	return cmp.Or(w.unconvergedMachine(), w.unconvergedProcess(overview), w.unconvergedOffer(overview))
+	return cmp.Or(w.unconvergedMachine(), w.unconvergedReservation(), w.unconvergedProcess(overview), w.unconvergedOffer(overview))
 }
 
 func (w *world) unconvergedJob(j *state.Job) string {
@@ -116,7 +119,7 @@ func (w *world) unconvergedJob(j *state.Job) string {
 			continue
 		}
 		p := w.master.processes[task.ID.String()]
-		if p == nil || !p.serving() || !task.Available() || task.Released || task.Batch() || !wanted {
+		if p == nil || p.anyMember(func(m *process) bool { return !m.serving() }) || !task.Available() || task.Released || task.Batch() || !wanted {
 			return fmt.Sprintf("has the task %s", describe(task))
 		}
 		if own := stored.Version(j.Key, task.Version); program(p.args) != program(current.Spec.Args) || own == nil || own.Generation != current.Generation {
@@ -124,7 +127,12 @@ func (w *world) unconvergedJob(j *state.Job) string {
 		}
 		serving++
 	}
-	if j.Kind == job.Service {
+	if hosts := slices.DeleteFunc(slices.Clone(w.master.hosts), func(h *host) bool {
+		return j.Kind != job.System || !wanted || w.checker.closed(h) || !h.allowedBy(current.Spec.Placement)
+	}); j.Kind == job.System && int(serving) != len(hosts) {
+		return fmt.Sprintf("runs on %d of %d hosts", serving, len(hosts))
+	}
+	if !j.Kind.Finishes() {
 		if wanted && (serving != j.Instances || j.Deploy.Active() && j.Instances > 0) { // a deploy stands still at 0
 			return fmt.Sprintf("has %d of %d instances, and the deploy %+v", serving, j.Instances, j.Deploy)
 		}

@@ -54,7 +54,7 @@ func newCheckedCore(l *leader, stored *state.State, term scheduler.Term) *checke
 	}
 	now, _ := l.coreTime()
 	var err error
-	if c.Core, err = scheduler.New(scheduler.Config{Roles: []string{role}}, stored, term, now); err != nil {
+	if c.Core, err = scheduler.New(scheduler.Config{Roles: []string{role}, Principal: role}, stored, term, now); err != nil {
 		l.fail("P2", "%s cannot start: %v", l, err)
 	}
 	return c
@@ -163,9 +163,10 @@ func (c *checkedCore) checkHolds(batch *scheduler.Batch) {
 	for _, call := range batch.Calls {
 		asked := false
 		switch call := call.(type) {
-		case protocol.Launch, protocol.Shutdown:
+		case protocol.Launch, protocol.Shutdown, protocol.Release:
 		case protocol.Kill:
-			asked = c.brake.Is(state.ManualPause) && c.leader.operator.killed[call.Task]
+			main, _ := state.CutMember(call.Task)
+			asked = c.brake.Is(state.ManualPause) && c.leader.operator.killed[main]
 		default:
 			continue
 		}
@@ -182,7 +183,7 @@ func (c *checkedCore) checkHolds(batch *scheduler.Batch) {
 func (c *checkedCore) checkKills(batch *scheduler.Batch) {
 	for _, call := range batch.Calls {
 		kill, ok := call.(protocol.Kill)
-		if !ok {
+		if _, sidecar := state.CutMember(kill.Task); !ok || sidecar != "" {
 			continue
 		}
 		task := batch.State.Task(must(state.ParseTaskID(kill.Task)))

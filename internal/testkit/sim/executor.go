@@ -12,10 +12,10 @@ const executorPatience = 2 * time.Minute
 
 // executor is one that tasks share.
 type executor struct {
-	id        string
-	custom    bool
-	resources resources
-	tasks     int // that hold resources
+	id     string
+	custom bool
+	holdings
+	tasks int // that hold resources
 }
 
 func (a *agent) findExecutor(id string) *executor {
@@ -28,8 +28,9 @@ func (a *agent) findExecutor(id string) *executor {
 func (a *agent) joinExecutor(info *pb.ExecutorInfo) *executor {
 	e := a.findExecutor(info.ExecutorId.GetValue())
 	if e == nil {
-		e = &executor{id: info.ExecutorId.GetValue(), custom: info.GetType() == pb.ExecutorInfo_CUSTOM, resources: a.readResources(info.Resources)}
-		a.executors, a.used = append(a.executors, e), a.used.plus(e.resources)
+		e = &executor{id: info.ExecutorId.GetValue(), custom: info.GetType() == pb.ExecutorInfo_CUSTOM, holdings: a.master.readHoldings(info.Resources)}
+		a.executors = append(a.executors, e)
+		a.used.add(e.holdings)
 	}
 	e.tasks++
 	return e
@@ -48,7 +49,8 @@ func (a *agent) leaveExecutor(e *executor) {
 
 func (a *agent) removeExecutor(e *executor) {
 	if i := slices.Index(a.executors, e); i >= 0 {
-		a.executors, a.used = slices.Delete(a.executors, i, i+1), a.used.minus(e.resources)
+		a.executors = slices.Delete(a.executors, i, i+1)
+		a.used.take(e.holdings)
 		a.master.allocateSoon()
 	}
 }

@@ -36,6 +36,7 @@ const (
 	eventLost
 	commandRepeated
 	batchTaskFails
+	operationFails
 
 	// The rest are injected at planned times.
 	leaderCrash
@@ -86,6 +87,7 @@ var faults = [faultKinds]struct {
 	updateRepeated:    {name: "update repeated", chance: 0.05},
 	eventLost:         {name: "master's event lost", chance: 0.15, hinders: true},
 	commandRepeated:   {name: "answered command repeated", chance: 0.3},
+	operationFails:    {name: "operation on a reservation fails", chance: 0.15, hinders: true},
 	batchTaskFails:    {name: "batch task fails", chance: 0.2},
 
 	leaderCrash:         {name: "leader crash"},
@@ -112,6 +114,9 @@ var faults = [faultKinds]struct {
 
 // enables picks a different part of the faults for each run, so that the common ones do not hide the rest.
 func (w *world) enables(f fault, share float64) bool {
+	if f == operationFails && !w.Features {
+		return false
+	}
 	switch w.Mix {
 	case Operations:
 		return f >= agentCutOff && w.chance(share)

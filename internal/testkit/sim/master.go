@@ -28,22 +28,24 @@ type master struct {
 	dropsUntil time.Duration // it drops every launch until then
 	surveyTime time.Duration // how long it takes to list its agents
 
-	framework  *pb.FrameworkInfo
-	subscriber *connection
-	suppressed bool
-	offers     map[string]*offer // all that were ever made
-	allocating bool
+	framework    *pb.FrameworkInfo
+	subscriber   *connection
+	suppressed   bool
+	offers       map[string]*offer // all that were ever made
+	allocating   bool
+	partMessages map[part]*pb.Resource
 }
 
 type host struct {
-	name, rack, ip string
-	total          resources
-	agent          *agent
-	window         *pb.Unavailability
+	name, rack, zone, ip string
+	// total is as the master has it, and checkpointed as the host's agent does.
+	total, checkpointed holdings
+	agent               *agent
+	window              *pb.Unavailability
 }
 
 func newMaster(w *world) *master {
-	m := &master{world: w, byID: map[string]*agent{}, processes: map[string]*process{}, offers: map[string]*offer{}}
+	m := &master{world: w, byID: map[string]*agent{}, processes: map[string]*process{}, offers: map[string]*offer{}, partMessages: map[part]*pb.Resource{}}
 	// Only from ten agents on is the loss of many at once held back.
 	for i := range pick(w, 6, 6, 6, 6, 7, 12) {
 		m.hosts = append(m.hosts, m.newHost(racks[i%len(racks)]))
@@ -53,9 +55,11 @@ func newMaster(w *world) *master {
 
 func (m *master) newHost(rack string) *host {
 	n := len(m.agents) + 1
-	h := &host{name: fmt.Sprint("h", n), rack: rack, ip: fmt.Sprint("192.0.2.", n), total: resources{ports: pick[uint32](m.world, 0xffff, 0xf0f0f5)}}
+	h := &host{name: fmt.Sprint("h", n), rack: rack, zone: fmt.Sprint("z", n%2), ip: fmt.Sprint("192.0.2.", n)}
+	h.total.ports = pick[uint32](m.world, 0xffff, 0xf0f0f5)
 	cpus, mem := pick[resource.Milli](m.world, 0, 300, 1000), pick[resource.Milli](m.world, 0, 100)*resource.Unit
 	h.total.amounts = [...]resource.Milli{4000 - cpus, cpus, 2000, mem, hostMem - mem, 1000 * resource.Unit}
+	h.checkpointed = h.total
 	m.addAgent(h)
 	return h
 }
@@ -154,9 +158,9 @@ func (m *master) sendOnce(event *pb.SchedulerEvent) {
 // call answers one request of the scheduler API. A call that it has accepted may still be lost.
 func (m *master) call(from *connection, request []byte) response {
 	call := decodeCall(request)
-	var launches []launch
+	var operations []operation
 	if call.Accept != nil {
-		launches = m.readLaunches(call.Accept)
+		operations = m.readOperations(call.Accept)
 	}
 	switch {
 	case m.down():
@@ -166,13 +170,12 @@ func (m *master) call(from *connection, request []byte) response {
 	case call.FrameworkId.GetValue() != m.framework.Id.GetValue():
 		m.fail("P2", "a call names another framework")
 	case call.Accept != nil && m.happens(launchRefused):
-		for _, l := range launches {
-			m.checker.launches[l.id].refused = true
-			m.checker.noteFailure(m.checker.launches[l.id])
+		for _, o := range operations {
+			m.checker.noteRefused(o.launches)
 		}
 		return response{http.StatusBadRequest, "Failed to validate scheduler::Call"}
 	case call.Accept != nil:
-		m.accept(call.Accept, launches)
+		m.accept(call.Accept, operations)
 	case call.Decline != nil:
 		m.decline(call.Decline)
 	case call.GetType() == pb.SchedulerCall_SUPPRESS:

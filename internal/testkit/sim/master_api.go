@@ -35,7 +35,7 @@ func (m *master) listAgents() *pb.MasterResponse_GetAgents {
 		case registered:
 			list.Agents = append(list.Agents, &pb.MasterResponse_GetAgents_Agent{
 				AgentInfo: a.info, Pid: new("slave(1)@" + a.host.ip + ":5051"), Active: new(!a.inactive), Deactivated: new(a.draining),
-				TotalResources: a.info.Resources, AllocatedResources: a.used.messages(allocation),
+				TotalResources: m.holdingMessages(a.host.total, nil), AllocatedResources: m.holdingMessages(a.used, allocation),
 			})
 		}
 	}

@@ -9,16 +9,16 @@ import (
 )
 
 type offer struct {
-	id        string
-	agent     *agent
-	resources resources
-	spent     bool // a launch has named it
+	id    string
+	agent *agent
+	holdings
+	spent bool // a launch has named it
 }
 
 // filter hides an agent's resources for as long as no more than these are free.
 type filter struct {
-	resources resources
-	until     time.Duration
+	holdings
+	until time.Duration
 }
 
 func (m *master) clearFilters() {
@@ -61,19 +61,20 @@ func (a *agent) makeOffer() *pb.Offer {
 	if a.state != registered || a.inactive || a.draining {
 		return nil
 	}
-	free := a.host.total.minus(a.used)
+	free := a.host.total
+	free.take(a.used)
 	for _, o := range a.offers {
-		free = free.minus(o.resources)
+		free.take(o.holdings)
 	}
 	a.filters = slices.DeleteFunc(a.filters, func(f filter) bool { return f.until <= a.now })
-	if free == (resources{}) || slices.ContainsFunc(a.filters, func(f filter) bool { return f.resources.covers(free) }) {
+	if free.empty() || slices.ContainsFunc(a.filters, func(f filter) bool { return f.covers(free) }) {
 		return nil
 	}
-	o := &offer{id: "o" + strconv.Itoa(len(a.master.offers)), agent: a, resources: free}
+	o := &offer{id: "o" + strconv.Itoa(len(a.master.offers)), agent: a, holdings: free}
 	a.offers, a.master.offers[o.id] = append(a.offers, o), o
 	return &pb.Offer{
 		Id: &pb.OfferID{Value: &o.id}, FrameworkId: a.master.framework.Id, AgentId: a.info.Id, Hostname: a.info.Hostname, Url: a.url,
-		Attributes: a.info.Attributes, Resources: free.messages(allocation), AllocationInfo: allocation, Unavailability: a.host.window,
+		Attributes: a.info.Attributes, Resources: a.master.holdingMessages(free, allocation), AllocationInfo: allocation, Unavailability: a.host.window,
 	}
 }
 
@@ -90,7 +91,7 @@ func (a *agent) rescindOffers() {
 
 // makeInverseOffer asks for an agent that has a maintenance window, and on which the framework holds something.
 func (a *agent) makeInverseOffer() {
-	if a.host.window == nil || a.state != registered || a.inverseOffer != "" || a.now < a.inverseFilter || a.used == (resources{}) {
+	if a.host.window == nil || a.state != registered || a.inverseOffer != "" || a.now < a.inverseFilter || a.used.empty() {
 		return
 	}
 	a.inverseOffer = "i" + strconv.Itoa(a.nextSerial())
@@ -126,53 +127,8 @@ func (m *master) decline(call *pb.SchedulerCall_Decline) {
 	refuse := duration(call.Filters.GetRefuseSeconds())
 	for _, id := range call.OfferIds {
 		if o := m.useUp(id); o != nil {
-			o.agent.filters = append(o.agent.filters, filter{o.resources, m.now + refuse})
+			o.agent.filters = append(o.agent.filters, filter{o.holdings, m.now + refuse})
 		}
 	}
 	m.after(refuse, m.allocateSoon)
-}
-
-// launch is one task of an ACCEPT.
-type launch struct {
-	id        string
-	info      *pb.TaskInfo
-	executor  *pb.ExecutorInfo // nil for a command task
-	resources resources
-}
-
-// readLaunches returns the tasks of an ACCEPT, and checks them against its offers.
-func (m *master) readLaunches(call *pb.SchedulerCall_Accept) (launches []launch) {
-	add := func(info *pb.TaskInfo, executor *pb.ExecutorInfo) {
-		launches = append(launches, launch{info.TaskId.GetValue(), info, executor, m.readResources(info.Resources)})
-	}
-	for _, operation := range call.Operations {
-		for _, info := range operation.GetLaunch().GetTaskInfos() {
-			add(info, info.Executor)
-		}
-		for _, info := range operation.GetLaunchGroup().GetTaskGroup().GetTasks() {
-			add(info, operation.LaunchGroup.Executor)
-		}
-	}
-	m.checker.checkAccept(call.OfferIds, launches)
-	return launches
-}
-
-// accept uses the offers up even if the launch is then lost or dropped.
-func (m *master) accept(call *pb.SchedulerCall_Accept, launches []launch) {
-	valid := true
-	for _, id := range call.OfferIds {
-		valid = m.useUp(id) != nil && valid
-	}
-	if m.happens(callLost) {
-		return
-	}
-	for _, l := range launches {
-		if a := m.byID[l.info.AgentId.GetValue()]; valid && m.now >= m.dropsUntil {
-			a.launch(l)
-		} else {
-			m.coverage["launches dropped"]++
-			m.checker.noteDropped(l.id)
-			m.sendOnce(status{state: pb.TaskState_TASK_DROPPED, reason: pb.TaskStatus_REASON_INVALID_OFFERS}.event(l.id, a.id))
-		}
-	}
 }

@@ -36,6 +36,9 @@ func newOperator(w *world) *operator {
 		kinds = []job.Kind{pick(w, job.Service, job.Service, job.Batch), pick(w, job.Service, job.Batch, job.Batch, job.Workflow)}
 		actions = append(actions, o.actOnJob, o.actOnJob, o.actOnJob, o.actOnJob, o.killTask, o.freeze, o.pause, o.confirmDeaths)
 	}
+	if w.Features {
+		actions = append(actions, o.featureActions()...)
+	}
 	if w.chance(0.2) {
 		kinds = append(kinds, pick(w, kinds...))
 	}
@@ -46,6 +49,9 @@ func newOperator(w *world) *operator {
 			enlarge(&draft, pick(w, largeJobs...))
 		} else if i == 0 && w.chance(0.02) {
 			enlarge(&draft, 36)
+		}
+		if w.Features && draft.Resources.Mem >= mebibytes(1) {
+			w.addFeatures(&draft)
 		}
 		spec := w.normalized(draft)
 		o.specs = append(o.specs, spec)
@@ -147,13 +153,16 @@ func (o *operator) revise(original *job.Spec, behaviour string) {
 	switch {
 	case !o.calm && o.chance(0.15):
 		spec.Priority = new(5)
-	case spec.Kind == job.Service:
+	case !spec.Kind.Finishes():
+		if spec.HasPersistentVolumes() && !o.calm {
+			spec.Resources.CPUs = pick[job.Count](o.world, 100, 300, 500)
+		}
 		o.coverage["versions that "+behaviour]++
 		spec.Args = []string{behaviour, "v" + version}
 		if behaviour == oversized {
 			spec.Resources.Mem = job.Size(2 * hostMem)
 		}
-		if !o.calm && o.chance(0.25) {
+		if !o.calm && o.chance(0.25) && spec.Kind != job.System {
 			spec.Instances = new(1 + o.random.IntN(int(o.limit(spec.Name))))
 		}
 	default:
@@ -168,7 +177,7 @@ func (o *operator) fillHistory() {
 	once := func() { o.revise(spec, serves) }
 	switch {
 	case o.chance(0.5):
-	case spec.Kind == job.Service:
+	case !spec.Kind.Finishes():
 		once = o.killTask
 	default:
 		once = func() { o.act(spec.Name, scheduler.Trigger) }
@@ -205,7 +214,7 @@ func (o *operator) scale() { o.act(pick(o.world, o.specs...).Name, scheduler.Sca
 func (o *operator) actOnJob() {
 	spec := pick(o.world, o.specs...)
 	verbs := []scheduler.JobVerb{scheduler.Stop, scheduler.Stop, scheduler.Delete, scheduler.Rollback, scheduler.Trigger, scheduler.Trigger, scheduler.Retry, scheduler.Retry}
-	if spec.Kind == job.Service {
+	if !spec.Kind.Finishes() {
 		verbs = append(verbs[:4], scheduler.Restart, scheduler.Restart, scheduler.Rebalance, scheduler.Rebalance)
 	}
 	verb := pick(o.world, verbs...)
@@ -253,6 +262,9 @@ func (o *operator) drain() {
 	target, action := o.target(), scheduler.MachineAction{Verb: scheduler.Decommission}
 	if o.chance(0.4) {
 		action.Deadline, action.KillAtDeadline = time.Millisecond+o.upTo(8*time.Second), o.chance(0.6)
+	}
+	if o.Features {
+		action.Volumes = pick(o.world, "", state.StopInPlace, state.StopInPlace, state.AbandonVolumes)
 	}
 	o.actOn(target, action)
 	if o.chance(0.5) {

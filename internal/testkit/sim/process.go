@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/mesos"
@@ -38,6 +40,9 @@ type process struct {
 	agent          *agent
 	args           []string
 	sharedExecutor *executor
+	// A task's main process has its sidecars, and each of those has the main process.
+	sidecars    []*process
+	mainProcess *process
 
 	arrived, started, dying, ended bool
 	killedBy                       pb.TaskStatus_Reason
@@ -57,7 +62,7 @@ type process struct {
 }
 
 func newProcess(a *agent, l launch) *process {
-	p := &process{world: a.world, launch: l, launchRecord: a.checker.launches[l.id], agent: a, args: l.info.GetCommand().GetArguments()}
+	p := &process{world: a.world, launch: l, launchRecord: a.checker.launches[l.main], agent: a, args: l.info.GetCommand().GetArguments()}
 	if l.info.Data != nil {
 		var data mesos.TaskData
 		p.args = must(&data, json.Unmarshal(l.info.Data, &data)).Args
@@ -69,6 +74,17 @@ func newProcess(a *agent, l launch) *process {
 func (p *process) alive() bool    { return p.started && !p.ended }
 func (p *process) serving() bool  { return p.alive() && p.healthy && !p.dying }
 func (p *process) finished() bool { return p.latest.state == pb.TaskState_TASK_FINISHED }
+
+// group returns all the processes of p's task.
+func (p *process) group() []*process {
+	main := cmp.Or(p.mainProcess, p)
+	return append([]*process{main}, main.sidecars...)
+}
+
+// anyMember reports whether something holds for one of those.
+func (p *process) anyMember(holds func(*process) bool) bool {
+	return slices.ContainsFunc(p.group(), holds)
+}
 
 // later does something unless the process has ended or is being killed by then.
 func (p *process) later(wait time.Duration, do func()) {
@@ -86,7 +102,10 @@ func (p *process) arrive() {
 
 func (p *process) start() {
 	p.log(p.agent.id, "starts", p.id, p.args)
-	p.checker.checkStart(p)
+	if p.sidecar == "" {
+		p.checker.checkStart(p)
+		p.checker.checkData(p)
+	}
 	p.started = true
 	p.report(status{state: pb.TaskState_TASK_STARTING})
 	p.later(p.upTo(pick(p.world, 2*time.Millisecond, time.Second)), p.run)
@@ -112,7 +131,7 @@ func (p *process) run() {
 		p.later(late, pick(p.world, p.crash, p.finish))
 	case behaviour == unhealthyLate:
 		p.later(late, func() { p.failChecks(forever) })
-	case behaviour == bloats && p.resources.sum(false).Mem < bloatedMem:
+	case behaviour == bloats && p.sum(false).Mem < bloatedMem:
 		p.later(p.upTo(time.Second), func() { p.end(pb.TaskState_TASK_FAILED, pb.TaskStatus_REASON_CONTAINER_LIMITATION_MEMORY) })
 	case behaviour == works || behaviour == bloats:
 		p.later(p.upTo(pick(p.world, time.Second, 8*time.Second)), p.finish)
@@ -160,7 +179,7 @@ func (p *process) finish() { p.end(pb.TaskState_TASK_FINISHED, noReason) }
 
 func (p *process) kill(reason pb.TaskStatus_Reason) {
 	switch {
-	case p.ended || p.dying:
+	case p.ended || p.dying || !p.arrived && p.sidecar != "":
 	case !p.started:
 		p.killedBy = reason
 		p.end(pb.TaskState_TASK_KILLED, reason)
@@ -183,11 +202,16 @@ func (p *process) end(final pb.TaskState, reason pb.TaskStatus_Reason) {
 	}
 	p.report(status{state: final, reason: reason})
 	p.release()
+	if final != pb.TaskState_TASK_FINISHED && reason != pb.TaskStatus_REASON_AGENT_RESTARTED {
+		for _, other := range p.group() {
+			other.kill(p.killedBy) // as the default executor does
+		}
+	}
 }
 
 // release gives the task's resources back.
 func (p *process) release() {
-	p.agent.used = p.agent.used.minus(p.resources)
+	p.agent.used.take(p.holdings)
 	if p.sharedExecutor != nil {
 		p.agent.leaveExecutor(p.sharedExecutor)
 	}

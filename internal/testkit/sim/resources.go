@@ -109,9 +109,22 @@ func (r resources) messages(allocation *pb.Resource_AllocationInfo) []*pb.Resour
 	return append(list, &pb.Resource{Name: new(string(resource.Ports)), Type: pb.Value_RANGES.Enum(), Ranges: ranges, AllocationInfo: allocation})
 }
 
-// readResources reads what a launch asks for. It fails for a part that no offer has.
+func (m *master) readHoldings(messages []*pb.Resource) holdings {
+	return holdings{m.readResources(messages), m.readReserved(messages)}
+}
+
+func (m *master) holdingMessages(h holdings, allocation *pb.Resource_AllocationInfo) []*pb.Resource {
+	return append(h.messages(allocation), m.reservedMessages(h.reserved, allocation)...)
+}
+
+func (h *holdings) empty() bool { return h.resources == resources{} && len(h.reserved) == 0 }
+
+// readResources reads what a launch asks for, apart from what is dynamically reserved. It fails for a part that no offer has.
 func (w *world) readResources(messages []*pb.Resource) (r resources) {
 	for _, message := range messages {
+		if dynamic(message) {
+			continue
+		}
 		asked := scalar{resource.Kind(message.GetName()), len(message.Reservations) > 0, message.Revocable != nil}
 		amount := resource.Milli(math.Round(message.GetScalar().GetValue() * float64(resource.Unit)))
 		known := asked == scalar{kind: resource.Ports}

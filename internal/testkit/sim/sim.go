@@ -56,6 +56,8 @@ const (
 // Options are the settings of a run.
 type Options struct {
 	Mix Mix
+	// Features adds persistent volumes, system jobs, sidecars, canaries and rules to the mix.
+	Features bool
 	// Trace, if set, gets a line for everything that happens. It does not change the run.
 	Trace io.Writer
 

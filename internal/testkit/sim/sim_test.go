@@ -27,29 +27,44 @@ func TestMain(m *testing.M) {
 }
 
 func TestFaultsBreakNoPromiseAndEndInConvergence(t *testing.T) {
-	covered := runSeeds(t, Faults, 250)
-	for _, f := range faults {
-		requireCovered(t, covered, f.name)
+	covered := runSeeds(t, Options{Mix: Faults}, 250)
+	for kind, f := range faults {
+		if fault(kind) != operationFails {
+			requireCovered(t, covered, f.name)
+		}
 	}
 	requireCovered(t, covered, "ticks", "runs finished", "runs failed", "runs stopped", "shared executors", "waits explained", "early steps",
 		"departures: operator", "departures: stop", "departures: timeout", "departures: unhealthy", "departures: deadline")
 }
 
 func TestOperationsKeepBudgetsAndClosedHostsAndConverge(t *testing.T) {
-	requireCovered(t, runSeeds(t, Operations, 60), "budgeted kills", "drains finished", "deploys deployed", "deploys rolled_back",
+	requireCovered(t, runSeeds(t, Options{Mix: Operations}, 60), "budgeted kills", "drains finished", "deploys deployed", "deploys rolled_back",
 		"departures: decommission", "departures: cancelled", "departures: scale", "departures: unreachable")
 }
 
 func TestOutagesOfAnyLengthRollNothingBack(t *testing.T) {
-	requireCovered(t, runSeeds(t, Outages, 60), "deploys deployed", "outages of over an hour", "cold starts", "stalls")
+	requireCovered(t, runSeeds(t, Options{Mix: Outages}, 60), "deploys deployed", "outages of over an hour", "cold starts", "stalls")
 }
 
 func TestARestoredStoreWaitsAdoptsAndConverges(t *testing.T) {
-	requireCovered(t, runSeeds(t, Restore, 40), "restores", "adoptions")
+	requireCovered(t, runSeeds(t, Options{Mix: Restore}, 40), "restores", "adoptions")
+}
+
+func TestFeaturesKeepBudgetsAndDataThroughFaults(t *testing.T) {
+	requireCovered(t, runSeeds(t, Options{Mix: Faults, Features: true}, 150), faults[operationFails].name, "operations undone", "volumes destroyed", "starts on the same volumes",
+		"starts on new volumes", "departures: drain", "system tasks stopped: drain", "canaries made", "canaries promoted by time", "launches under a rule")
+}
+
+func TestOutagesWithFeaturesRollNothingBack(t *testing.T) {
+	requireCovered(t, runSeeds(t, Options{Mix: Outages, Features: true}, 20), "deploys deployed", "starts on the same volumes")
+}
+
+func TestRestoresWithFeaturesDestroyNothing(t *testing.T) {
+	requireCovered(t, runSeeds(t, Options{Mix: Restore, Features: true}, 30), "restores", "adoptions")
 }
 
 func TestLargeJobsBreakNoPromiseWhileTheCorePacesItsWork(t *testing.T) {
-	requireCovered(t, runSeeds(t, LargeJobs, 2), "processes started", "processes killed")
+	requireCovered(t, runSeeds(t, Options{Mix: LargeJobs}, 2), "processes started", "processes killed")
 }
 
 func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
@@ -98,9 +113,8 @@ func TestASeedReplaysExactly(t *testing.T) {
 }
 
 // runSeeds runs the seeds that the flag names, or else the first few, and returns what they covered together.
-func runSeeds(t *testing.T, mix Mix, few uint64) Coverage {
+func runSeeds(t *testing.T, options Options, few uint64) Coverage {
 	first, last := seedRange(t, few)
-	options := Options{Mix: mix}
 	if first == last && *seeds != "" {
 		options.Trace = t.Output()
 	}

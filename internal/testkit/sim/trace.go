@@ -50,7 +50,8 @@ func describe(value any) string {
 		}
 		return describe(v.Record)
 	case *state.Task:
-		return fmt.Sprintf("Task %s v%d %s%s agent=%s released=%t unproven=%t gated=%t cause=%s", v.ID, v.Version, v.State, healthNames[v.Health], v.Agent, v.Released, v.Unproven, v.Gated, v.Cause)
+		return fmt.Sprintf("Task %s v%d %s%s agent=%s released=%t unproven=%t gated=%t cause=%s nominated=%s reservation=%08x",
+			v.ID, v.Version, v.State, healthNames[v.Health], v.Agent, v.Released, v.Unproven, v.Gated, v.Cause, v.Nominated, v.Reservation)
 	case *state.Version:
 		return fmt.Sprintf("Version %d of %s, generation %d: %s", v.Number, v.Job, v.Generation, v.Origin)
 	case *protocol.Update:
