@@ -8,7 +8,6 @@ import (
 	"github.com/berth-scheduler/berth/api/backend"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"

@@ -150,7 +150,7 @@ var plantedInCommits = []plantedCase{
 				launch.Tasks[0].Takes = slices.Repeat(launch.Tasks[0].Takes, 50)
 			}
 		}
-	}}, "P7", "is left of its offers"},
+	}}, "P7", "are left of its offers"},
 	{"a record changes behind the indexes", Faults, plantedFault{batch: func(_ *leader, batch *scheduler.Batch) {
 		for task := range batch.State.TasksFrom(state.TaskID{}) {
 			task.Released = task.Released || task.State == state.Pending

@@ -67,6 +67,9 @@ func newProcess(a *agent, l launch) *process {
 		var data mesos.TaskData
 		p.args = must(&data, json.Unmarshal(l.info.Data, &data)).Args
 	}
+	if p.args[0] == "sh" { // a script that finds the group's volumes, and then runs the arguments
+		p.args = p.stage.Member(l.sidecar).Args
+	}
 	p.latest.state, p.forwarded.state = pb.TaskState_TASK_STAGING, pb.TaskState_TASK_STAGING
 	return p
 }
