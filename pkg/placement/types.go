@@ -98,6 +98,7 @@ const (
 	VolumePinned         Reason = "VOLUME_PINNED"
 	RuleMismatch         Reason = "RULE_NOT_MATCHING"
 	Canary               Reason = "CANARY"
+	StopsLast            Reason = "STOPS_LAST"
 )
 
 // Waiting explains why some tasks of a job wait.

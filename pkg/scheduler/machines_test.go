@@ -228,3 +228,19 @@ func TestADrainCountsOtherFrameworksTasksAndCanForgetItsHost(t *testing.T) {
 	w.pass(time.Second)
 	w.want("agent and intent", []any{w.state.Agent("a1"), w.state.Intent(host("h1"))}, "[<nil> <nil>]")
 }
+
+func TestASecondOperatorIsToldWhatACommandReplacesAndLeaves(t *testing.T) {
+	w := newWorld(t, "r1", "r1")
+	w.put("name: web")
+	w.do(machines(scheduler.Freeze, host("h2")))
+	drain := func(actor string, kill bool) string {
+		cmd := machines(scheduler.Decommission, rack("r1"))
+		cmd.Actor, cmd.Machine.Deadline, cmd.Machine.KillAtDeadline = actor, time.Hour, kill
+		return w.do(cmd).Note
+	}
+	w.want("the first", drain("alice", true), "")
+	w.want("the second", drain("bob", false), "rack r1 is under the decommission of rack r1 by alice already; it now has a deadline of 1h, and what is left then stays: "+
+		"this replaces the deadline of alice, at which what was left would have been killed")
+	w.want("the activation", w.do(machines(scheduler.Activate, rack("r1"))).Note,
+		"in rack r1, 1 host stays out of service, such as h2, which is under the freeze of host h2 by operator: this cancels its decommission by alice")
+}

@@ -86,3 +86,19 @@ func TestAStopThatIsTakenBackWithinAPauseDisturbsNothing(t *testing.T) {
 	w.do(scheduler.Command{Brake: &scheduler.SetBrake{}})
 	w.want("kills and healthy tasks", []int{w.kills, int(w.counts("web").Healthy)}, "[0 2]")
 }
+
+func TestThePreviewOfAResumeListsTheBatchTasksThatItKills(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put("name: drained, kind: batch, placement: {racks: [r1]}")
+	w.put("name: late, kind: batch, timeout: 1m, placement: {racks: [r2]}")
+	w.put("name: sound, kind: batch, timeout: 1h, placement: {racks: [r2]}")
+	w.do(scheduler.Command{Brake: &scheduler.SetBrake{On: true}})
+	drain := machines(scheduler.Decommission, rack("r1"))
+	drain.Machine.Deadline, drain.Machine.KillAtDeadline = time.Second, true
+	w.want("the note", w.do(drain).Note, "Berth is paused, and launches and kills nothing for this until `berth resume`")
+	w.pass(2 * time.Minute)
+	w.want("held", w.ask(scheduler.Query{Overview: true}).Overview.OnResume,
+		[]scheduler.Held{{Job: "drained", Kill: []string{w.tasks("drained")[0].ID.String()}}, {Job: "late", Kill: []string{w.tasks("late")[0].ID.String()}}})
+	w.do(scheduler.Command{Brake: &scheduler.SetBrake{}})
+	w.want("kills", w.kills, 2)
+}

@@ -254,9 +254,11 @@ func (r *rehearsal) previewRuns(j, old *state.Job, preview *PutPreview) {
 // previewResume lists what the brake holds back.
 func (s *Snapshot) previewResume() (held []Held) {
 	r, _ := s.rehearse(&Command{Brake: &SetBrake{}})
+	r.noteBatchKills()
 	r.run(nil, maxPreviewedTasks)
 	for _, ref := range s.doomed {
-		id, _ := state.ParseTaskID(ref.Task)
+		main, _ := state.CutMember(ref.Task)
+		id, _ := state.ParseTaskID(main)
 		r.killed[id.Job] = append(r.killed[id.Job], id)
 	}
 	for j := range s.state.AllJobs() {
@@ -278,4 +280,20 @@ func (s *Snapshot) previewResume() (held []Held) {
 		}
 	}
 	return held
+}
+
+// noteBatchKills counts the batch tasks whose kill is due now, at a deadline or a timeout. Batch work takes no further part in a rehearsal.
+func (r *rehearsal) noteBatchKills() {
+	present := r.before.copy(r.applier.Conditions(), nil)
+	present.applier.Put(r.state.Control())
+	for j := range r.before.state.AllJobs() {
+		if !plan.HasRuns(j) || present.state.JobCounts(j).Placed() == 0 || present.applier.View(j.Key) == nil {
+			continue
+		}
+		for task := range r.before.state.JobTasks(j.Key) {
+			if task.State.Placed() && plan.Retires(present.applier.View(j.Key), task) {
+				r.killed[j.Key] = append(r.killed[j.Key], task.ID)
+			}
+		}
+	}
 }

@@ -53,6 +53,9 @@ func (r request) reply() Reply {
 	receipt := s.Receipt(r.ID)
 	if receipt == nil {
 		result := r.decideSafely()
+		if result.Changed && s.Control().Brake.Pauses() {
+			r.remarkOnPause(&result)
+		}
 		receipt = &state.Receipt{ID: r.ID, At: now, Outcome: result.Outcome}
 		if result.refusal != nil {
 			receipt.Refused, receipt.Message = string(result.refusal.Kind), result.refusal.Message
@@ -70,6 +73,18 @@ func (r request) reply() Reply {
 		reply.Refusal = &Refusal{RefusalKind(receipt.Refused), receipt.Message}
 	}
 	return reply
+}
+
+// remarkOnPause says what a pause holds back of a command's effect.
+func (r request) remarkOnPause(res *result) {
+	switch {
+	case r.Kill != nil && r.core.state.Control().Brake.Is(state.ManualPause):
+		res.remark("Berth is paused: it kills a task that you name all the same, and launches no replacement until `berth resume`")
+	case r.Destroy != nil:
+		res.remark("Berth is paused, and destroys nothing until `berth resume`")
+	case r.Put != nil, r.Job != nil, r.Kill != nil, r.Machine != nil && r.Machine.Verb == Decommission:
+		res.remark("Berth is paused, and launches and kills nothing for this until `berth resume`")
+	}
 }
 
 // decideSafely refuses a command that makes Berth panic. Deciding changes nothing, so nothing is left half done.

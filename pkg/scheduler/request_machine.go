@@ -1,10 +1,12 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/internal/base/plural"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/scheduler/apply"
 	"github.com/berth-scheduler/berth/pkg/scheduler/machines"
@@ -126,6 +128,8 @@ func (r request) actOnMachine(res *result, target state.Target) (remark string, 
 		}
 		if other := r.otherIntent(target); other != nil {
 			return fmt.Sprintf("%s stays out of service, because it is %s", target, describeIntent(other)), nil
+		} else if closed := r.closedHostsOf(target); closed != "" {
+			return closed, nil
 		} else if old == nil {
 			return fmt.Sprintf("%s is neither frozen nor decommissioned", target), nil
 		}
@@ -146,6 +150,21 @@ func (r request) actOnMachine(res *result, target state.Target) (remark string, 
 		return fmt.Sprintf("%s keeps the tasks that have not moved yet%s", target, cancels), nil
 	}
 	return "", nil
+}
+
+// closedHostsOf names the hosts of a rack that its activation leaves out of service, if there are any.
+func (r request) closedHostsOf(target state.Target) string {
+	var closed []*state.Intent
+	for agent := range r.core.state.AgentsOf(target) {
+		if own := r.core.state.Intent(state.Target{Scope: state.HostScope, Name: agent.Host}); own != nil && target.Scope == state.RackScope && !r.core.state.Superseded(agent) {
+			closed = append(closed, own)
+		}
+	}
+	if closed == nil {
+		return ""
+	}
+	return fmt.Sprintf("in %s, %s out of service, such as %s, which is %s%s", target, plural.Of(len(closed), "host stays", "hosts stay"),
+		closed[0].Target.Name, describeIntent(closed[0]), cancelling(r.core.state.Intent(target)))
 }
 
 // activation says what lifting its own intent does to a host or rack, given any other that is over it.
@@ -194,6 +213,10 @@ func (r request) decommission(res *result, target state.Target, old *state.Inten
 			next.DeadlineActor = ""
 		}
 		then := map[bool]string{false: "stays", true: "is killed"}[next.KillAtDeadline]
+		if old.Drains() && old.Deadline != 0 {
+			then += fmt.Sprintf(": this replaces the deadline of %s, at which what was left %s",
+				cmp.Or(old.DeadlineActor, old.Actor, "the drain"), map[bool]string{false: "would have stayed", true: "would have been killed"}[old.KillAtDeadline])
+		}
 		changes = append(changes, fmt.Sprintf("has a deadline of %s, and what is left then %s", job.Duration(r.Machine.Deadline), then))
 	}
 	if policy := r.Machine.Volumes; policy != "" && policy != next.Volumes {
@@ -208,8 +231,9 @@ func (r request) decommission(res *result, target state.Target, old *state.Inten
 	}
 	if len(changes) > 0 {
 		r.log(res, target, "decommission", strings.Join(changes, "; it "))
-	} else {
-		remark = fmt.Sprintf("%s is %s already", target, describeIntent(old))
+	}
+	if old.Drains() {
+		remark = strings.Join(append([]string{fmt.Sprintf("%s is %s already", target, describeIntent(old))}, changes...), "; it now ")
 	}
 	// Whoever asks again may be about to cut the power, and other frameworks may have come since the last count.
 	next.Surveyed = false

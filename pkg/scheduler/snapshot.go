@@ -1,12 +1,12 @@
 package scheduler
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/base/fault"
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler/plan"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
@@ -55,7 +55,7 @@ func (s *Snapshot) answer(q Query) (a Answer) {
 			if a.Waiting == nil {
 				a.Waiting = map[string][]placement.Waiting{}
 			}
-			a.Waiting[name] = present.explain(j.Key, nil)
+			a.Waiting[name] = append(s.strayOnVolumes(j), present.explain(j.Key, nil)...)
 		}
 	}
 	for _, target := range q.Blocked {
@@ -81,6 +81,18 @@ func (s *Snapshot) answer(q Query) (a Answer) {
 		}
 	}
 	return a
+}
+
+// strayOnVolumes names a task that the store lacks, as after a restore, and that holds the volumes which an instance waits for.
+func (s *Snapshot) strayOnVolumes(j *state.Job) []placement.Waiting {
+	for _, stray := range s.overview.Strays {
+		id, err := state.ParseTaskID(stray.Task)
+		if r := s.state.CurrentReservation(j.Key.Name, id.Instance); err == nil && id.Job.Name == j.Key.Name && r != nil && r.Agent == stray.Agent && id.Instance < j.Instances {
+			detail := fmt.Sprintf("the volumes of instance %d are used by a task that the store lacks: `berth task kill %s` ends it", id.Instance, stray.Task)
+			return []placement.Waiting{{Reason: placement.VolumePinned, Detail: detail, Tasks: 1}}
+		}
+	}
+	return nil
 }
 
 // copied is a second core, on a copy of a snapshot's state. No event from Mesos reaches it, and it loads only the jobs that it is asked about.
@@ -178,10 +190,8 @@ func (c *copied) tasksOn(targets ...state.Target) (jobs []state.JobKey, tasks ma
 func (c *copied) blockers(target state.Target) (blockers []Blocker) {
 	jobs, tasks := c.tasksOn(target)
 	for _, key := range jobs {
-		reasons := c.explain(key, tasks[key])
-		if c.state.JobByKey(key).Kind == job.System { // it waits for the others, and blocks nothing
-			reasons = slices.DeleteFunc(reasons, func(w placement.Waiting) bool { return w.Reason == placement.Finishing })
-		}
+		// A system task waits for the others, and blocks nothing.
+		reasons := slices.DeleteFunc(c.explain(key, tasks[key]), func(w placement.Waiting) bool { return w.Reason == placement.StopsLast })
 		if len(reasons) > 0 {
 			reasons[0].Tasks = len(tasks[key])
 			blockers = append(blockers, Blocker{key.Name, reasons[0]})

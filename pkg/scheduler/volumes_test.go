@@ -259,6 +259,21 @@ func TestARestoredStoreFindsTheVolumesThatWereMadeSinceItsBackup(t *testing.T) {
 	w.want("afterwards", []any{w.places("db"), w.volumes()}, []any{places, volumes})
 }
 
+func TestAnInstanceNamesTheStrayThatHoldsItsVolume(t *testing.T) {
+	w := newWorld(t, "r1")
+	backup := maps.Clone(w.stored)
+	w.put(db)
+	stray, volumes := w.tasks("db")[0].ID.String(), w.volumes()
+	w.stored = backup
+	w.lead(scheduler.Term{Restored: true})
+	w.do(scheduler.Command{Brake: &scheduler.SetBrake{}})
+	w.put(db)
+	w.wantWaiting("db", placement.VolumePinned, "berth task kill "+stray)
+	w.do(scheduler.Command{Kill: &scheduler.KillTask{ID: stray}})
+	w.pass(time.Minute)
+	w.want("afterwards", []any{w.counts("db").Running, w.volumes()}, []any{1, volumes})
+}
+
 func TestADamagedRecordOfAVolumeIsMendedFromMesos(t *testing.T) {
 	w := newWorld(t, "r1", "r2")
 	w.put(db)

@@ -152,6 +152,9 @@ func (r *Reservation) deleteFrom(s *State) {
 
 func reservationWith(id ReservationID) *Reservation { return &Reservation{Reserved: Reserved{ID: id}} }
 
+// HasReservations reports whether there is any.
+func (s *Reader) HasReservations() bool { return s.reservations.Len() > 0 }
+
 // Reservation returns one reservation, or nil.
 func (s *Reader) Reservation(id ReservationID) *Reservation {
 	return s.reservations.find(reservationWith(id))
@@ -189,7 +192,7 @@ func (s *Reader) CurrentReservation(name string, instance int32) *Reservation {
 
 // AgentReservations yields the reservations on an agent.
 func (s *Reader) AgentReservations(agent string) iter.Seq[*Reservation] {
-	if s.reservedOn.Len() == 0 {
+	if !s.HasReservations() {
 		return func(func(*Reservation) bool) {}
 	}
 	return s.reservedOn.span(&Reservation{Agent: agent}, func(r *Reservation) bool { return r.Agent == agent })

@@ -193,6 +193,7 @@ type Counts struct {
 	Available int32 `json:"-"` // see Task.Available
 	Proven    int32 `json:"-"` // holders that are available
 	Serving   int32 `json:"-"` // holders that are ready
+	Former    int32 `json:"-"` // released tasks that nothing has begun to end
 	Untried   int32 `json:"-"` // pending holders that follow no failure
 	Stranded  int32 `json:"-"` // unreachable holders
 }
@@ -215,7 +216,7 @@ func (c Counts) Plus(o Counts) Counts {
 		c.Unhealthy + o.Unhealthy, c.Killing + o.Killing, c.Unreachable + o.Unreachable, c.Finished + o.Finished,
 		c.Failed + o.Failed, c.Killed + o.Killed, c.Lost + o.Lost, c.Retried + o.Retried,
 		c.Holders + o.Holders, c.Launched + o.Launched, c.Local + o.Local,
-		c.Available + o.Available, c.Proven + o.Proven, c.Serving + o.Serving, c.Untried + o.Untried, c.Stranded + o.Stranded,
+		c.Available + o.Available, c.Proven + o.Proven, c.Serving + o.Serving, c.Former + o.Former, c.Untried + o.Untried, c.Stranded + o.Stranded,
 	}
 }
 
@@ -235,6 +236,9 @@ func (c *Counts) add(t *Task, n int32) {
 	}
 	if t.Available() {
 		c.Available += n
+	}
+	if t.Released && t.State.Placed() && t.State != Killing {
+		c.Former += n
 	}
 	if t.Released {
 		return

@@ -8,6 +8,7 @@ import (
 	"github.com/berth-scheduler/berth/api/backend"
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/api/view"
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -54,7 +55,7 @@ func (l *leader) checkAttention() {
 		}
 	}
 	// The item of a drain, or of what holds every job, stands for those that wait for it.
-	excused := map[placement.Reason]bool{placement.Scheduled: true, placement.Canary: true, placement.NoOffers: l.core.cold} // a cold start holds for a second
+	excused := map[placement.Reason]bool{placement.Scheduled: true, placement.Canary: true, placement.StopsLast: true, placement.NoOffers: l.core.cold} // a cold start holds for a second
 	for _, item := range items {
 		for _, reason := range standsFor[item.Kind] {
 			excused[reason] = true
@@ -94,7 +95,8 @@ func (l *leader) checkClear() {
 		lasting = append(lasting, v1.AgentsLost, v1.RackLost)
 	}
 	for _, item := range l.attention(stuckAfter) {
-		if !slices.Contains(lasting, item.Kind) {
+		j := l.checker.state.Job(item.Job)
+		if hostless := item.Kind == v1.WorkWaiting && j.Kind == job.System && j.Instances == 0; !hostless && !slices.Contains(lasting, item.Kind) {
 			l.fail("P10", "all is well again, and the status still lists %+v", item)
 		}
 	}

@@ -72,7 +72,7 @@ func (c *checker) countCanaries() (tallies map[state.JobKey]canaryTally) {
 		}
 		tally := canaryTally{version: j.Version}
 		for task := range c.state.JobTasks(j.Key) {
-			if own := c.state.Version(j.Key, task.Version); !task.Released && own != nil && own.Generation == c.state.Version(j.Key, j.Version).Generation {
+			if own := c.state.Version(j.Key, task.Version); (!task.Released || task.System && task.State.Placed() && task.State != state.Killing) && own != nil && own.Generation == c.state.Version(j.Key, j.Version).Generation {
 				tally.instances++
 			}
 		}

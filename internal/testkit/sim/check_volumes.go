@@ -67,7 +67,7 @@ func (w *world) unconvergedReservation() string {
 	for _, h := range w.master.hosts {
 		left := h.checkpointed.reserved
 		for r := range w.checker.state.AgentReservations(h.agent.id) {
-			if r.Phase == state.Destroyed || r.Phase == state.Abandoned && r.Missing && w.checker.restored {
+			if r.Phase == state.Destroyed {
 				continue
 			} else if !r.Kept() {
 				return fmt.Sprintf("%s is still %s", r.ID, r.Phase)

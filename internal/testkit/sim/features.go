@@ -88,8 +88,13 @@ func (o *operator) repairFeatures() {
 		}
 	}
 	for r := range stored.Reservations(state.ReservationID{}) {
-		if r.Phase == state.Current && (r.Missing || !slices.Contains(o.master.hosts, o.master.byID[r.Agent].host)) {
+		if r.Kept() && r.Missing || r.Phase == state.Current && !slices.Contains(o.master.hosts, o.master.byID[r.Agent].host) {
 			o.destroy(r)
+		}
+	}
+	for p := range o.master.running {
+		if o.checker.restored && p.volumes() != nil && stored.Task(p.task.ID) == nil {
+			o.give(scheduler.Command{Kill: &scheduler.KillTask{ID: p.id}})
 		}
 	}
 }

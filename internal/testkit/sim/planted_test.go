@@ -311,13 +311,56 @@ var firstSeeds = map[string]uint64{
 }
 
 // A planted fault may break several promises. The test wants the check that is meant for it.
+var plantedInFeatures = []plantedCase{
+	{"an excess is released with its volumes", Operations, plantedFault{batch: func(_ *leader, batch *scheduler.Batch) {
+		for _, call := range batch.Calls {
+			if release, ok := call.(protocol.Release); ok {
+				release.Reserved[0].Volumes = batch.State.Reservation(release.Reserved[0].ID).Volumes
+			}
+		}
+	}}, "P11", "no operator has asked"},
+	{"every drain abandons volumes", Operations, mishear(func(c *scheduler.Command) protocol.Event {
+		if c.Machine == nil || c.Machine.Verb != scheduler.Decommission {
+			return c
+		}
+		heard := *c
+		heard.Machine = new(*c.Machine)
+		heard.Machine.Volumes = state.AbandonVolumes
+		return &heard
+	}), "P2", "nothing calls for"},
+	{"a reservation is not stored", Faults, plantedFault{batch: func(_ *leader, batch *scheduler.Batch) {
+		for _, group := range batch.Groups {
+			for i := range group {
+				if _, ok := group[i].Record.(*state.Reservation); ok {
+					group[i].Delete = true
+				}
+			}
+		}
+	}}, "P11", ""},
+	{"too many canaries", Operations, misread(job.Service, func(s *job.Spec) {
+		if s.Deploy.Canary != nil {
+			s.Deploy = new(*s.Deploy)
+			s.Deploy.Canary = all
+		}
+	}), "canary", "canaries"},
+	{"no rules", Operations, misread(job.Service, func(s *job.Spec) { s.Placement.Rules = nil }), "rules", ""},
+	{"a sidecar's health is not heard", Faults, mishear(func(u *protocol.Update) protocol.Event {
+		if _, sidecar := state.CutMember(u.Task); sidecar != "" && u.Phase == protocol.Running {
+			u = new(*u)
+			u.Health = state.Healthy
+		}
+		return u
+	}), "P10", "has never served"},
+}
+
 func TestEachPlantedFaultIsCaught(t *testing.T) {
-	for _, planted := range slices.Concat(plantedInCommits, plantedInMoves, plantedInDeploys, plantedInHoldsAndHistory, plantedInReports) {
+	for _, planted := range slices.Concat(plantedInCommits, plantedInMoves, plantedInDeploys, plantedInHoldsAndHistory, plantedInReports, plantedInFeatures) {
+		features := slices.ContainsFunc(plantedInFeatures, func(c plantedCase) bool { return c.name == planted.name })
 		t.Run(planted.name, func(t *testing.T) {
 			var other *Violation
 			for i := range uint64(600) {
 				seed := firstSeeds[planted.name] + i
-				_, v := Run(seed, Options{Mix: planted.mix, planted: planted.fault, fillHistory: strings.HasSuffix(planted.name, "never pruned")})
+				_, v := Run(seed, Options{Mix: planted.mix, Features: features, planted: planted.fault, fillHistory: strings.HasSuffix(planted.name, "never pruned")})
 				if v != nil && v.Check == planted.check && strings.Contains(v.Detail, planted.detail) {
 					t.Logf("seed %d: %s", seed, v)
 					return

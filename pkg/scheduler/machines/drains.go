@@ -49,6 +49,9 @@ func (m *Machines) followDrain(intent *state.Intent) {
 		if next.Expired = true; intent.KillAtDeadline {
 			outcome = "what is left is killed"
 		}
+		if intent.KillAtDeadline && m.state.Control().Brake.Pauses() {
+			outcome += " at `berth resume`"
+		}
 		passed := event("deadline", fmt.Sprintf("has %s left at its deadline: %s", plural.Of(left, "task", "tasks"), outcome))
 		if intent.DeadlineActor != "" {
 			passed.Actor, passed.Reason = intent.DeadlineActor, ""

@@ -36,6 +36,9 @@ func (m *Machines) outdatedFor(round uint64, id state.ReservationID) bool {
 }
 
 func (m *Machines) noteReservations(round uint64, agent *protocol.SurveyedAgent) {
+	if len(agent.Reserved) == 0 && !m.state.HasReservations() {
+		return
+	}
 	listed := make(map[state.ReservationID]bool, len(agent.Reserved))
 	for _, found := range agent.Reserved {
 		if listed[found.ID] = true; !m.outdatedFor(round, found.ID) {
@@ -45,6 +48,21 @@ func (m *Machines) noteReservations(round uint64, agent *protocol.SurveyedAgent)
 	for _, r := range slices.Collect(m.state.AgentReservations(agent.ID)) {
 		if !listed[r.ID] && !m.outdatedFor(round, r.ID) && m.state.UserOf(r) == nil {
 			m.noteNotReserved(r)
+		}
+	}
+	m.inheritReservations(round, &agent.Agent)
+}
+
+// inheritReservations gives a host's new agent the records that are left on its dead ones, since it has whatever the host still does.
+func (m *Machines) inheritReservations(round uint64, agent *state.Agent) {
+	for _, earlier := range slices.Collect(m.state.AgentsOf(state.Target{Scope: state.HostScope, Name: agent.Host})) {
+		for _, r := range slices.Collect(m.state.AgentReservations(earlier.ID)) {
+			if earlier.Liveness != state.Alive && !m.outdatedFor(round, r.ID) && m.state.FindAgent(agent.Host).ID == agent.ID {
+				next := *r
+				next.Agent, next.Rack = agent.ID, agent.Rack
+				m.applier.Put(&next)
+				m.survey.soon()
+			}
 		}
 	}
 }

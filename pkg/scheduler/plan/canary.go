@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/berth-scheduler/berth/internal/base/plural"
+	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -40,14 +41,24 @@ func (v *View) supersededCanary(version *state.Version) bool {
 	return version != nil && version.Number >= d.FirstCanary && version.Generation != v.Current.Generation && (from == nil || version.Generation != from.Generation)
 }
 
-// canaries counts the holders with the new version, and those that are superseded canaries.
+// instancesIn counts the instances among some tasks, and those that have proven themselves. A system job's canary remains one while its host is out of service.
+func (v *View) instancesIn(tasks state.Counts) (all, proven int32) {
+	if v.Job.Kind == job.System {
+		return tasks.Holders + tasks.Former, tasks.Available
+	}
+	return tasks.Holders, tasks.Proven
+}
+
+// canaries counts the instances with the new version, and those that are superseded canaries.
 func (v *View) canaries() (current, superseded int32) {
 	for version := range v.State.Versions(v.Job.Key) {
 		if v.supersededCanary(version) {
-			superseded += v.State.VersionCounts(version.Job, version.Number).Holders
+			n, _ := v.instancesIn(v.State.VersionCounts(version.Job, version.Number))
+			superseded += n
 		}
 	}
-	return v.State.GenerationCounts(v.Current).Holders, superseded
+	current, _ = v.instancesIn(v.State.GenerationCounts(v.Current))
+	return current, superseded
 }
 
 // canaryVersion is versionOf until the promotion. made counts the canaries of this plan that are not stored yet.
@@ -60,6 +71,8 @@ func (v *View) canaryVersion(in *instance, made int32) *state.Version {
 	current, superseded := v.canaries()
 	if v.supersededCanary(own) {
 		own, superseded = nil, 0
+	} else if in.holder != nil && !v.Works(in.holder) {
+		superseded = 0 // while it is down, the budget may spare none of those
 	}
 	switch {
 	case own != nil && own.Generation == v.Current.Generation, current+superseded+made < v.canaryCount():
@@ -73,7 +86,7 @@ func (v *View) canaryVersion(in *instance, made int32) *state.Version {
 // shiftsCanaries reports whether a change of a task makes the canaries just enough, or one too few.
 func (v *View) shiftsCanaries(old, now *state.Task) bool {
 	counts := func(t *state.Task) bool {
-		return t != nil && !t.Released && (v.matches(t, v.Current) || v.supersededCanary(v.version(t.Version)))
+		return t != nil && (!t.Released || t.System && t.State.Placed() && t.State != state.Killing) && (v.matches(t, v.Current) || v.supersededCanary(v.version(t.Version)))
 	}
 	if counts(old) == counts(now) && (!counts(old) || old.Version == now.Version) {
 		return false
@@ -88,13 +101,14 @@ func (v *View) shiftsCanaries(old, now *state.Task) bool {
 func (p *planner) judgeCanaries(updated state.Counts) bool {
 	j, d := *p.Job, *p.Job.Deploy
 	j.Deploy = &d
-	proven, after := updated.Proven >= p.canaryCount(), p.Current.Spec.Deploy.PromoteAfter
+	_, canaries := p.instancesIn(updated)
+	proven, after := canaries >= p.canaryCount(), p.Current.Spec.Deploy.PromoteAfter
 	switch {
 	case d.HeldAt == 0 && !proven:
 		return false
 	case d.HeldAt == 0:
 		d.HeldAt, d.Proven = p.Now, updated.Proven
-		p.do(Put(&j, p.event("deploy.canary", fmt.Sprintf("%s version %d, and the rest wait for its promotion", plural.Of(updated.Proven, "canary runs", "canaries run"), d.To))))
+		p.do(Put(&j, p.event("deploy.canary", fmt.Sprintf("%s version %d, and the rest wait for its promotion", plural.Of(canaries, "canary runs", "canaries run"), d.To))))
 	case after != nil && proven && p.ActiveSince != state.Never && p.due(d.HeldAt.After(*after)) && p.may(p.State.Control().Brake == nil, Held, nil):
 		e := p.Edit("")
 		e.Promote()
@@ -126,8 +140,9 @@ func (p *planner) countRestart(step *Step, task *state.Task) {
 
 func (v *View) describePromotion() string {
 	d, name := v.Job.Deploy, v.Job.Key.Name
+	_, proven := v.instancesIn(v.State.GenerationCounts(v.Current))
 	detail := fmt.Sprintf("%d of %s version %d, and the rest wait: `berth job promote %s` goes on, and `berth job abort %[4]s` returns to version %d",
-		v.State.GenerationCounts(v.Current).Proven, plural.Of(v.canaryCount(), "canary runs", "canaries run"), d.To, name, d.From)
+		proven, plural.Of(v.canaryCount(), "canary runs", "canaries run"), d.To, name, d.From)
 	if after := v.Current.Spec.Deploy.PromoteAfter; after != nil && d.HeldAt.After(*after) > v.Now {
 		detail += "; if none fails, it is promoted in " + v.until(d.HeldAt.After(*after))
 	}

@@ -77,7 +77,7 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Volumes:
 		return placement.VolumePinned, v.describeVolumes(tasks)
 	case OtherTasks:
-		return placement.Finishing, subject("stops", "stop") + " last, once the other tasks have left hosts such as " + tasks[0].Host
+		return placement.StopsLast, subject("stops", "stop") + " last, once the other tasks have left hosts such as " + tasks[0].Host
 	case NoHosts:
 		return placement.RuleMismatch, fmt.Sprintf("no host is in service, of the %d that the job's placement allows", len(v.Index.hosts.allowed))
 	case Promotion:

@@ -110,6 +110,18 @@ func Instance(v *View, slot state.Slot) Plan {
 	return p.Plan
 }
 
+// Retires reports whether the next step of a task's instance sets that task on its way to being killed.
+func Retires(v *View, task *state.Task) bool {
+	for _, step := range Instance(v, task.ID.Slot).Steps {
+		for _, c := range step.Changes {
+			if next, ok := c.Record.(*state.Task); ok && next.ID == task.ID && next.State == state.Killing {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // tend plans what is the same for a task of any kind: kills, deadlines and lost agents.
 func (p *planner) tend(in *instance, task *state.Task) {
 	if len(p.Steps) > 0 {
