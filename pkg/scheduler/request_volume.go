@@ -99,17 +99,23 @@ func (r request) destroyable(volume string) (*state.Reservation, *Refusal) {
 			return nil, refuse(Conflict, "an instance's volumes are destroyed together: name %s too", id.Volume(v.Name))
 		}
 	}
-	if task := r.core.state.UserOf(found); task != nil && task.State != state.Unreachable {
-		return nil, refuse(Conflict, "%s is in use by task %s: stop, delete or scale down the job, and wait for that task to end", volume, task.ID)
+	return found, CheckDestroy(r.core.state, found)
+}
+
+// CheckDestroy says why the volumes of a reservation that is kept cannot be destroyed now. The dashboard offers it only for the others.
+func CheckDestroy(s *state.Reader, r *state.Reservation) *Refusal {
+	volume := r.ID.Volume(r.Volumes[0].Name)
+	if task := s.UserOf(r); task != nil && task.State != state.Unreachable {
+		return refuse(Conflict, "%s is in use by task %s: stop, delete or scale down the job, and wait for that task to end", volume, task.ID)
 	}
-	if j := r.core.state.Job(id.Job); j != nil && found.Phase == state.Current && !j.Stopped && id.Instance < j.Instances && r.mayRestartOn(found) {
-		return nil, refuse(Conflict, "%s is about to be used by instance %d: stop, delete or scale down the job first", volume, id.Instance)
+	if j := s.Job(r.ID.Job); j != nil && r.Phase == state.Current && !j.Stopped && r.ID.Instance < j.Instances && mayRestartOn(s, r) {
+		return refuse(Conflict, "%s is about to be used by instance %d: stop, delete or scale down the job first", volume, r.ID.Instance)
 	}
-	return found, nil
+	return nil
 }
 
 // mayRestartOn reports whether an instance is only between two tasks. If its volumes cannot be used, destroying them is the way on.
-func (r request) mayRestartOn(found *state.Reservation) bool {
-	agent := r.core.state.Agent(found.Agent)
-	return agent != nil && agent.Liveness == state.Alive && !found.Missing && r.core.state.Governing(found.Host, found.Rack) == nil
+func mayRestartOn(s *state.Reader, r *state.Reservation) bool {
+	agent := s.Agent(r.Agent)
+	return agent != nil && agent.Liveness == state.Alive && !r.Missing && s.Governing(r.Host, r.Rack) == nil
 }

@@ -19,7 +19,7 @@ const stuckAfter = 7 * 24 * time.Hour
 
 var standsFor = map[v1.AttentionKind][]placement.Reason{
 	v1.DrainBlocked: {placement.Finishing, placement.Budget, placement.VolumePinned}, v1.DrainFailed: {placement.Budget},
-	v1.MesosDisconnected: {placement.NoOffers}, v1.BrakeHeld: {placement.Paused},
+	v1.StrayTasks: {placement.VolumePinned}, v1.MesosDisconnected: {placement.NoOffers}, v1.BrakeHeld: {placement.Paused},
 }
 
 // Ask implements view.Leader.

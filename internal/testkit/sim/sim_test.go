@@ -98,6 +98,20 @@ func TestSeedsThatOnceFoundAFaultOfTheCore(t *testing.T) {
 	}
 }
 
+func TestSeedsThatOnceFoundAFaultInAFeature(t *testing.T) {
+	for fault, seed := range map[string]uint64{
+		"a volume that was never made waits for a host's earlier agent":  188,
+		"superseded canaries keep a fix from instances that are down":    321,
+		"a system job's canary is doubled while its host is closed":      955,
+		"a lower count drops a working instance for one that only waits": 4559,
+		"a drain kills a replacement that has to stay with its volumes":  6041,
+	} {
+		if _, violation := Run(seed, Options{Features: true}); violation != nil {
+			t.Errorf("%s: seed %d: %s", fault, seed, violation)
+		}
+	}
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(5) {
 		var first, second strings.Builder

@@ -25,6 +25,9 @@ func (e *Edit) beginDeploy(before *state.Version) {
 		State: state.Deploying, From: before.Number, To: e.version.Number, Keep: min(e.Job.Instances, counts.Placed()),
 		Serving: counts.Healthy, StartedAt: e.Now, CountedAt: e.Now, Deadline: e.Now.After(limit),
 	}
+	if e.hasVolumes() && d.Keep > 0 {
+		d.Keep = min(e.Job.Instances, counts.Holders) // a scale-down would take the highest numbers, and not those that wait
+	}
 	switch same := before.Generation == e.version.Generation; {
 	case same && old.Active():
 		// Only settings changed, so the deploy goes on, with the time that it has used.

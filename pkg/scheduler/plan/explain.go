@@ -79,7 +79,10 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case OtherTasks:
 		return placement.StopsLast, subject("stops", "stop") + " last, once the other tasks have left hosts such as " + tasks[0].Host
 	case NoHosts:
-		return placement.RuleMismatch, fmt.Sprintf("no host is in service, of the %d that the job's placement allows", len(v.Index.hosts.allowed))
+		if allowed := len(v.Index.hosts.allowed); allowed > 0 {
+			return placement.RuleMismatch, fmt.Sprintf("the job's placement allows %s, and none is in service", plural.Of(allowed, "host", "hosts"))
+		}
+		return placement.RuleMismatch, "the job's placement allows no host"
 	case Promotion:
 		return placement.Canary, v.describePromotion()
 	case Turn:
@@ -87,6 +90,9 @@ func (v *View) describe(obstacle Obstacle, tasks []*state.Task) (placement.Reaso
 	case Pace:
 		return placement.Budget, fmt.Sprintf("%s unhealthy, and the next is replaced in %s: %s", subject("is", "are"), v.until(v.pacedUntil()), tasks[0].Message)
 	case EarlierProcess:
+		if len(tasks) > 0 && tasks[0].Pinned() {
+			return placement.Budget, plural.Of(len(tasks), "instance waits for its old task", "instances wait for their old tasks") + " to stop"
+		}
 		return placement.Budget, fmt.Sprintf("%s for an earlier process to end, because the budget has no surge left (max_surge %d)", subject("waits", "wait"), v.budget().ceiling-v.budget().count)
 	case Unreachable:
 		return placement.Unreachable, v.describeUnreachable(tasks)
@@ -150,8 +156,12 @@ func (v *View) replacementOf(task *state.Task) *state.Task {
 // describeBudget gives the amounts and, if only a larger max_unavailable lets this task go, the one that would do.
 func (v *View) describeBudget(task *state.Task) string {
 	b := v.budget()
+	live := min(b.Live()-b.Unreachable, max(b.ceiling, b.Placed()-b.Unreachable))
+	if task.System {
+		live = b.Holders
+	}
 	detail := fmt.Sprintf("the job has %d of %d healthy and must keep %d (max_unavailable %d), and has %s of at most %d (max_surge %d)",
-		b.Available, b.count, b.floor, b.count-b.floor, plural.Of(min(b.Live()-b.Unreachable, max(b.ceiling, b.Placed()-b.Unreachable)), "task", "tasks"), b.ceiling, b.ceiling-b.count)
+		b.Available, b.count, b.floor, b.count-b.floor, plural.Of(live, "task", "tasks"), b.ceiling, b.ceiling-b.count)
 	next := v.replacementOf(task)
 	needed := max(b.count-b.Available+1, 1)
 	nothingTried := b.Placed() == b.Available && b.Pending == b.Untried

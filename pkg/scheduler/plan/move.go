@@ -111,6 +111,9 @@ func (p *planner) continueMove(in *instance, former []*state.Task, version *stat
 		return
 	}
 	cause := p.causeToMove(holder, version)
+	if cause == state.ByDecommission && p.staysWithVolumes(holder) {
+		cause = state.NoCause // that is decided once the former tasks have gone
+	}
 	unwanted := p.failed(holder.Version) && !p.matches(holder, version)
 	for _, old := range former {
 		why := p.causeToMove(old, version)

@@ -29,18 +29,27 @@ func (v *View) leftBehind(task *state.Task) bool {
 	return r != nil && (r.Agent != task.Agent || !r.Kept() || v.State.VolumePolicy(task.Host, task.Rack) == state.AbandonVolumes)
 }
 
-// reclaim makes the volumes that a holder runs on its instance's again, as after a move that was called off. It reports whether it has made that step.
+// reclaim makes the reservation that a holder runs on its instance's current one, and of the holder's size. It may be neither
+// after a restore, or a move that was called off. It reports whether it has made that step.
 func (p *planner) reclaim(holder *state.Task) bool {
 	r := p.State.ReservationOf(holder)
-	if r == nil || r.Phase != state.Abandoned || holder.State != state.Running {
+	if !r.Kept() || holder.State != state.Running {
 		return false
 	}
-	step := Put(r.In(state.Current, p.Now))
-	if other := p.State.CurrentReservation(r.ID.Job, r.ID.Instance); other != nil {
-		step.Put(other.In(state.Abandoned, p.Now))
+	next, step := *r, Step{}
+	if other := p.State.CurrentReservation(r.ID.Job, r.ID.Instance); other != r {
+		if next = *r.In(state.Current, p.Now); other != nil {
+			step.Put(other.In(state.Abandoned, p.Now))
+		}
 	}
-	p.do(step)
-	return true
+	if next.Wanted = holder.Need; p.Stage(holder).Executor != nil {
+		next.Wanted = holder.Need.Plus(p.Stage(holder).Executor.Resources.Amounts())
+	}
+	if next.Phase != r.Phase || next.Wanted != r.Wanted {
+		step.Put(&next)
+		p.do(step)
+	}
+	return len(p.Steps) > 0
 }
 
 // staysWithVolumes reports whether a drain cannot move a task to another host.
