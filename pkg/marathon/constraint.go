@@ -34,7 +34,7 @@ func (a *app) readConstraints() {
 			parts[1].fail("%.100q is not an operator", parts[1].text())
 		}
 		if !carried {
-			v.lose("placement has nothing like %.100q", v.texts())
+			v.lose("the import does not carry %.100q over; placement.rules may be able to say it", v.texts())
 		}
 	}
 }

@@ -68,7 +68,7 @@ func (a *app) readVolume(o *object) {
 	host, mode := o.get("hostPath"), o.get("mode")
 	switch {
 	case o.get("persistent").present():
-		o.get("persistent").lose("Berth has no persistent volumes")
+		o.get("persistent").lose("the import carries no persistent volume over; give the job one with name and size under volumes")
 	case o.get("external").present():
 		o.get("external").lose("Berth has no external volumes")
 	case o.get("secret").present():

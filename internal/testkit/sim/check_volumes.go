@@ -79,7 +79,9 @@ func (w *world) unconvergedReservation() string {
 					own[p] = left[p]
 				}
 			}
-			if left = left.minus(own); len(own.volumes()) != len(r.Volumes) || own.besideVolumes() != r.Wanted {
+			// One that is idle grows only with its next launch.
+			sized := own.besideVolumes() == r.Wanted || r.Wanted.Covers(own.besideVolumes()) && w.checker.state.UserOf(r) == nil
+			if left = left.minus(own); len(own.volumes()) != len(r.Volumes) || !sized {
 				return fmt.Sprintf("%s is stored as %s, and Mesos has %s with %+v", r.ID, describe(r), own.volumes(), own.besideVolumes())
 			}
 		}
