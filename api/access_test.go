@@ -88,7 +88,7 @@ func TestEveryRouteAdmitsExactlyTheRolesThatItShould(t *testing.T) {
 			f.put("other", once)
 			f.put("team-job", once)
 			line, body := example(pattern, "other", f.tasks(v1.TaskQuery{Job: "other"})[0].ID)
-			ownLine, _ := example(pattern, "team-job", f.tasks(v1.TaskQuery{Job: "team-job"})[0].ID)
+			ownLine, ownBody := example(pattern, "team-job", f.tasks(v1.TaskQuery{Job: "team-job"})[0].ID)
 			admitted := func(o outcome) {
 				t.Helper()
 				if o.status >= 300 && o.status != 409 && !strings.Contains(o.body, "there is no job") && !strings.Contains(o.body, "there is no volume") {
@@ -112,7 +112,7 @@ func TestEveryRouteAdmitsExactlyTheRolesThatItShould(t *testing.T) {
 			}
 
 			if right[1] != "never" {
-				admitted(f.send("team", ownLine, body).lacks(`"other`))
+				admitted(f.send("team", ownLine, ownBody).lacks(`"other`))
 			}
 			for _, token := range roles[least:] {
 				admitted(f.send(token, line, body))

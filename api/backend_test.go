@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -40,19 +41,20 @@ type memory struct {
 	problems         []backend.Problem
 	asked            []scheduler.Query
 	noLeader, noEtcd bool
+	refusesRelease   bool
 }
 
-// newMemory has two racks of two agents, each with 4 cpus and 4 GiB.
+// newMemory has two racks of two agents, each with 4 cpus, 4 GiB and a disk of 10 GiB.
 func newMemory(t testing.TB) *memory {
 	m := &memory{now: time.Now(), changed: make(chan struct{}), offered: map[string]string{}, output: map[string]string{}}
 	for i := 1; i <= 4; i++ {
 		m.agents = append(m.agents, protocol.SurveyedAgent{Agent: state.Agent{
 			ID: fmt.Sprint("S", i), Host: fmt.Sprint("agent-", i, testSuffix), Rack: fmt.Sprint("r", (i+1)/2), IP: fmt.Sprint("127.0.0.", i),
-			Total: resource.Amounts{CPUs: 4 * resource.Unit, Mem: 4096 * resource.Unit}, Ports: resource.PortSet{{First: 1000, Last: 60000}},
+			Total: resource.Amounts{CPUs: 4 * resource.Unit, Mem: 4096 * resource.Unit, Disk: 10240 * resource.Unit}, Ports: resource.PortSet{{First: 1000, Last: 60000}},
 		}})
 	}
 	var err error
-	m.core, err = scheduler.New(scheduler.Config{HostSuffix: testSuffix}, state.New(), scheduler.Term{Leader: "a", Random: rand.NewChaCha8([32]byte{})}, m.now)
+	m.core, err = scheduler.New(scheduler.Config{HostSuffix: testSuffix, Roles: []string{"berth"}, Principal: "berth"}, state.New(), scheduler.Term{Leader: "a", Random: rand.NewChaCha8([32]byte{})}, m.now)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -96,21 +98,67 @@ func (m *memory) mesos(call protocol.Call) (events []protocol.Event) {
 	case protocol.Connect:
 		return append(events, protocol.Subscribed{Stream: 1})
 	case protocol.Survey:
-		return append(events, protocol.Surveyed{Agents: m.agents, WithTasks: call.WithTasks, WithOwn: call.WithOwn, Round: call.Round})
+		return append(events, protocol.Surveyed{Agents: slices.Clone(m.agents), WithTasks: call.WithTasks, WithOwn: call.WithOwn, Round: call.Round})
 	case protocol.Revive:
 		return append(events, m.offer())
 	case protocol.Decline:
 		m.withdraw(call.Offers)
 	case protocol.Kill:
-		return append(events, &protocol.Update{Task: call.Task, Agent: call.Agent, Phase: protocol.Killed})
+		return updates(m.stored, call.Task, call.Agent, protocol.Killed)
+	case protocol.Release:
+		m.withdraw([]string{call.Offer})
+		for _, released := range call.Reserved {
+			if !m.refusesRelease {
+				m.unreserve(call.Agent, released)
+			}
+		}
 	case protocol.Launch:
 		m.withdraw(call.Offers)
 		for _, a := range call.Tasks {
-			running := &protocol.Update{Task: a.Task.ID.String(), Agent: call.Agent.ID, Phase: protocol.Running}
-			events = append(events, protocol.Delivered{Tasks: []state.TaskID{a.Task.ID}}, running)
+			if agent := m.agent(call.Agent.ID); a.Reserving != nil && a.Reserving.Create {
+				agent.Reserved = append(slices.Clip(agent.Reserved), a.Reserving.Reserved)
+			}
+			events = append(events, protocol.Delivered{Tasks: []state.TaskID{a.Task.ID}})
+			events = append(events, updates(m.stored, a.Task.ID.String(), call.Agent.ID, protocol.Running)...)
 		}
 	}
 	return events
+}
+
+// updates tells of a task, and of each of its sidecars.
+func updates(stored *state.State, task, agent string, phase protocol.Phase) []protocol.Event {
+	events := []protocol.Event{&protocol.Update{Task: task, Agent: agent, Phase: phase}}
+	main, _ := state.CutMember(task)
+	if id, _ := state.ParseTaskID(main); stored.Task(id) != nil {
+		for _, name := range stored.Task(id).Group.Names() {
+			events = append(events, &protocol.Update{Task: id.Member(name), Agent: agent, Phase: phase})
+		}
+	}
+	return events
+}
+
+func (m *memory) agent(id string) *protocol.SurveyedAgent {
+	return &m.agents[slices.IndexFunc(m.agents, func(a protocol.SurveyedAgent) bool { return a.ID == id })]
+}
+
+func (m *memory) unreserve(agent string, released state.Reserved) {
+	var left []state.Reserved
+	for _, r := range m.agent(agent).Reserved {
+		if r.ID == released.ID {
+			r.Amounts = r.Amounts.Minus(released.Amounts)
+		}
+		if r.ID != released.ID || len(released.Volumes) == 0 {
+			left = append(left, r)
+		}
+	}
+	m.agent(agent).Reserved = left
+}
+
+// passWithOffers is pass for what waits for an offer that the core has asked for earlier.
+func (m *memory) passWithOffers(d time.Duration) {
+	var offered protocol.Offered
+	m.with(func() { offered = m.offer() })
+	m.pass(d, offered)
 }
 
 func (m *memory) withdraw(offers []string) {
@@ -130,7 +178,10 @@ func (m *memory) offer() (offered protocol.Offered) {
 			pool := resource.NewPool(a.Total.Minus(m.stored.Usage(a.ID).Total), resource.Amounts{}, resource.PortSet{{First: first, Last: first + 99}})
 			id := fmt.Sprint("O", m.offers)
 			m.offered[id] = a.ID
-			offered.Offers = append(offered.Offers, protocol.Offer{Offer: placement.Offer{ID: id, Agent: a.ID, Role: "*", Pool: pool}, From: a.Agent})
+			idle := slices.DeleteFunc(slices.Clone(a.Reserved), func(r state.Reserved) bool {
+				return m.stored.UserOf(&state.Reservation{Reserved: r, Agent: a.ID}) != nil
+			})
+			offered.Offers = append(offered.Offers, protocol.Offer{Offer: placement.Offer{ID: id, Agent: a.ID, Role: "berth", Pool: pool, Reserved: idle}, From: a.Agent})
 		}
 	}
 	return offered
@@ -211,7 +262,7 @@ func (m *memory) ReadLog(_ context.Context, r mesos.LogRequest) (chunk mesos.Log
 	if r.Task.Agent == "" {
 		return chunk, mesos.ErrNoLog
 	}
-	text := m.output[r.Task.ID.String()+r.File]
+	text := m.output[r.Task.ID.Member(r.Sidecar)+r.File]
 	chunk.Size = int64(len(text))
 	if r.Offset < 0 {
 		return mesos.LogChunk{Data: []byte(text), Size: chunk.Size}, nil

@@ -12,4 +12,4 @@ placement:
     - {attribute: zone, spread: true}        # the same number in each zone
     - {attribute: rack, max_per: 2}          # never more than two in a rack
     - {attribute: host, max_per: 1}          # nor two on a host
-    - {attribute: host, unlike: 'agent-1(\..*)?'}
+    - {attribute: host, unlike: agent-1}   # and none on this host

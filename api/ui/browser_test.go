@@ -42,6 +42,10 @@ func TestInABrowser(t *testing.T) {
 		"only what would be accepted is offered":                  offersAreAccepted,
 		"figures and states are true":                             figuresAreTrue,
 		"the focus stays near a row that has gone":                focusOutlivesItsRow,
+		"an instance's idle volumes are destroyed together":       idleVolumesAreDestroyedTogether,
+		"a drain asks what becomes of volumes":                    drainAsksAboutVolumes,
+		"a canary is promoted":                                    canaryIsPromoted,
+		"sidecars and system jobs show, also on a phone":          sidecarsAndSystemJobsShow,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := browser{t, shared.ctx}
@@ -192,6 +196,20 @@ func TestScreenshotsOfEveryPage(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestScreenshotsOfVolumesCanariesAndSidecars(t *testing.T) {
+	wantScreenshots(t)
+	b, f := newBrowser(t), newFixture(t, typical)
+	added, address := addFeatures(f), serve(t, f)
+	b.signIn(address+"/ui/signin", admin)
+	for page, path := range added.pages() {
+		b.open(address + path)
+		for _, width := range []int64{390, 1360} {
+			b.emulate("light", width, 700)
+			b.photograph(fmt.Sprintf("%s-%d", page, width), chromedp.FullScreenshot(100))
+		}
 	}
 }
 

@@ -126,6 +126,9 @@ func (b *replica) Ask(_ context.Context, query scheduler.Query) (scheduler.Answe
 
 func (b *replica) ReadLog(_ context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
 	text := cmp.Or(b.output, "listening on port 31000\n"+strings.Repeat("GET /ready 200 0.4ms\n", 8))
+	if request.Sidecar != "" {
+		text = "this is " + request.Sidecar
+	}
 	offset := max(request.Offset, 0)
 	return mesos.LogChunk{Data: []byte(text[offset:]), Offset: offset, Size: int64(len(text))}, nil
 }

@@ -50,7 +50,7 @@ func (r *request) jobPage(tab string, body func(v1.Job) (any, error)) (page, err
 
 type summary struct {
 	Waiting some[v1.Waiting]
-	WayOn   []button // from a paused deploy, or a canary
+	WayOn   []button // from an unfinished deploy
 	Racks   some[rackShare]
 	Labels  some[string]
 	Steps   *steps
@@ -71,8 +71,8 @@ func jobSummary(r *request) (page, error) {
 		}
 		if d := j.Deploy; d != nil && d.State == v1.DeployPaused {
 			s.WayOn = append(r.buttons(jobs, j.Name, "restart"), numbered(d.From, r.buttons(jobs, j.Name, "rollback"))...)
-		} else if d != nil && d.State == v1.DeployCanary {
-			s.WayOn = r.buttons(jobs, j.Name, "promote", "abort")
+		} else if d != nil {
+			s.WayOn = r.buttons(jobs, j.Name, r.deployVerbs(j)...)
 		}
 		if j.Spec != nil {
 			s.Labels = first(maxLabels, slices.Sorted(maps.Keys(j.Spec.Labels)))

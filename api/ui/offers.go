@@ -18,8 +18,6 @@ func (r *request) jobVerbs(j v1.Job) (verbs []string) {
 		useful bool
 	}{
 		{v1.Start, stopped},
-		{v1.Promote, !stopped},
-		{v1.Abort, !stopped},
 		{v1.Retry, j.State == v1.JobFailed && r.canContinue(j, j.Run)},
 		{v1.Trigger, true},
 		{v1.Scale, j.Spec != nil && len(j.Spec.Inputs) == 0},
@@ -32,6 +30,16 @@ func (r *request) jobVerbs(j v1.Job) (verbs []string) {
 		}
 	}
 	return append(verbs, "delete")
+}
+
+// deployVerbs are offered beside a deploy that is under way.
+func (r *request) deployVerbs(j v1.Job) (verbs []string) {
+	for _, verb := range []v1.JobVerb{v1.Promote, v1.Abort} {
+		if j.State != v1.JobStopped && r.allows(j, verb) {
+			verbs = append(verbs, string(verb))
+		}
+	}
+	return verbs
 }
 
 func (r *request) allows(j v1.Job, verb v1.JobVerb) bool {

@@ -160,7 +160,7 @@ func (w *world) addEvents(n int) {
 // everyPage gives the address of each page, under a short name.
 func everyPage(s size) map[string]string {
 	pages := map[string]string{
-		"overview": "/ui/", "jobs": "/ui/jobs", "tasks": "/ui/tasks", "agents": "/ui/agents", "racks": "/ui/racks",
+		"overview": "/ui/", "jobs": "/ui/jobs", "tasks": "/ui/tasks", "agents": "/ui/agents", "racks": "/ui/racks", "volumes": "/ui/volumes",
 		"events": "/ui/events", "failovers": "/ui/failovers", "pause": "/ui/act/cluster/pause",
 	}
 	if s == empty {
