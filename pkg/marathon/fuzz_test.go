@@ -35,8 +35,8 @@ func TestNoInputCostsOutOfProportion(t *testing.T) {
 		"many long names":     {like("[0-9][0-9][0-9]" + long), "too many names"},
 		"names built slowly":  {like("[0-9][0-9][0-9]" + strings.Repeat("(x)", 1000)), "too many names"},
 		"many patterns":       {appWith(`"constraints": [` + repeated(`["hostname","LIKE","[0-9][0-9][0-9]|%d"]`, 5000) + `]`), "too many names"},
-		"many Unicode groups": {like(strings.Repeat(`\\pL`, 10_000)), "placement has nothing like"},
-		"folded classes":      {like("(?i)" + strings.Repeat("[B-𞥂]", 10_000)), "placement has nothing like"},
+		"many Unicode groups": {like(strings.Repeat(`\\pL`, 10_000)), "the import does not carry"},
+		"folded classes":      {like("(?i)" + strings.Repeat("[B-𞥂]", 10_000)), "the import does not carry"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cost.Limit{Fixed: importCost.Fixed, PerByte: 200}.Check(t, len(c.data), func() {

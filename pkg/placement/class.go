@@ -14,14 +14,14 @@ import (
 
 // classKey is equal for tasks that fit the same offers and have the same rank.
 type classKey struct {
-	need, overhead resource.Amounts // of the task, and of a shared executor
-	ports, role    string
-	newVolumes     string // those that each task makes; need includes their space on the root disk
-	reserves       bool   // its tasks run on reservations
-	constraints    job.Fingerprint
-	rank           int // twice the priority, plus one for recovery; the higher goes first whatever the turns
-	revocable      bool
-	nominated      bool // such tasks have room that no offer shows, so they cannot be skipped with the others
+	need, overhead   resource.Amounts // of the task, and of a shared executor
+	ports, role      string
+	newVolumes       string // those that each task makes; need includes their space on the root disk
+	reserves         bool   // its tasks run on reservations
+	constraints      job.Fingerprint
+	rank             int // twice the priority, plus one for recovery; the higher goes first whatever the turns
+	revocable, batch bool
+	nominated        bool // such tasks have room that no offer shows, so they cannot be skipped with the others
 }
 
 // class holds what is worked out once for the queues of any number of jobs.
@@ -66,7 +66,7 @@ func overheadOf(stage *job.Stage) resource.Amounts {
 func (p *Placer) classOf(t *state.Task, stage *job.Stage) *class {
 	ports, rules := hostPorts(stage), &stage.Placement
 	key := classKey{need: t.Need, overhead: overheadOf(stage), role: stage.Role, rank: 2 * stage.Priority, revocable: stage.Revocable, nominated: t.Nominated != ""}
-	key.constraints = stage.ConstraintsKey()
+	key.constraints, key.batch = stage.ConstraintsKey(), t.Batch()
 	if t.Recovery {
 		key.rank++
 	}

@@ -139,7 +139,7 @@ func (ps *pass) ruleObstacles(q *queue, d *diagnosis) (found []Waiting, free boo
 			uneven = cmp.Or(uneven, a)
 		case !s.score(a).even() && q.patient(t, ps.now):
 			unevenHosts++
-		case !ownRoom && ps.hold.bars(q.class, a):
+		case !ownRoom && (ps.hold.bars(q.class, a) || q.class.batch && a.offers[estimated][0].barsBatch):
 			held = a.Host
 		default:
 			return nil, true

@@ -88,6 +88,7 @@ func (p *Placer) keepRoom(o *offer, ended *state.Task) {
 	if !o.estimated {
 		expected = p.estimate(o.agent, nil).free
 	}
+	nominees = p.withoutHopeless(nominees, o, ended)
 	// Fixed ports go first, or one could be kept for a task that takes any port.
 	o.kept = make(map[state.TaskID]resource.Pool, len(nominees))
 	var fixed []uint16
@@ -105,6 +106,26 @@ func (p *Placer) keepRoom(o *offer, ended *state.Task) {
 		taken, _ := o.take(r)
 		o.kept[n.Task.ID] = append(o.kept[n.Task.ID], taken...)
 	}
+}
+
+// withoutHopeless leaves out the pinned tasks that do not fit their agent. They may wait for ever, and would keep all
+// that comes free there from everybody. If the end of the agent's batch tasks would make room for one, no more of those start.
+func (p *Placer) withoutHopeless(nominees []nominee, o *offer, ended *state.Task) []nominee {
+	room := o
+	if !o.estimated {
+		room = p.estimate(o.agent, ended)
+	}
+	var taken resource.Amounts
+	return slices.DeleteFunc(nominees, func(n nominee) bool {
+		need := taken.Plus(n.request.Amounts.Minus(n.awaited))
+		free := room.free.of(n.request.Revocable).Max(*o.free.of(n.request.Revocable))
+		if !n.Task.Pinned() || free.Covers(need) && (n.awaitedPorts != nil || room.pool.HasPorts(n.request) || o.pool.HasPorts(n.request)) {
+			taken = need
+			return false
+		}
+		o.barsBatch = o.barsBatch || !free.Covers(need) && free.Plus(p.state.Usage(o.agent.ID).Batch).Covers(need)
+		return true
+	})
 }
 
 const starvedAfter, reviewEvery = 30 * time.Second, 5 * time.Second

@@ -28,6 +28,7 @@ type offer struct {
 	free      room // in pool
 	gone      bool
 	estimated bool // it suits any role
+	barsBatch bool // see withoutHopeless
 	agent     *agent
 	role      string
 	pool      resource.Pool

@@ -2,8 +2,12 @@ package scheduler_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
@@ -62,4 +66,41 @@ func TestSpellingAPlacementAsRulesRestartsNothing(t *testing.T) {
 	w.put("name: web, placement: {rules: [{attribute: host, max_per: 1}, {attribute: rack, spread: true}]}")
 	w.pass(time.Minute)
 	w.want("launches", w.launches, 4)
+}
+
+func TestSiblingDomainsDifferByAtMostOneTaskWhateverTheFleet(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		w := newWorld(rapidTB{t, rt})
+		// The counts below are by zone, by rack within its zone, and by host within its rack.
+		siblings := map[string]map[string]int{}
+		for i, rack := range rapid.SliceOfN(rapid.IntRange(0, 5), 1, 12).Draw(rt, "racks") {
+			name, zone := fmt.Sprint("h", i), fmt.Sprint("z", rack*rack%4)
+			w.join(name, name, fmt.Sprint("r", rack))
+			w.agents[i].Attributes = map[string][]string{"zone": {zone}}
+			for parent, child := range map[string]string{"": zone, zone: w.agents[i].Rack, w.agents[i].Rack: name} {
+				if siblings[parent] == nil {
+					siblings[parent] = map[string]int{}
+				}
+				siblings[parent][child] = 0
+			}
+		}
+		w.pass(time.Minute)
+		w.put("name: web, instances: 0, resources: {cpus: 0.01, mem: 1}, placement: {rules: [{attribute: zone, spread: true}, {attribute: rack, spread: true}, {attribute: host, spread: true}]}")
+		count := rapid.Int32Range(1, 40).Draw(rt, "instances")
+		w.scale("web", count+rapid.Int32Range(0, 20).Draw(rt, "more at first"))
+		w.pass(10 * time.Second)
+		w.scale("web", count)
+		for _, task := range w.tasks("web", state.Running) {
+			zone := w.agent(task.Agent).Attributes["zone"][0]
+			siblings[""][zone]++
+			siblings[zone][task.Rack]++
+			siblings[task.Rack][task.Host]++
+		}
+		w.want("running", w.counts("web").Running, count)
+		for parent, counts := range siblings {
+			if sizes := slices.Sorted(maps.Values(counts)); sizes[len(sizes)-1] > sizes[0]+1 {
+				rt.Fatalf("below %q the counts are %v", parent, counts)
+			}
+		}
+	})
 }

@@ -47,6 +47,27 @@ func TestASystemTaskComesBeforeOtherWorkOnANewOrFullHost(t *testing.T) {
 	w.want("running", []any{w.hostsOf("logs"), w.alive("work")}, "[[h1 h2] 6]")
 }
 
+func TestASystemTaskThatCannotFitKeepsNoRoomFromOtherJobs(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: web, instances: 2")
+	w.put(shipper + ", resources: {cpus: 3.5, mem: 100}")
+	w.exit(w.processesOf("", nil)[0].task, protocol.Failed, protocol.Other)
+	w.put("name: report, kind: batch")
+	w.pass(time.Minute)
+	w.want("running", []int{w.alive("web"), w.alive("report"), w.alive("logs")}, []int{2, 1, 0})
+}
+
+func TestAStreamOfSmallBatchTasksDoesNotStarveASystemTask(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put("name: work, kind: batch, instances: 20")
+	w.put(shipper + ", resources: {cpus: 2, mem: 100}")
+	for range 2 {
+		w.exit(w.tasks("work", state.Running)[0], protocol.Finished, protocol.Other)
+		w.pass(5 * time.Second)
+	}
+	w.want("running", []int{w.alive("work"), w.alive("logs")}, []int{2, 1})
+}
+
 func TestASystemJobIsDeployedInPlaceWithinABudgetOfHostsInService(t *testing.T) {
 	w := newWorld(t, "r1", "r2", "r3", "r4")
 	w.put(shipper)

@@ -1,22 +1,34 @@
 package apply
 
 import (
+	"time"
+
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
-// The instances of a system job follow the hosts. Its list of them is read again before any other work, so that
-// no plan goes by an old one, and a new host's room is kept before another task can take it.
+// The instances of a system job follow the hosts. Its list of them is read again before other work, and
+// nothing is placed meanwhile, so that a new host's room is kept before another task can take it.
+
+// Hosts may never stop changing. So reading them gets half of a step, and holds placement up for hostsWait at most.
+const hostsWait = time.Second
 
 // SystemJobs counts the system jobs, with those that are deleted and still have tasks.
 func (a *Applier) SystemJobs() int { return a.systemJobs.Len() }
 
 func (a *Applier) hostsChanged() {
+	if a.work.staleHosts.Len() == 0 {
+		a.work.staleSince = a.now
+	}
 	if a.work.staleHosts.Len() < a.systemJobs.Len() {
 		for key := range a.systemJobs.All() {
 			a.work.staleHosts.By(key, 0)
 		}
 	}
+}
+
+func (a *Applier) followsHosts() bool {
+	return a.work.staleHosts.Len() > 0 && a.now < a.work.staleSince.Add(hostsWait)
 }
 
 // readHosts gives a system job its hosts, and has the instances planned that this concerns.
@@ -34,7 +46,7 @@ func (a *Applier) readHosts(j *loadedJob) {
 	a.work.done += a.state.AgentCount() / 10
 }
 
-// followHosts brings a system job up to date with the hosts. Nothing is placed until each new host has its pending task.
+// followHosts brings a system job up to date with the hosts. It stays stale until each new host has its pending task.
 func (a *Applier) followHosts(j *loadedJob) {
 	a.readHosts(j)
 	if a.planJob(j) {

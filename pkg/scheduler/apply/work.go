@@ -36,6 +36,7 @@ type work struct {
 	sweeps     agenda.Agenda[state.JobKey, int]
 	staleHosts agenda.Agenda[state.JobKey, int]              // the system jobs that have yet to follow a change of the hosts
 	waiting    [plan.Queued]agenda.Agenda[state.JobKey, int] // the jobs with a slot in each queue
+	staleSince state.Time
 	roomAt     state.Time
 
 	step      uint64
@@ -109,7 +110,7 @@ func (a *Applier) BackedUp() bool { return a.journal.size >= maxUntaken }
 
 // MayPlace reports whether every pending task is known to the placer, and known to be wanted.
 func (a *Applier) MayPlace() bool {
-	return a.unloaded.Next(1) > 0 && a.work.sweeps.Next(1) > 0 && a.work.staleHosts.Len() == 0
+	return a.unloaded.Next(1) > 0 && a.work.sweeps.Next(1) > 0 && !a.followsHosts()
 }
 
 // Next returns when Run next has something to do.
@@ -156,7 +157,8 @@ func (a *Applier) runOne() bool {
 	w := &a.work
 	if key, due := a.unloaded.Pop(0); due {
 		a.load(key)
-	} else if key, due := w.staleHosts.Pop(0); due {
+	} else if w.staleHosts.Len() > 0 && w.done < stepPlans/2 {
+		key, _ := w.staleHosts.Pop(0)
 		a.followHosts(a.jobs[key])
 	} else if key, due := w.sweeps.Pop(0); due {
 		a.sweep(a.jobs[key], 0)
