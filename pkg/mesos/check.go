@@ -11,6 +11,7 @@ import (
 	"time"
 
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
+	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler/protocol"
 )
 
@@ -34,6 +35,8 @@ func checkVersion(version string) error {
 type Report struct {
 	Master, Version string
 	Agents, Racks   int
+	// PathDisks and MountDisks count those of the agents that have room for new volumes.
+	PathDisks, MountDisks int
 	// Frameworks are the IDs that Mesos has under this framework's name.
 	Frameworks []string
 	// Warnings are sentences on what does not stop Berth but is probably not meant.
@@ -69,7 +72,7 @@ func (r *Report) warn(when bool, format string, args ...any) {
 	}
 }
 
-// Check tests the settings against the cluster. It changes nothing, so it cannot test the ACLs for subscribing and launching.
+// Check tests the settings against the cluster. It changes nothing, so it cannot test the ACLs for subscribing, launching and reserving.
 func (c *Client) Check(ctx context.Context) (Report, error) {
 	leader, info, err := c.findLeader(ctx)
 	if err != nil {
@@ -111,7 +114,20 @@ func (c *Client) checkLeader(ctx context.Context, leader url.URL, report *Report
 	report.warn(remote > 0, "%d of %d agents are outside the master's region %q: Berth does not use them, or count them as room", remote, len(surveyed.Agents), list.region)
 	report.warn(old > 0, "%d of %d agents run a Mesos before 1.5, so their tasks' output cannot be read", old, len(surveyed.Agents))
 	c.checkAgents(ctx, surveyed.Agents, report)
+	c.checkRoles(ctx, leader, report)
 	return nil
+}
+
+// checkRoles looks for roles whose reservations the master would hide. It lists every role that a framework has, unless its
+// ACLs forbid that, so nothing can be told of a role before the first subscription.
+func (c *Client) checkRoles(ctx context.Context, leader url.URL, report *Report) {
+	listed, err := c.listRoles(ctx, leader)
+	for _, role := range c.config.Roles {
+		subscribed := slices.ContainsFunc(report.Frameworks, func(id string) bool { return slices.Contains(report.frameworks[id].GetRoles(), role) })
+		shown := slices.ContainsFunc(listed, func(r listedRole) bool { return r.Name == role })
+		report.warn(err == nil && role != anyRole && subscribed && !shown,
+			"the master hides the role %s: give the principal the ACL view_roles for it, or Berth takes its persistent volumes for missing", role)
+	}
 }
 
 // checkFollowers names the known masters that would be of no use after a failover.
@@ -135,6 +151,13 @@ func (c *Client) checkAgents(ctx context.Context, agents []protocol.SurveyedAgen
 	unracked, usable := 0, false
 	for _, agent := range agents {
 		racks[agent.Rack] = true
+		for _, disk := range agent.Disks {
+			if disk.Kind == resource.MountDisk {
+				report.MountDisks++
+			} else {
+				report.PathDisks++
+			}
+		}
 		usable = usable || agent.Total.CPUs > 0
 		if len(agent.Attributes[c.config.RackAttribute]) == 0 {
 			unracked++

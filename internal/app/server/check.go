@@ -186,7 +186,17 @@ func (p *plan) checkMesos(ctx context.Context) (findings []Finding, report mesos
 	for _, warning := range report.Warnings {
 		findings = append(findings, found(Warning, "Mesos", "%s", warning)...)
 	}
-	return findings, report
+	return append(findings, checkVolumes(p.replica.Mesos, report)...), report
+}
+
+// checkVolumes gives no warning, since most clusters need no volumes.
+func checkVolumes(config mesos.Config, report mesos.Report) []Finding {
+	roles := slices.DeleteFunc(slices.Clone(config.Roles), func(role string) bool { return role == "*" })
+	if len(roles) == 0 || config.Principal == "" {
+		return found(OK, "volumes", "jobs with persistent volumes are refused; they need --mesos-principal, and a role other than * in --roles")
+	}
+	return found(OK, "volumes", "%s will reserve for %s, if the master's ACLs allow it; %d PATH and %d MOUNT disks have room",
+		config.Principal, strings.Join(roles, ", "), report.PathDisks, report.MountDisks)
 }
 
 func checkFramework(m MesosSettings, emptyStore bool, report mesos.Report) []Finding {

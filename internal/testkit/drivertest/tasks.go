@@ -99,8 +99,14 @@ func (f *Framework) Run(file string, n int) protocol.Launch {
 // Await acknowledges a task's updates until one is in the phase and meets the conditions. Any other end fails the test.
 func (f *Framework) Await(task *state.Task, phase protocol.Phase, conditions ...func(*protocol.Update) bool) *protocol.Update {
 	f.t.Helper()
+	return f.AwaitMember(task, "", phase, conditions...)
+}
+
+// AwaitMember is Await for one of the task's sidecars.
+func (f *Framework) AwaitMember(task *state.Task, sidecar string, phase protocol.Phase, conditions ...func(*protocol.Update) bool) *protocol.Update {
+	f.t.Helper()
 	for {
-		update := f.Update(task)
+		update := f.update(task.ID.Member(sidecar))
 		if update.Phase == phase && all(conditions, update) {
 			return update
 		}
@@ -113,7 +119,11 @@ func (f *Framework) Await(task *state.Task, phase protocol.Phase, conditions ...
 // Update acknowledges and returns a task's next update.
 func (f *Framework) Update(task *state.Task) *protocol.Update {
 	f.t.Helper()
-	id := task.ID.String()
+	return f.update(task.ID.String())
+}
+
+func (f *Framework) update(id string) *protocol.Update {
+	f.t.Helper()
 	update := Next(f, func(u *protocol.Update) bool { return u.Task == id })
 	if update.UUID != nil {
 		f.Call(protocol.Acknowledge{TaskRef: protocol.TaskRef{Task: id, Agent: update.Agent}, UUID: update.UUID})

@@ -18,7 +18,7 @@ func (c *Cluster) AddAgent(rack string) {
 
 // Boot starts an agent that is powered off as its machine would: with another boot ID, and an empty runtime directory.
 func (a *Agent) Boot() {
-	c, dir := a.cluster, filepath.Join(a.cluster.dir, a.Host)
+	c, dir := a.cluster, a.dir
 	c.t.Helper()
 	c.check(os.WriteFile(filepath.Join(dir, "work", "meta", "boot_id"), []byte("an earlier boot"), 0o600))
 	c.check(os.RemoveAll(filepath.Join(dir, "run")))

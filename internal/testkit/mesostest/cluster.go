@@ -54,6 +54,8 @@ type Agent struct {
 	Rack string
 	// FirstPort and LastPort bound the ports that the agent offers.
 	FirstPort, LastPort int
+
+	dir string
 }
 
 // Start starts a cluster and returns once every agent has registered. The cluster is closed when the test ends.
@@ -159,6 +161,7 @@ func (c *Cluster) newAgent(index, port int) *Agent {
 		FirstPort: firstPort,
 		LastPort:  firstPort + portsPerAgent - 1,
 	}
+	a.dir = filepath.Join(c.dir, a.Host)
 	a.Daemon = c.newDaemon(a.Host, "mesos-agent", port, c.agentFlags(a))
 	return a
 }

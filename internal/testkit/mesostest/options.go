@@ -34,6 +34,9 @@ type Options struct {
 	Racks int
 	// Resources is what each agent has besides ports, in Mesos's syntax. The default is "cpus:4;mem:4096;disk:10000".
 	Resources string
+	// PathDisk and MountDisk are the MiB of each agent's further disks. With them, Resources must be unreserved scalars.
+	// MountDisk needs Containers, since it is a file system of its own.
+	PathDisk, MountDisk int
 	// Revocable is what each agent offers as revocable on top of Resources, such as "cpus:2;mem:512".
 	Revocable string
 	// FirstPort starts the agents' port ranges, which hold 100 ports each and follow one another. The default is 31000.
@@ -94,7 +97,6 @@ func (c *Cluster) masterFlags(name string) []string {
 }
 
 func (c *Cluster) agentFlags(a *Agent) []string {
-	dir := filepath.Join(c.dir, a.Host)
 	master := c.Master.Address()
 	if c.ZooKeeper != nil {
 		master = c.ZooKeeperURL()
@@ -103,7 +105,7 @@ func (c *Cluster) agentFlags(a *Agent) []string {
 		"--master=" + master,
 		"--hostname=" + a.Host,
 		"--attributes=rack:" + a.Rack,
-		fmt.Sprintf("--resources=%s;ports:[%d-%d]", c.options.Resources, a.FirstPort, a.LastPort),
+		"--resources=" + c.resourcesFlag(a),
 		"--launcher_dir=" + filepath.Join(c.prefix, "libexec", "mesos"),
 		"--registration_backoff_factor=100ms",
 		// A restarted agent kills the executors that take longer to find it again.
@@ -111,8 +113,8 @@ func (c *Cluster) agentFlags(a *Agent) []string {
 		fmt.Sprintf("--switch_user=%t", os.Geteuid() == 0),
 		// The rest keep the agent out of the machine's systemd and shared directories.
 		"--no-systemd_enable_support",
-		"--runtime_dir=" + filepath.Join(dir, "run"),
-		"--fetcher_cache_dir=" + filepath.Join(dir, "fetch"),
+		"--runtime_dir=" + filepath.Join(a.dir, "run"),
+		"--fetcher_cache_dir=" + filepath.Join(a.dir, "fetch"),
 	}
 	if c.options.Containers {
 		flags = append(flags, c.containerFlags(a)...)
@@ -163,7 +165,7 @@ func (c *Cluster) writeCredentials(daemon string) string {
 	return c.write(daemon+".credentials", string(c.marshal(credentials)))
 }
 
-func (c *Cluster) marshal(value object) []byte {
+func (c *Cluster) marshal(value any) []byte {
 	data, err := json.Marshal(value)
 	c.check(err)
 	return data
