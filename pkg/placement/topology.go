@@ -80,6 +80,12 @@ func Groupings(s *state.Reader, b job.Balance) (groupings []func(*state.Task) st
 	}
 	for _, name := range slices.Backward(names) {
 		groupings = append(groupings, func(t *state.Task) string {
+			switch name {
+			case job.RackAttribute:
+				return t.Rack
+			case job.HostAttribute:
+				return t.Host
+			}
 			if a := s.Agent(t.Agent); a != nil {
 				return ValueOf(a, name)
 			}

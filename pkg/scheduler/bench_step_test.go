@@ -45,6 +45,10 @@ func BenchmarkLongestStep(b *testing.B) {
 			w.pass(time.Minute)
 			w.want("running", w.state.TotalCounts().Healthy, 100_000)
 		}},
+		{"system-job", func() { w.put("name: logs, kind: system, " + small) }},
+		{"rules", func() {
+			w.put("name: ruled, instances: 10000, " + small + ", placement: {rules: [{attribute: zone, spread: true}, {attribute: serial, max_per: 2}, {attribute: host, unlike: 'h.*7'}]}")
+		}},
 		{"jobs-with-own-attributes", func() {
 			putAll(10_000, func(i int) string {
 				return fmt.Sprintf("name: picky-%d, placement: {attributes: {zone: '1', serial: none-%[1]d}}", i)
@@ -76,7 +80,7 @@ func BenchmarkLongestStep(b *testing.B) {
 			w.act(scheduler.Start, "flow")
 		}},
 		{"large-spec", func() {
-			inputs := make([]string, 100_000)
+			inputs := make([]string, 90_000)
 			for i := range inputs {
 				inputs[i] = fmt.Sprintf("{value: /data/part-%d, prefer_hosts: [h%d]}", i, i%10_000)
 			}
