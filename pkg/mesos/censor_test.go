@@ -136,3 +136,17 @@ func TestAnAgentsRefusalOfALogRequestRepeatsNoValue(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAMessageAboutAnyProcessOfATaskLosesTheValuesOfItsSidecars(t *testing.T) {
+	const sidecarEnv, sidecarSecret = "mark-in-a-sidecar", "mark-of-its-key"
+	m := startMarked(t, &drivertest.Master{}, `sidecars: [{name: proxy, command: x, resources: {cpus: 1, mem: 64}, env: {D: `+sidecarEnv+`}, secrets: {E: key}}]`, time.Now())
+	if err := os.WriteFile(filepath.Join(m.secrets, "key"), []byte(sidecarSecret), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, id := range []string{m.task(), m.launch.Tasks[0].Task.ID.Member("proxy")} {
+		message := m.fail(id, pb.TaskStatus_SOURCE_EXECUTOR, "cannot use "+sidecarEnv+" or "+sidecarSecret+" or "+envMark)
+		if !strings.HasPrefix(message, "cannot use ") || strings.Contains(message, "mark-") {
+			t.Errorf("the message about %s is %q", id, message)
+		}
+	}
+}

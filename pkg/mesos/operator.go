@@ -101,3 +101,35 @@ func tasksOf(ask Ask) ([]Task, []*pb.Task, error) {
 	}
 	return tasks, all, nil
 }
+
+// Reservation is the master's own record of what an agent has reserved dynamically under one ReservationLabel, which may be empty.
+type Reservation struct {
+	ID, Host string
+	Volumes  []string // persistence IDs
+}
+
+// Reservations lists those of every framework, on the registered agents.
+func (c *Client) Reservations(ctx context.Context) (list []Reservation, err error) {
+	leader, _, err := c.findLeader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := c.askMaster(ctx, leader, pb.MasterCall_GET_AGENTS)
+	for _, agent := range answer.GetGetAgents().GetAgents() {
+		index := map[string]int{}
+		for _, r := range agent.GetTotalResources() {
+			last := len(r.Reservations) - 1
+			if last < 0 || r.Reservations[last].GetType() != pb.Resource_ReservationInfo_DYNAMIC {
+				continue
+			}
+			id := labelValue(r.Reservations[last].GetLabels(), ReservationLabel)
+			if _, known := index[id]; !known {
+				index[id], list = len(list), append(list, Reservation{ID: id, Host: agent.GetAgentInfo().GetHostname()})
+			}
+			if volume := r.GetDisk().GetPersistence(); volume != nil {
+				list[index[id]].Volumes = append(list[index[id]].Volumes, volume.GetId())
+			}
+		}
+	}
+	return list, err
+}

@@ -1,4 +1,4 @@
-// Package drill breaks a Berth cluster on purpose, and judges whether it kept its promises, P1 to P10.
+// Package drill breaks a Berth cluster on purpose, and judges whether it kept its promises, P1 to P11.
 //
 // The verdicts rest on what Berth cannot make up: marks that the task processes leave, the messages on the
 // wire to Mesos, the master's task list, and etcd's own history.

@@ -14,7 +14,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/testkit/mesostest"
 )
 
-const alwaysTested = "P1 P2 P3 P7 P8 "
+const alwaysTested = "P1 P2 P3 P7 P8 P11 "
 
 // alsoTested lists what each drill is there to test, beyond what all do.
 var alsoTested = map[string]string{
@@ -45,10 +45,11 @@ func TestPoisonedJobsAreSetAsideWithoutATakeover(t *testing.T) {
 }
 
 func TestTheLeaderDrillsAndAMasterRestartPassOnRealMesos(t *testing.T) {
-	cluster := mesostest.Start(t, mesostest.Options{Agents: racks, Resources: agentResources})
+	const principal, secret = "berth", "not-a-real-secret"
+	cluster := mesostest.Start(t, mesostest.Options{Agents: racks, Resources: agentResources, Principal: principal, Secret: secret})
 	drills, err := Select(All(), strings.Fields("handover leader-crash leader-freeze etcd-partition mesos-partition all-replicas-down etcd-rollback master-failover rolling-restart"))
 	must(t, err)
-	expectAllHeld(t, Config{mesos: devcluster.Mesos{URLs: []string{cluster.URL()}}, stopMaster: cluster.Master.Kill, startMaster: cluster.Master.Start}, drills)
+	expectAllHeld(t, Config{mesos: devcluster.Mesos{URLs: []string{cluster.URL()}, Principal: principal, Secret: secret}, stopMaster: cluster.Master.Kill, startMaster: cluster.Master.Start}, drills)
 }
 
 func TestASoakJudgesItsFaultsAndSamplesSizes(t *testing.T) {

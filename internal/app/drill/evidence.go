@@ -30,6 +30,7 @@ type evidence struct {
 	versions                    map[string]int // by job
 	pendingBefore, pendingAfter []v1.Task
 	waiting                     []v1.Waiting
+	volumesBefore, volumesAfter *volumeFacts // with the master's side
 	// What it reported of the fault, and afterwards.
 	reports []observation
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/berth-scheduler/berth/pkg/mesos/mesospb"
 )
 
@@ -19,6 +21,12 @@ func (h holding) add(resources []*pb.Resource) {
 		suffix := ""
 		for _, reservation := range r.GetReservations() {
 			suffix += " reserved for " + reservation.GetRole()
+			for _, label := range reservation.GetLabels().GetLabels() {
+				suffix += " " + label.GetValue()
+			}
+		}
+		if volume := r.GetDisk().GetPersistence(); volume != nil {
+			suffix += " in the volume " + volume.GetId()
 		}
 		if r.Revocable != nil {
 			suffix += " (revocable)"
@@ -32,9 +40,30 @@ func (h holding) add(resources []*pb.Resource) {
 	}
 }
 
+// convert applies a RESERVE, UNRESERVE or CREATE. One that takes more than there is leaves a kind below zero.
+func (h holding) convert(op *pb.Operation) {
+	without := func(resources []*pb.Resource, strip func(*pb.Resource)) (stripped []*pb.Resource) {
+		for _, r := range resources {
+			stripped = append(stripped, proto.CloneOf(r))
+			strip(stripped[len(stripped)-1])
+		}
+		return stripped
+	}
+	reservation, volume := func(r *pb.Resource) { r.Reservations = nil }, func(r *pb.Resource) { r.Disk = nil }
+	reserved, freed, created := op.GetReserve().GetResources(), op.GetUnreserve().GetResources(), op.GetCreate().GetVolumes()
+	h.add(slices.Concat(reserved, without(freed, reservation), created))
+	taken := holding{}
+	taken.add(slices.Concat(without(reserved, reservation), freed, without(created, volume)))
+	for kind, amount := range taken {
+		h[kind] -= amount
+	}
+}
+
 // beyond describes each kind of which h has more than limit.
 func (h holding) beyond(limit holding) (excess []string) {
-	for _, kind := range slices.Sorted(maps.Keys(h)) {
+	kinds := slices.AppendSeq(slices.Collect(maps.Keys(h)), maps.Keys(limit))
+	slices.Sort(kinds)
+	for _, kind := range slices.Compact(kinds) {
 		if h[kind] > limit[kind] {
 			excess = append(excess, fmt.Sprintf("%s: %g asked, %g offered", kind, float64(h[kind])/1000, float64(limit[kind])/1000))
 		}

@@ -26,6 +26,7 @@ var promises = []struct {
 	{"P8", "what waits says why", checkReasons},
 	{"P9", "no job holds up the rest", checkPoisoning},
 	{"P10", "what Berth reports is so", checkReports},
+	{"P11", "volumes stay, and none is unknown", checkVolumes},
 }
 
 func judge(e *evidence) []Verdict {

@@ -54,6 +54,13 @@ func soundEvidence() *evidence {
 	for i := range serviceInstances {
 		e.before = append(e.before, mesos.Task{ID: web(i, 1), State: "TASK_RUNNING", Agent: fmt.Sprint("agent", i)})
 	}
+	volumes := func() *volumeFacts {
+		return &volumeFacts{
+			listed: []v1.Volume{{ID: "a.data", Host: "h"}, {ID: "b.data", Instance: 1, Host: "h"}},
+			held:   []mesos.Reservation{{ID: "a", Host: "h", Volumes: []string{"a.data"}}, {ID: "b", Host: "h", Volumes: []string{"b.data"}}},
+		}
+	}
+	e.volumesBefore, e.volumesAfter = volumes(), volumes()
 	e.after, e.pendingAfter = slices.Clone(e.before), slices.Clone(e.pendingBefore)
 	return e
 }
@@ -70,12 +77,12 @@ func TestSoundEvidenceHoldsAndUntestedPromisesAreMarked(t *testing.T) {
 		return all
 	}
 	e := soundEvidence()
-	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, Held, Held, NotTested, Held, Held, NotTested, NotTested}) {
+	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, Held, Held, NotTested, Held, Held, NotTested, NotTested, Held}) {
 		t.Errorf("the outcomes are %q", got)
 	}
 	e.survived, e.closures, e.moved = false, nil, true
 	e.send(kill, web(0, 1))
-	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, NotTested, NotTested, Held, Held, Held, NotTested, NotTested}) {
+	if got := outcomes(e); !slices.Equal(got, []Outcome{Held, Held, Held, NotTested, NotTested, Held, Held, Held, NotTested, NotTested, Held}) {
 		t.Errorf("the outcomes are %q", got)
 	}
 }
@@ -106,6 +113,10 @@ func TestEachCheckCatchesDoctoredEvidence(t *testing.T) {
 		{"a tick ran twice", "P3", func(e *evidence) { e.starts = append(e.starts, start{taskID(scheduledJob, 8, 0, 1), noon}) }},
 		{"a tick was forgotten", "P3", func(e *evidence) { e.ticks = append(e.ticks, noon.Add(time.Second)) }},
 
+		{"a volume was replaced", "P11", func(e *evidence) { e.volumesBefore.listed[0].ID = "old.data" }},
+		{"an instance has two volumes", "P11", func(e *evidence) { e.volumesAfter.listed[1].Instance = 0 }},
+		{"Mesos has lost a volume", "P11", func(e *evidence) { e.volumesAfter.held = e.volumesAfter.held[:1] }},
+		{"a reservation is unknown", "P11", func(e *evidence) { e.volumesAfter.held = append(e.volumesAfter.held, mesos.Reservation{ID: "c"}) }},
 		{"a restore went unnoticed", "P10", func(e *evidence) { e.rollback = &rollback{} }},
 		{"a restored store launched", "P10", func(e *evidence) { e.rollback = &rollback{brake: restoreBrake, restored: 25, resumed: 35} }},
 		{"a tick ran again after a restore", "P3", func(e *evidence) {

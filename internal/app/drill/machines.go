@@ -96,7 +96,7 @@ func (t *trial) closeHosts(ctx context.Context, verb v1.MachineVerb, request v1.
 		return err
 	}
 	t.closures = append(t.closures, c)
-	_, err = t.api.MachineAction(ctx, v1.Activate, request)
+	_, err = t.api.MachineAction(ctx, v1.Activate, v1.MachineRequest{Agents: request.Agents, Racks: request.Racks})
 	return err
 }
 
@@ -169,7 +169,7 @@ func decommissionDuringFailover(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.note("a restart of %s is acknowledged", serviceJob)
-	return t.closeHosts(ctx, v1.Decommission, v1.MachineRequest{Racks: []string{drainedRack}}, hosts, func() error {
+	return t.closeHosts(ctx, v1.Decommission, v1.MachineRequest{Racks: []string{drainedRack}, MachineOptions: v1.MachineOptions{Volumes: v1.StopInPlace}}, hosts, func() error {
 		if err := t.depose(ctx, crash, victim); err != nil {
 			return err
 		}

@@ -150,6 +150,7 @@ func (t *tap) hearAccept(replica string, accept *pb.SchedulerCall_Accept) {
 		}
 	}
 	for _, operation := range accept.GetOperations() {
+		m.offered.convert(operation)
 		group := operation.GetLaunchGroup()
 		if executor := m.agent + "/" + group.GetExecutor().GetExecutorId().GetValue(); group != nil && !t.executors[executor] {
 			t.executors[executor] = true

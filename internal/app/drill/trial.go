@@ -64,6 +64,9 @@ func (t *trial) conduct(ctx context.Context, d Drill) (err error) {
 	if t.before, t.pendingBefore, err = t.listTasks(ctx); err != nil {
 		return err
 	}
+	if t.volumesBefore, err = t.readVolumes(ctx); err != nil {
+		return err
+	}
 	if err := t.underLoad(ctx, d); err != nil {
 		return err
 	}
@@ -130,7 +133,10 @@ func (t *trial) settled(ctx context.Context, until time.Time) error {
 			return fmt.Errorf("%s is %s", j.Name, j.State)
 		}
 	}
-	return t.serviceSettled(ctx, t.starts, t.before)
+	if err := t.serviceSettled(ctx, t.starts, t.before); err != nil {
+		return err
+	}
+	return t.standingSettled(ctx)
 }
 
 // serviceSettled returns nil if Berth and the master agree on one running task for each instance, each of which
@@ -174,6 +180,9 @@ func (t *trial) gather(ctx context.Context, until time.Time) (err error) {
 	}
 	jobs, err := client.All(ctx, t.api.Jobs, v1.JobQuery{Brief: true})
 	if err != nil {
+		return err
+	}
+	if t.volumesAfter, err = t.readVolumes(ctx); err != nil {
 		return err
 	}
 	t.versions = map[string]int{}

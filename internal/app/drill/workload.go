@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -16,7 +17,9 @@ const (
 	serviceJob, scheduledJob, triggeredJob, oversizedJob = "web", "tick", "tally", "oversized"
 
 	serviceInstances, serviceMaxUnavailable = 6, 1
-	oversizedMem                            = "900 GiB"
+	// These two leave no marks. The volumes are in the racks that are lost and drained.
+	volumeJob, systemJob, volumeInstances = "store", "shipper", 2
+	oversizedMem                          = "900 GiB"
 
 	// Batch work keeps off the rack that is lost, where it could rightly die before it has left its mark.
 	drainedRack, lostRack = "r2", "r3"
@@ -58,6 +61,14 @@ deploy: {min_healthy: 100ms}
 unreachable: {replace_after: 200ms}
 drain_delay: 0s
 `, serviceInstances, markCommand, serviceMaxUnavailable),
+		volumeJob: fmt.Sprintf(`instances: %d
+command: exec sleep 1000000
+volumes: [{name: data, size: 10}]
+placement: {racks: [%s, %s], rack_sensitive: true, patience: forever}
+deploy: {min_healthy: 100ms}
+drain_delay: 0s
+`, volumeInstances, drainedRack, lostRack),
+		systemJob:    "kind: system\ncommand: exec sleep 1000000\ndeploy: {min_healthy: 100ms}\ndrain_delay: 0s\n",
 		oversizedJob: fmt.Sprintf("instances: 3\nresources: {cpus: 0.1, mem: %s}\n", oversizedMem) + marking,
 		// Its schedule is there only so that runs may overlap.
 		triggeredJob: fmt.Sprintf("kind: batch\nschedule: '0 0 1 %d *'\noverlap: allow\n", time.Now().AddDate(0, 6, 0).Month()) + marking + batchPlacement,
@@ -72,7 +83,9 @@ drain_delay: 0s
 		return err
 	}
 	r.nextTick = scheduled.CreatedAt.Truncate(time.Second).Add(time.Second)
-	err = await(ctx, "the service runs", func(ctx context.Context) error { return r.serviceSettled(ctx, r.marks.peek(time.Time{}), nil) })
+	err = await(ctx, "the services run", func(ctx context.Context) error {
+		return cmp.Or(r.serviceSettled(ctx, r.marks.peek(time.Time{}), nil), r.standingSettled(ctx))
+	})
 	r.marks.take(time.Time{})
 	return err
 }

@@ -34,7 +34,7 @@ func Local(t testing.TB, config local.Config) (*local.Cluster, mesos.Config) {
 	return cluster, mesos.Config{Masters: cluster.URLs(), Principal: principal, Secret: secret}
 }
 
-// acls allows what docs/mesos.md says that Berth needs and, in the last three lines, what agents and the tests' operator need.
+// acls allows what docs/mesos.md says that Berth needs and, in the last four lines, what agents and the tests' operator need.
 const acls = `{"permissive": false,
 	"register_frameworks": [{"principals": {"values": ["berth"]}, "roles": {"values": ["*", "web"]}}],
 	"run_tasks": [{"principals": {"values": ["berth"]}, "users": {"values": ["nobody"]}}],
@@ -42,11 +42,11 @@ const acls = `{"permissive": false,
 	"view_frameworks": [{"principals": {"values": ["berth"]}, "users": {"type": "ANY"}}],
 	"view_tasks": [{"principals": {"values": ["berth"]}, "users": {"type": "ANY"}}],
 	"get_maintenance_schedules": [{"principals": {"values": ["berth"]}, "machines": {"type": "ANY"}}],
-	"reserve_resources": [{"principals": {"values": ["berth"]}, "roles": {"values": ["web"]}}],
 	"create_volumes": [{"principals": {"values": ["berth"]}, "roles": {"values": ["web"]}}],
 	"unreserve_resources": [{"principals": {"values": ["berth"]}, "reserver_principals": {"values": ["berth"]}}],
 	"destroy_volumes": [{"principals": {"values": ["berth"]}, "creator_principals": {"values": ["berth"]}}],
 	"register_agents": [{"principals": {"type": "ANY"}, "agents": {"type": "ANY"}}],
+	"reserve_resources": [{"principals": {"type": "ANY"}, "roles": {"type": "ANY"}}],
 	"teardown_frameworks": [{"principals": {"type": "ANY"}, "framework_principals": {"type": "ANY"}}],
 	"update_maintenance_schedules": [{"principals": {"type": "ANY"}, "machines": {"type": "ANY"}}]}`
 

@@ -38,5 +38,5 @@ func (c *Cluster) resourcesFlag(a *Agent) string {
 	return string(c.marshal(list))
 }
 
-// DiskRoot returns the directory of the agent's "path" or "mount" disk.
+// DiskRoot returns the directory of the agent's "path" or "mount" disk. Its root disk is "work".
 func (a *Agent) DiskRoot(kind string) string { return filepath.Join(a.dir, kind) }
