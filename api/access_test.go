@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -263,4 +264,19 @@ func TestAdminsHearOfATokenFileThatCannotBeRead(t *testing.T) {
 	}
 	f.send("admin", "GET /v1/status", "").is(200, "earlier tokens stay in force")
 	f.send("read", "GET /v1/status", "").is(200).lacks("tokens.yaml")
+}
+
+func TestAReaderFindsNoFetchCredentialInStderrFromAnyOffset(t *testing.T) {
+	f := start(t)
+	const uri = "https://me:hush-1@files.test/a.tgz?key=hush-2"
+	f.put("a", `{command: x, resources: {cpus: 1, mem: 64}, fetch: ["`+uri+`"]}`)
+	id := f.tasks(v1.TaskQuery{})[0].ID
+	f.with(func() { f.output[id+"stderr"] = "Fetching " + uri + " failed\n" })
+	const masked = "Fetching https://*********@files.test/a.tgz?********** failed\n"
+	route := "GET /v1/tasks/" + id + "/logs?stream=stderr"
+	for offset := range len(masked) {
+		same(t, f.send("read", route+"&offset="+strconv.Itoa(offset), "").body, masked[offset:])
+	}
+	same(t, f.send("read", route+"&tail=1", "").body, masked)
+	f.send("deploy", route, "").is(200, uri)
 }

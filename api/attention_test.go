@@ -186,3 +186,42 @@ func TestTheControlPlanesProblemsAreInTheSameList(t *testing.T) {
 	items := f.needs("etcd_unavailable", "below_budget huge", "replica_down c d")
 	same(t, []bool{strings.Contains(items[1].Detail, "mem"), strings.Contains(items[2].Next, "`berth replica forget 'c d'`")}, []bool{true, true})
 }
+
+func TestASlowCrashLoopIsListedWithoutABreak(t *testing.T) {
+	f := start(t)
+	f.put("web", strings.Replace(web, "instances: 2", "instances: 1", 1))
+	f.endRun("web", protocol.Failed)
+	for range 3 {
+		f.pass(6 * time.Minute)
+		f.endRun("web", protocol.Failed)
+		f.needsAfter(9*time.Minute, "restarting web")
+	}
+	for range 4 {
+		f.pass(10 * time.Second)
+		f.endRun("web", protocol.Failed)
+	}
+	f.needsAfter(0, "below_budget web", "restarting web")
+}
+
+func TestRunsThatAreAlwaysReplacedAreListed(t *testing.T) {
+	f := start(t)
+	f.put("hung", `{kind: batch, schedule: "@every 1m", overlap: replace, command: work, resources: {cpus: 0.1, mem: 32}}`)
+	for range 200 {
+		f.passWithOffers(time.Second)
+	}
+	f.passWithOffers(time.Duration(90-f.now.Second()) * time.Second)
+	f.needsAfter(0, "schedule_missed hung")
+	f.send("read", "GET /metrics", "").is(200, `berth_job_last_run_success{berth_job="hung",kind="batch"} 0`)
+	f.endRun("hung", protocol.Finished)
+	f.needsAfter(0)
+}
+
+func TestARunThatAKillHasFailedLeadsToThatTask(t *testing.T) {
+	f := start(t)
+	f.put("once", once)
+	task := f.tasks(v1.TaskQuery{})[0]
+	must(f.KillTask(f.ctx, task.ID, v1.Note{}))(t)
+	f.pass(2 * time.Second)
+	item := f.needs("run_failed once")[0]
+	same(t, []any{item.Task, strings.Count(item.Next, "--failed")}, []any{task.ID, 1})
+}

@@ -134,8 +134,8 @@ func (g gauges) jobs(report view.Report) {
 	wanted := series("instances_wanted", "Instances that a service should have, hosts in service for a system job, or instances that the active run of a job has.", prometheus.GaugeValue)
 	healthy := series("instances_healthy", "Tasks that run and pass their health check, if they have one.", prometheus.GaugeValue)
 	restarts := series("restarts_total", "Attempts that followed a failure or a loss.", prometheus.CounterValue)
-	lastRun := series("last_run_timestamp_seconds", "When a run last finished or failed.", prometheus.GaugeValue)
-	result := series("last_run_success", "1 if that run finished, and 0 if it failed.", prometheus.GaugeValue)
+	lastRun := series("last_run_timestamp_seconds", "When a run last finished, failed or was replaced by the next.", prometheus.GaugeValue)
+	result := series("last_run_success", "1 if that run finished, and otherwise 0.", prometheus.GaugeValue)
 	lastSuccess := series("last_success_timestamp_seconds", "When a run last finished, or 0 if none has.", prometheus.GaugeValue)
 	nextRun := series("next_run_timestamp_seconds", "The first scheduled time that has not been dealt with.", prometheus.GaugeValue)
 	sent := 0

@@ -52,6 +52,9 @@ func (c Caller) CopyLog(ctx context.Context, to io.Writer, task string, query v1
 	if r.query.Sidecar, err = chooseSidecar(task, query.Sidecar, c.view(stored).Sidecars(r.task)); err != nil {
 		return err
 	}
+	if query.Stream == "stderr" && !c.token.SeesEnv() {
+		r.mask = newMask(stored.Stage(r.task))
+	}
 	if c.service.Logs == nil {
 		return failure.Unsupported.Errorf("this replica is not set up to read logs")
 	}
@@ -99,6 +102,7 @@ type logReader struct {
 	Caller
 	query v1.LogQuery
 	task  *state.Task
+	mask  *mask         // nil if the caller may see everything
 	quiet time.Duration // how long there has been no output
 }
 
@@ -157,7 +161,7 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 		pruned.State = state.Lost
 		r.task = &pruned
 	}
-	chunk, err := r.readLog(ctx, mesos.LogRequest{
+	chunk, err := r.readMasked(ctx, mesos.LogRequest{
 		FrameworkID: stored.Control().FrameworkID, Task: r.task, Agent: stored.Agent(r.task.Agent),
 		CustomExecutor: inCustomExecutor(stored, r.task), Sidecar: r.query.Sidecar,
 		File: cmp.Or(r.query.Stream, "stdout"), Offset: offset,
@@ -178,6 +182,13 @@ func (r *logReader) chunk(ctx context.Context, offset int64) (mesos.LogChunk, er
 func inCustomExecutor(stored *state.State, task *state.Task) bool {
 	stage := stored.Stage(task)
 	return stage != nil && stage.HasCustomExecutor()
+}
+
+func (r *logReader) readMasked(ctx context.Context, request mesos.LogRequest) (mesos.LogChunk, error) {
+	if r.mask == nil {
+		return r.readLog(ctx, request)
+	}
+	return r.mask.read(ctx, request, r.readLog)
 }
 
 // readLog shares a read with the token's other readers who are at the same place, and holds memory for what it returns.

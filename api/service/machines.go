@@ -31,9 +31,7 @@ func (c Caller) ActOnMachines(ctx context.Context, verb v1.MachineVerb, request 
 		var answer scheduler.Answer
 		answer, v, err = c.preview(ctx, scheduler.Query{Drain: action.Targets, Volumes: action.Volumes})
 		result.Preview = view.DrainPreview(c.withMissingSecrets(v, answer.Drain))
-		if action.KillAtDeadline {
-			result.Note = "The preview has no deadline. Whatever has not moved by then is killed, even below a service's budget."
-		}
+		result.Preview.KillsAtDeadline = action.KillAtDeadline
 	} else {
 		var outcome state.Outcome
 		outcome, v, err = c.submit(ctx, w, scheduler.Command{Machine: action})

@@ -97,7 +97,7 @@ func drainAsksAboutVolumes(b browser, f *fixture) {
 	b.signIn(address+"/ui/act/agents/decommission?name=node-5", operator)
 	b.assert("!document.querySelector('[name=volumes]')")
 	b.open(address + "/ui/act/racks/decommission?name=r1")
-	b.keys("[name=volumes]", "s")
+	b.keys("[name=volumes]", "sto")
 	b.keys("[name=reason]", enter)
 	b.sees("#toast", "has begun")
 	if got := onlyCommand(b, f).Machine.Volumes; got != state.StopInPlace {
@@ -143,6 +143,6 @@ func sidecarsAndSystemJobsShow(b browser, f *fixture) {
 	defer run(b, chromedp.ResetViewport())
 	for name, path := range x.pages() {
 		b.open(address + path)
-		b.assert(fmt.Sprintf("%q && document.documentElement.scrollWidth <= 360 && !document.getElementById('injected')", name))
+		b.assert(fmt.Sprintf("%q && document.documentElement.scrollWidth <= 360 && sections.scrollWidth <= sections.clientWidth && !document.getElementById('injected')", name))
 	}
 }

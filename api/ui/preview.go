@@ -14,7 +14,11 @@ import (
 func (c *confirmation) preview(r *request) error {
 	switch {
 	case c.Verb == "decommission" || c.Verb == "volumes":
-		result, err := r.ActOnMachines(r.Context(), v1.Decommission, c.machineRequest(v1.MachineOptions{DryRun: true, Volumes: v1.VolumePolicy(c.Form.Volumes)}), "")
+		options := v1.MachineOptions{DryRun: true, Volumes: v1.VolumePolicy(c.Form.Volumes)}
+		if c.Problem == "" { // the deadline may be what was refused
+			options.Deadline, options.OnDeadline = c.Form.Deadline, v1.OnDeadline(c.Form.OnDeadline)
+		}
+		result, err := r.ActOnMachines(r.Context(), v1.Decommission, c.machineRequest(options), "")
 		if err != nil {
 			return err
 		}

@@ -34,7 +34,7 @@ func volumeDetail(r *request) (page, error) {
 	}
 	data := volumePage{Volume: volume, JobExists: r.view.State.Job(volume.Job) != nil}
 	data.Events = r.latestEvents(v1.EventQuery{Job: volume.Job, Host: volume.Host, Type: "volume", Tail: recentEvents})
-	if r.view.Unused(volume.ID) {
+	if r.view.Destroyable(volume.ID) {
 		data.Buttons = r.buttons(volumes, volume.ID, "destroy")
 	}
 	return page{Template: "volume", Title: volume.ID, Section: "volumes", Data: data}, nil

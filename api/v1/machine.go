@@ -210,14 +210,15 @@ type RackResult struct {
 
 // DrainPreview is what a decommission would do.
 type DrainPreview struct {
-	Fits       bool   `json:"fits"`
-	Moving     int    `json:"moving" doc:"Tasks whose replacements fit."`
-	Finishing  int    `json:"finishing" doc:"Batch tasks, which are left to end."`
-	Stopping   int    `json:"stopping" doc:"Tasks that would stop and not move."`
-	Abandoning int    `json:"abandoning" doc:"Of those moving, the ones whose replacements would start on empty volumes."`
-	Unfit      int    `json:"unfit"`
-	Pinned     int    `json:"pinned" doc:"Of the unfit, the ones that stay with their persistent volumes."`
-	Moves      []Move `json:"moves"`
+	Fits            bool   `json:"fits"`
+	Moving          int    `json:"moving" doc:"Tasks whose replacements fit."`
+	Finishing       int    `json:"finishing" doc:"Batch tasks, which are left to end."`
+	Stopping        int    `json:"stopping" doc:"Tasks that would stop and not move."`
+	Abandoning      int    `json:"abandoning" doc:"Of those moving, the ones whose replacements would start on empty volumes."`
+	Unfit           int    `json:"unfit"`
+	Pinned          int    `json:"pinned" doc:"Of the unfit, the ones that stay with their persistent volumes."`
+	KillsAtDeadline bool   `json:"kills_at_deadline,omitempty" doc:"Whatever has not moved or finished by the deadline would be killed, and not stay."`
+	Moves           []Move `json:"moves"`
 }
 
 // Move is what a drain or a rebalance would do with one task.

@@ -20,7 +20,8 @@ const (
 	schedulePatience = time.Minute
 	// The failure of a job without a schedule is listed for this long. No later run would ever take it off the list.
 	oneOffFailureKept = 24 * time.Hour
-	// An instance that has failed restartLoop times within restartWindow is listed, even in the moments when it runs.
+	// An instance that has failed restartLoop times, each within restartWindow of the last, is listed for restartWindow more.
+	// That holds while it runs and while it backs off, so that an alert sees one unbroken item.
 	restartLoop   = 2
 	restartWindow = 10 * time.Minute
 )
@@ -99,22 +100,26 @@ func (l *attentionList) addJob(j *state.Job, unreachable int, waiting []string) 
 	}
 }
 
-// restartingTask returns a placed task of an instance that keeps failing, or nil.
+// restartingTask returns a live task of an instance that keeps failing, or nil.
 func (l *attentionList) restartingTask(j *state.Job, all state.Counts) (_ *state.Task, failures int32) {
-	if j.Restarts < restartLoop || all.Placed() == 0 {
+	if j.Restarts < restartLoop || all.Live() == 0 {
 		return nil, 0
 	}
 	// A slot's tasks come in order. Task.Failures alone would miss an instance that fails every few minutes, since a steady run resets it.
 	var previous *state.Task
+	var failedAt state.Time
 	for t := range l.State.JobTasks(j.Key) {
 		if previous == nil || previous.ID.Slot != t.ID.Slot || previous.Version != t.Version {
 			failures = 0
 		}
 		switch previous = t; {
-		case t.EndedBadly() && t.State != state.Lost && l.now.Since(t.ChangedAt) < restartWindow:
-			failures++
-		case !t.State.Placed() || t.Leaving():
-		case failures >= restartLoop || t.Failures >= restartLoop && !t.Ready():
+		case t.EndedBadly() && t.State != state.Lost:
+			if t.ChangedAt.Since(failedAt) > restartWindow {
+				failures = 0
+			}
+			failures, failedAt = failures+1, t.ChangedAt
+		case t.State.Ended() || t.Leaving():
+		case failures >= restartLoop && l.now.Since(failedAt) < restartWindow || t.Failures >= restartLoop && !t.Ready():
 			return t, max(failures, t.Failures)
 		}
 	}
@@ -147,16 +152,19 @@ func (l *attentionList) stall(j *state.Job, current *state.Version, all state.Co
 	return ""
 }
 
+func inARow(n int) string {
+	if n < 2 {
+		return ""
+	}
+	return fmt.Sprintf(", which makes %d in a row", n)
+}
+
 func (l *attentionList) addRuns(j *state.Job, add func(kind v1.AttentionKind, next, detail string, args ...any)) {
 	name, h, next := j.Key.Name, l.runHistory(j), NextTick(l.State, j)
 	if r := h.Last; r != nil && r.State == state.RunFailed && (next != state.Never || h.newestStart <= r.StartedAt && l.now.Since(r.EndedAt) < oneOffFailureKept) {
-		streak := ""
-		if h.failures > 1 {
-			streak = fmt.Sprintf(", which makes %d in a row", h.failures)
-		}
-		add(v1.LastRunFailed, wording.Command("job retry", name, "--run", fmt.Sprint(r.Number))+" goes on from what failed", "run %d failed%s: %s", r.Number, streak, r.Message)
+		add(v1.LastRunFailed, wording.Command("job retry", name, "--run", fmt.Sprint(r.Number))+" goes on from what failed", "run %d failed%s: %s", r.Number, inARow(h.failures), r.Message)
 	} else if r := l.State.CurrentRun(j.Key); r != nil && r.State == state.RunRunning && l.State.RunCounts(j.Key, r.Number).Failed > 0 {
-		add(v1.LastRunFailed, wording.Command("logs", name, "--failed")+" gives the cause", "run %d goes on, but %s failed with no retry left",
+		add(v1.LastRunFailed, "", "run %d goes on, but %s failed with no retry left",
 			r.Number, wording.Count(int(l.State.RunCounts(j.Key, r.Number).Failed), "task"))
 	}
 	if next == state.Never {
@@ -168,6 +176,8 @@ func (l *attentionList) addRuns(j *state.Job, add func(kind v1.AttentionKind, ne
 		add(v1.ScheduleMissed, advice, "a run has been due for %s", wording.Span(l.now.Since(next)))
 	case h.heldUp != nil && l.now.Since(h.heldUp.ScheduledAt) > schedulePatience:
 		add(v1.ScheduleMissed, advice, "run %d has been queued behind another for %s", h.heldUp.Number, wording.Span(l.now.Since(h.heldUp.ScheduledAt)))
+	case h.replaced > 0:
+		add(v1.ScheduleMissed, advice, "run %d had not finished when the next scheduled time replaced it%s", h.Last.Number, inARow(h.replaced))
 	case h.newestStart >= j.LastTick:
 		// A run has started since the last scheduled time.
 	case j.Missed:

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	v1 "github.com/berth-scheduler/berth/api/v1"
-	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
@@ -80,17 +79,11 @@ func (v View) fillBlockers(set drainSet, answer scheduler.Answer) {
 			continue
 		}
 		for _, b := range answer.Blocked[i] {
-			if v.Token.Covers(b.Job) && !v.stopsLast(b) {
+			if v.Token.Covers(b.Job) {
 				d.Blocked = append(d.Blocked, v1.Blocker{Job: b.Job, Waiting: waiting(b.Waiting)})
 			}
 		}
 	}
-}
-
-// stopsLast reports whether a job waits only for the others to leave, and so blocks nothing.
-func (v View) stopsLast(b scheduler.Blocker) bool {
-	j := v.State.Job(b.Job)
-	return j != nil && j.Kind == job.System && b.Reason == placement.Finishing
 }
 
 // DrainPreview describes the leader's answer to a dry run of a decommission.

@@ -18,7 +18,8 @@ func (v View) lastFailure(j *state.Job) (last *state.Task) {
 			continue
 		}
 		for t := range v.State.RunTasks(j.Key, run) {
-			if t.EndedBadly() && (last == nil || t.ChangedAt > last.ChangedAt) {
+			// An operator's kill of a batch task fails its run too.
+			if (t.EndedBadly() || t.Batch() && t.State == state.Killed && t.Cause == state.ByOperator) && (last == nil || t.ChangedAt > last.ChangedAt) {
 				last = t
 			}
 		}
@@ -81,7 +82,7 @@ func failureOf(t *state.Task) *v1.Failure {
 		return nil
 	}
 	f := &v1.Failure{Task: t.ID.String(), Run: int(t.ID.Run), Host: t.Host, At: instant(t.ChangedAt), Message: t.Message, Sidecar: sidecarAtFault(t)}
-	if !t.EndedBadly() {
+	if !t.EndedBadly() && !t.Batch() {
 		f.Message = "it did not become healthy"
 	}
 	return f

@@ -9,11 +9,12 @@ import (
 
 // RunHistory sums up the kept runs of a job.
 type RunHistory struct {
-	// Last is the run that finished or failed last, or nil. One that was stopped or skipped has no result.
+	// Last is the run that finished, failed or was replaced last, or nil. One that was otherwise stopped, or skipped, has no result.
 	Last        *state.Run
 	SucceededAt state.Time
 
 	failures        int // in a row, up to the newest run with a result
+	replaced        int // likewise: the runs that the next scheduled time has stopped
 	newestStart     state.Time
 	newestScheduled *state.Run
 	heldUp          *state.Run // the oldest that is scheduled and still queued
@@ -21,7 +22,14 @@ type RunHistory struct {
 
 func (v View) runHistory(j *state.Job) RunHistory {
 	h := RunHistory{SucceededAt: j.SucceededAt}
+	var stopped *state.Run // the latest that started, if it was stopped
 	for r := range v.State.Runs(j.Key) {
+		if stopped != nil && stopped.StartedAt < r.ScheduledAt && r.ScheduledAt <= stopped.EndedAt && v.replaces(r) {
+			h.Last, h.replaced, stopped = stopped, h.replaced+1, nil
+		}
+		if r.State == state.RunStopped && r.StartedAt != 0 {
+			stopped = r
+		}
 		if h.newestStart = max(h.newestStart, r.StartedAt); r.ScheduledAt != 0 {
 			if h.newestScheduled = r; h.heldUp == nil && r.State == state.RunQueued && r.StartedAt == 0 {
 				h.heldUp = r
@@ -29,9 +37,9 @@ func (v View) runHistory(j *state.Job) RunHistory {
 		}
 		switch r.State {
 		case state.RunFinished:
-			h.failures, h.SucceededAt = 0, max(h.SucceededAt, r.EndedAt)
+			h.failures, h.replaced, h.SucceededAt = 0, 0, max(h.SucceededAt, r.EndedAt)
 		case state.RunFailed:
-			h.failures++
+			h.failures, h.replaced = h.failures+1, 0
 		default:
 			continue
 		}
@@ -40,6 +48,12 @@ func (v View) runHistory(j *state.Job) RunHistory {
 		}
 	}
 	return h
+}
+
+// replaces reports whether a scheduled run stops those that are still active at its time.
+func (v View) replaces(r *state.Run) bool {
+	version := v.State.Version(r.Job, r.Version)
+	return version != nil && version.Spec.Overlap == job.Replace
 }
 
 // JobFigures is what a team can alert on for one job.

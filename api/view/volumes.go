@@ -10,6 +10,7 @@ import (
 	v1 "github.com/berth-scheduler/berth/api/v1"
 	"github.com/berth-scheduler/berth/internal/base/natural"
 	"github.com/berth-scheduler/berth/pkg/resource"
+	"github.com/berth-scheduler/berth/pkg/scheduler"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -165,21 +166,14 @@ func (v View) whyIdle(r *state.Reservation) string {
 	case v.State.Governing(r.Host, r.Rack) != nil:
 		return "its instance waits until the host is activated"
 	}
-	return aboutToStart
+	return "its instance is waiting to start"
 }
 
-const aboutToStart = "its instance is waiting to start"
-
-// Unused reports whether a volume is kept, and no task can use it as things stand. The leader refuses to destroy any other.
-func (v View) Unused(text string) bool {
+// Destroyable reports whether a volume is kept, and the leader would agree to destroy it.
+func (v View) Destroyable(text string) bool {
 	id, _, _ := state.ParseVolumeID(text)
 	r := v.State.Reservation(id)
-	if !r.Kept() {
-		return false
-	} else if task := v.State.UserOf(r); task != nil {
-		return task.State == state.Unreachable
-	}
-	return r.Phase == state.Abandoned || r.Missing || v.hostLost(r) || v.whyIdle(r) != aboutToStart
+	return r.Kept() && scheduler.CheckDestroy(&v.State.Reader, r) == nil
 }
 
 // KeptVolumes counts the current volumes of a job's instances from the first on.

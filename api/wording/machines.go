@@ -66,6 +66,9 @@ func Foreign(foreign v1.Foreign) string {
 // DrainPreview sums up a dry run of a decommission.
 func DrainPreview(p *v1.DrainPreview) string {
 	text := fmt.Sprintf("%s would move, and %s would be left to finish.", Count(p.Moving, "task"), Number(p.Finishing))
+	if p.KillsAtDeadline {
+		text = fmt.Sprintf("%s would move, and %s could finish before the deadline. Any that is left then would be killed, whatever its budget.", Count(p.Moving, "task"), Number(p.Finishing))
+	}
 	if p.Abandoning > 0 {
 		text += " Of those that move, " + Number(p.Abandoning) + " would start on empty volumes."
 	}
@@ -79,6 +82,9 @@ func DrainPreview(p *v1.DrainPreview) string {
 func DrainVerdict(p *v1.DrainPreview) string {
 	if p.Fits {
 		return "Everything fits."
+	}
+	if p.KillsAtDeadline {
+		return Number(p.Unfit) + " cannot move, and would be killed at the deadline."
 	}
 	var unfit, pinned string
 	if p.Unfit > p.Pinned {

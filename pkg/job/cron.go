@@ -26,6 +26,7 @@ var (
 	steppedPattern     = regexp.MustCompile(`^(?:\*|(\d+)(?:-(\d+))?)/(\d+)$`)
 	weekdayPattern     = regexp.MustCompile(`(^|[,-])0*([1-7])\b`)
 	dayZeroPattern     = regexp.MustCompile(`(^|[,-])0+\b`)
+	yearPattern        = regexp.MustCompile(`^[12]\d{3}\b`)
 	openStepPattern    = regexp.MustCompile(`(^|,)(\d+)/`)
 )
 
@@ -53,7 +54,7 @@ func readSchedule(text string) (string, error) {
 		return text, nil
 	}
 	switch {
-	case len(fields) == 7:
+	case len(fields) == 7, len(fields) == 6 && yearPattern.MatchString(fields[5]):
 		return readWithYear(text, fields)
 	case len(fields) == 6 && (fields[2] == "?" || fields[4] == "?") && fields[3] != "?" && fields[5] != "?":
 		return readYearOrSeconds(text, fields)

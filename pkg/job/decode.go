@@ -53,6 +53,8 @@ func (d *decoder) decode(n *document.Node, v reflect.Value) *Error {
 	switch {
 	case n.Kind == document.List && n.Key == "command":
 		return invalid("", "is one text for a shell; for a list of a program and its arguments, write args")
+	case n.Kind == document.List && v.Kind() == reflect.Map:
+		return invalid("", "expected %s, found %s; write each entry as A: 1, and not as - A=1", want, n.Kind)
 	case n.Kind != want:
 		return wrongShape(n.Kind, want)
 	case isText:

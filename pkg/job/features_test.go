@@ -103,6 +103,13 @@ func TestAVolumeThatIsLikelyMeantInGibibytesIsDoubted(t *testing.T) {
 		"the volume data has only 10MiB, and cannot grow later; a size without a unit is MiB, so write 10GiB if you meant that")
 }
 
+func TestAStepThatIsNoIntervalIsDoubted(t *testing.T) {
+	for schedule, want := range map[string]string{"*/45 * * * *": "@every 45m", "0 */7 * * *": "@every 7h", "*/7 * * * * *": "@every 7s", "*/15 * */7 * *": "", "@every 45m": ""} {
+		_, advice, _ := strings.Cut(parse(t, batch+"schedule: '"+schedule+"'").Doubt(), `"`)
+		same(t, strings.TrimSuffix(advice, `" for that interval`), want)
+	}
+}
+
 func TestJobsThatCannotSurgeStopOneInstanceAtATime(t *testing.T) {
 	for _, text := range []string{system, stateful} {
 		unavailable, surge := parse(t, text).Budget.Resolve(50)

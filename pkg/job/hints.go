@@ -20,12 +20,26 @@ func checkAsWritten(n *document.Node, of reflect.Type) *Error {
 	return nil
 }
 
-// Doubt points out what is valid in a normalized spec, and yet is likely a mistake that cannot be mended in place. It is empty if nothing is.
+// Doubt points out what is valid in a normalized spec, and yet is likely a mistake that is costly to find later. It is empty if nothing is.
 func (s *Spec) Doubt() string {
 	const small = 64 * mib
 	for _, v := range s.PersistentVolumes() {
 		if v.Size < small && v.Disk != resource.MountDisk {
 			return fmt.Sprintf("the volume %s has only %s, and cannot grow later; a size without a unit is MiB, so write %dGiB if you meant that", v.Name, v.Size, v.Size/mib)
+		}
+	}
+	return unevenStep(s.Schedule)
+}
+
+// unevenStep points out a step such as */45, which starts again each hour and so is no interval.
+func unevenStep(schedule string) string {
+	fields := strings.Fields(schedule)
+	first := len(cronFields) + 1 - len(fields) // the index in cronFields of the schedule's first field
+	for i := first; first >= 0 && first <= 1 && i <= 2; i++ {
+		text, stepped := strings.CutPrefix(fields[i-first], "*/")
+		f := cronFields[i]
+		if step, _ := strconv.Atoi(text); stepped && step > 0 && (f.last+1)%step != 0 {
+			return fmt.Sprintf(`the schedule's */%d starts again at 0 after %d, so its gaps are uneven; write "@every %[1]d%[3]s" for that interval`, step, f.last-f.last%step, f.unit)
 		}
 	}
 	return ""

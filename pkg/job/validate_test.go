@@ -123,6 +123,8 @@ func TestAMistakeIsRefusedByItsField(t *testing.T) {
 
 		batch + "schedule: 0 0 30 2 *":                        "can never fire",
 		batch + "schedule: 0 0 31 4,6 *":                      "can never fire",
+		batch + "schedule: 0 9 * * MON-FRI 2027":              "has no field for the year",
+		service + "env: [A=1]":                                "write each entry as A: 1",
 		batch + "schedule: 61 * * * *":                        "is not a schedule",
 		batch + "schedule: '* * * *'":                         "is not a schedule",
 		batch + "schedule: '@reboot'":                         "is not a schedule",

@@ -88,7 +88,7 @@ func (s *session) describeJob(j v1.Job, tasks v1.List[v1.Task]) {
 		fields.Field("Racks", RackSpread(tasks.Items))
 	}
 	if j.BelowBudget {
-		fields.Field("Budget", screen.Bad.On("fewer instances are healthy than it allows"))
+		fields.Field("Budget", screen.Bad.On("too few instances are healthy"))
 	}
 	if j.Deploy != nil {
 		fields.Field("Deploy", Toned(j.Deploy.State).Tone.On(wording.Deploy(j)))

@@ -60,7 +60,9 @@ func (s *session) chooseFailed(ctx context.Context, name string, choice logChoic
 	} else if failure == nil || choice != (logChoice{}) {
 		return s.latestFailed(ctx, j, choice)
 	}
-	return s.api.Task(ctx, failure.Task)
+	task, err = s.api.Task(ctx, failure.Task)
+	task.Message = cmp.Or(failure.Message, task.Message) // a task that failed a deploy was itself only killed
+	return task, err
 }
 
 func (s *session) latestFailed(ctx context.Context, j v1.Job, choice logChoice) (v1.Task, error) {

@@ -94,6 +94,8 @@ func (a *App) machineAction(kind machineKind, verb v1.MachineVerb, short string)
 	return command
 }
 
+var pastTense = map[v1.MachineVerb]string{v1.Decommission: "being decommissioned", v1.Freeze: "frozen", v1.Activate: "activated", v1.Gone: "marked as gone"}
+
 // actOnMachines acts on all of them or on none, and says what has become of each.
 func (s *session) actOnMachines(ctx context.Context, kind machineKind, verb v1.MachineVerb, names []string, options v1.MachineOptions) (v1.MachineResult, error) {
 	request := kind.request(distinct(names))
@@ -111,7 +113,11 @@ func (s *session) actOnMachines(ctx context.Context, kind machineKind, verb v1.M
 			return
 		}
 		for _, m := range machinesOf(result) {
-			s.say.Linef("%s is %s, with %s", screen.Strong.On(m.name), Toned(m.state), wording.Count(m.tasks, "task"))
+			var done string
+			if m.state == v1.Dead || m.state == v1.Unheard { // such a state does not show what the command did
+				done = "; it is now " + pastTense[verb]
+			}
+			s.say.Linef("%s is %s, with %s%s", screen.Strong.On(m.name), Toned(m.state), wording.Count(m.tasks, "task"), done)
 		}
 	})
 	return result, nil

@@ -19,7 +19,7 @@ func (s *session) showPreview(result v1.JobResult, would string) {
 	if result.Changed {
 		s.Out.Linef("%s would be %s", name, would)
 		showChanges(s.Out, preview.Diff)
-		s.showMoves(preview.Moves)
+		s.showMoves(preview.Moves, false)
 		s.Out.Linef("  %s %s", wording.JobPreview(preview), verdict(preview.Fits, wording.JobVerdict(preview)))
 	} else {
 		s.Out.Linef("%s would not change", name)
@@ -55,7 +55,7 @@ func verdict(good bool, text string) screen.Styled {
 }
 
 // showMoves lists where tasks would go, those that would not fit first.
-func (s *session) showMoves(all []v1.Move) {
+func (s *session) showMoves(all []v1.Move, deadlineKills bool) {
 	unfit := func(m v1.Move) bool { return m.Why != nil }
 	moves := slices.DeleteFunc(slices.Clone(all), func(m v1.Move) bool { return !unfit(m) })
 	moves = append(moves, slices.DeleteFunc(slices.Clone(all), unfit)...)
@@ -65,7 +65,7 @@ func (s *session) showMoves(all []v1.Move) {
 	if len(moves) > 0 {
 		table := s.Out.Table("TASK", "FROM", "TO")
 		for _, move := range moves {
-			table.Row(shortID(move.Task), move.FromHost, destination(move))
+			table.Row(shortID(move.Task), move.FromHost, destination(move, deadlineKills))
 		}
 		table.Print()
 		s.Out.Linef("")
@@ -76,12 +76,16 @@ func (s *session) showMoves(all []v1.Move) {
 }
 
 func (s *session) showDrainPreview(preview *v1.DrainPreview) {
-	s.showMoves(preview.Moves)
+	s.showMoves(preview.Moves, preview.KillsAtDeadline)
 	s.Out.Prosef("%s %s", wording.DrainPreview(preview), verdict(preview.Fits, wording.DrainVerdict(preview)))
 }
 
-func destination(move v1.Move) screen.Styled {
+func destination(move v1.Move, deadlineKills bool) screen.Styled {
 	switch {
+	case move.Why != nil && deadlineKills:
+		return screen.Bad.On(fmt.Sprintf("killed at the deadline: %s (%s)", move.Why.Detail, move.Why.Reason))
+	case move.Finishes && deadlineKills:
+		return screen.Notice.On("killed at the deadline, unless it has finished")
 	case move.Why != nil && move.Why.Reason == string(placement.VolumePinned):
 		return screen.Bad.On(fmt.Sprintf("stays: %s (%s)", move.Why.Detail, move.Why.Reason))
 	case move.Why != nil:
