@@ -164,7 +164,9 @@ func staleFreezeIsRefused(b browser, c realCluster, address string) {
 	b.sees(".heading .state", "decommissioning")
 	b.follow("/ui/act/racks/deadline?name=r2")
 	b.keys("[name=deadline]", "2h"+enter)
-	b.sees("#toast", "The deadline is set")
+	b.sees("#outcome", "The deadline is set")
+	b.sees("#outcome", "it now has a deadline of 2h")
+	b.keys("#outcome a", enter)
 	b.sees("#intent", "Deadline: in ")
 	b.sees("#intent", "Reason: new switch")
 }

@@ -71,7 +71,8 @@ func Reasons(j v1.Job) []v1.Waiting {
 // Deploy says how far a service's latest deploy has come. The job must have one.
 func Deploy(j v1.Job) string {
 	d := j.Deploy
-	text, fate := "", "failed"
+	var text string
+	fate := "failed"
 	if d.Aborted {
 		fate = "was given up"
 	}
