@@ -49,7 +49,11 @@ func TestTheLeaderDrillsAndAMasterRestartPassOnRealMesos(t *testing.T) {
 	cluster := mesostest.Start(t, mesostest.Options{Agents: racks, Resources: agentResources, Principal: principal, Secret: secret})
 	drills, err := Select(All(), strings.Fields("handover leader-crash leader-freeze etcd-partition mesos-partition all-replicas-down etcd-rollback master-failover rolling-restart"))
 	must(t, err)
-	expectAllHeld(t, Config{mesos: devcluster.Mesos{URLs: []string{cluster.URL()}, Principal: principal, Secret: secret}, stopMaster: cluster.Master.Kill, startMaster: cluster.Master.Start}, drills)
+	expectAllHeld(t, Config{
+		// Without ZooKeeper, agents take about 10 s to find a restarted master, which is more than the drills' own limit.
+		Settings: []string{"unheard-limit=90s"},
+		mesos:    devcluster.Mesos{URLs: []string{cluster.URL()}, Principal: principal, Secret: secret}, stopMaster: cluster.Master.Kill, startMaster: cluster.Master.Start,
+	}, drills)
 }
 
 func TestASoakJudgesItsFaultsAndSamplesSizes(t *testing.T) {
