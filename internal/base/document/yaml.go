@@ -131,7 +131,11 @@ func (r *yamlReader) mapping(from *yaml.Node, depth int) (Node, error) {
 			return n, &Error{key.Line, "a key must be text; is this a template that was not filled in?"}
 		}
 		if r.aliases == 0 && from.Style&yaml.FlowStyle != 0 && from.Content[i+1].Tag == "!!null" && r.source.lacksColon(key) {
-			return n, &Error{key.Line, fmt.Sprintf(`%.100q has no ": " after it; inside { }, quote text that holds a comma`, key.Value)}
+			advice := "inside { }, quote text that holds a comma"
+			if name, value, assigns := strings.Cut(key.Value, "="); assigns && i == 0 { // no comma has come before it
+				advice = fmt.Sprintf("write %.100s: %.100s", name, value)
+			}
+			return n, &Error{key.Line, fmt.Sprintf(`%.100q has no ": " after it; %s`, key.Value, advice)}
 		}
 		entry, err := r.value(from.Content[i+1], depth+1)
 		if err != nil {
