@@ -16,7 +16,7 @@ type offerBuckets struct {
 
 // suits reports whether an offer can take one more task of a class.
 func (ps *pass) suits(c *class, o *offer) bool {
-	return !o.gone && o.fits(&c.whole) && c.takesRole(o) && c.mayUse(o.agent) && !ps.hold.bars(c, o.agent) && !(o.barsBatch && c.batch) && c.canReserve(o.pool, o)
+	return !o.gone && o.fits(&c.whole) && c.takesRole(o) && c.mayUse(o.agent) && !ps.hold.bars(c, o.agent) && (!o.barsBatch || !c.batch) && c.canReserve(o.pool, o)
 }
 
 // bucketOf returns -1 for an offer that does not suit. The spread is nil unless it hasOwnIndex.

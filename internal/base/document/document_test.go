@@ -56,6 +56,7 @@ func TestBadTextIsRefusedWithItsCause(t *testing.T) {
 		"schedule: */5 * * * *":                 "quote text that starts with *",
 		"a: ! true\nb: !vault x":                `line 2: the tag "!vault"`,
 		"a: 1\r\né: { b: x, y }":                `line 2: "y" has no ": " after it`,
+		"a: {B=1}":                              `write B: 1`,
 		"a: {b:1}":                              `"b:1" has no ": " after it`,
 		"a: {{ name }}":                         "template",
 		"a: {<<: 1}":                            "<< takes a mapping",

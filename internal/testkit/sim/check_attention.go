@@ -78,7 +78,7 @@ func belowBudget(stored *state.State, j *state.Job) bool {
 	}
 	spare, _ := stored.Spec(j).Budget.Resolve(int(j.Instances))
 	for task := range stored.JobTasks(j.Key) {
-		if task.Ready() && !(task.System && task.Released) {
+		if task.Ready() && (!task.System || !task.Released) {
 			spare++
 		}
 	}

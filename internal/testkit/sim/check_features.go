@@ -33,7 +33,11 @@ func (c *checker) checkRules(task *state.Task) {
 	for _, r := range rules {
 		beside := 0
 		for other := range c.state.JobTasks(task.ID.Job) {
-			if other.State.Placed() && c.state.Agent(other.Agent) != nil && c.master.byID[other.Agent].host.value(r.Attribute) == h.value(r.Attribute) && !(task.System && c.master.byID[other.Agent].mayBeGivenUp() && other.Agent != task.Agent) {
+			a := c.master.byID[other.Agent]
+			if !other.State.Placed() || c.state.Agent(a.id) == nil || task.System && a.mayBeGivenUp() && a.id != task.Agent {
+				continue
+			}
+			if a.host.value(r.Attribute) == h.value(r.Attribute) {
 				beside++
 			}
 		}

@@ -44,11 +44,16 @@ func (m *Machines) OffersWanted() (wanted bool, changes uint64) {
 func (m *Machines) Release(o *protocol.Offer) bool {
 	call := protocol.Release{Offer: o.ID, Agent: o.Agent}
 	for _, offered := range o.Reserved {
-		switch r := m.state.Reservation(offered.ID); {
+		r := m.state.Reservation(offered.ID)
+		if r != nil && r.Phase == state.Destroyed {
+			r = r.In(state.Destroying, m.now())
+			m.applier.Put(r)
+		}
+		switch {
 		case r == nil && len(offered.Named()) > 0:
 			m.adoptReserved(offered, m.state.Agent(o.Agent))
 			m.survey.soon()
-		case r == nil || r.Agent != o.Agent || r.Missing && offered.HasAll(r.Volumes) || r.Phase == state.Destroyed:
+		case r == nil || r.Agent != o.Agent || r.Missing && offered.HasAll(r.Volumes):
 			m.survey.soon()
 		case hasExcess(r) && m.now() >= m.releases.triedAt[r.ID].Add(releaseRepeat):
 			if excess := excessOf(r, offered); len(excess.Volumes) > 0 || excess.Amounts != (resource.Amounts{}) {
