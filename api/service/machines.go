@@ -31,7 +31,7 @@ func (c Caller) ActOnMachines(ctx context.Context, verb v1.MachineVerb, request 
 		var answer scheduler.Answer
 		answer, v, err = c.preview(ctx, scheduler.Query{Drain: action.Targets, Volumes: action.Volumes})
 		result.Preview = view.DrainPreview(c.withMissingSecrets(v, answer.Drain))
-		result.Preview.KillsAtDeadline = action.KillAtDeadline
+		result.Preview.KillsAtDeadline, result.Note = action.KillAtDeadline, answer.DrainNote
 	} else {
 		var outcome state.Outcome
 		outcome, v, err = c.submit(ctx, w, scheduler.Command{Machine: action})

@@ -49,6 +49,7 @@ func TestInABrowser(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := browser{t, shared.ctx}
+			run(b, chromedp.EmulateViewport(1360, 860)) // the tests come in any order, and some change it
 			test(b, newFixture(t, typical))
 			b.keys("#sign-out button", enter)
 			b.sees("h1", "Sign in")

@@ -22,7 +22,7 @@ func (c *confirmation) preview(r *request) error {
 		if err != nil {
 			return err
 		}
-		c.Preview = &drainPreview{result.Preview, summarize(result.Preview.Moves)}
+		c.Preview = &drainPreview{result.Preview, result.Note, summarize(result.Preview.Moves)}
 	case c.Verb == "resume":
 		status, err := r.Status(r.Context())
 		if status.Brake != nil {
@@ -60,6 +60,7 @@ type jobPreview struct {
 // drainPreview sums up a preview by job, since a rack may hold thousands of tasks.
 type drainPreview struct {
 	*v1.DrainPreview
+	Note string
 	Jobs some[*jobMoves]
 }
 

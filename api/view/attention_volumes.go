@@ -43,7 +43,7 @@ func (l *attentionList) volumeTrouble(r *state.Reservation) v1.AttentionKind {
 		return v1.VolumesMissing
 	case v1.VolumeHostLost:
 		j := l.State.Job(r.ID.Job)
-		if j != nil && !j.Stopped && r.ID.Instance < j.Instances && l.State.VolumePolicy(r.Host, r.Rack) == state.WaitForVolumes {
+		if j != nil && !j.Stopped && r.ID.Instance < j.Instances && l.State.VolumePolicy(r.Host, r.Rack) != state.StopInPlace && !l.State.Forfeited(r) {
 			return v1.VolumesHostLost
 		}
 	case v1.VolumeDestroying:

@@ -28,7 +28,7 @@ func Progress(j v1.Job) (done, expected int) {
 func OutOfService(j v1.Job) string {
 	in := j.InstanceCounts()
 	if n := j.Counts.Running + j.Counts.Launching - in.Running - in.Launching; n > 0 {
-		return plural.Of(n, "more task runs on a host that is", "more tasks run on hosts that are") + " out of service"
+		return plural.Of(n, "more task runs on a host that is", "more tasks run on hosts that are") + " out of service, or that the new version does not allow"
 	}
 	return ""
 }

@@ -83,6 +83,14 @@ func (s *Spec) stage(h *hasher, name string, instances *int, t Template, heap Si
 	return stage
 }
 
+// WithExecutor adds to what a task needs what its executor does, if it has one.
+func (s *Stage) WithExecutor(need resource.Amounts) resource.Amounts {
+	if s.Executor == nil {
+		return need
+	}
+	return need.Plus(s.Executor.Resources.Amounts())
+}
+
 // ConstraintsKey is equal for stages, of any jobs, that have the same racks, attributes and rules.
 // It takes constant time for a stage that came from Spec.Stages.
 func (s *Stage) ConstraintsKey() Fingerprint {

@@ -85,9 +85,6 @@ func (r reservation) named() (list []*pb.Resource) {
 
 // prepare returns the operations that come before a launch. All new resources are in one RESERVE, which works or fails whole.
 func (r reservation) prepare(use *placement.Reserving) (operations []*pb.Operation) {
-	if excess := r.scalars(use.Unreserve); excess != nil {
-		operations = append(operations, unreserve(excess))
-	}
 	more := r.scalars(use.Reserve)
 	if use.Create {
 		more = r.withSpaces(use.Reserve)

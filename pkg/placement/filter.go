@@ -66,10 +66,14 @@ func (p *Placer) filtersOf(placement *job.Placement) (filters []filter) {
 
 // matching returns the indexes of the agents with a value that matches a pattern, in order.
 func (p *Placer) matching(name, pattern string) (holders []int) {
-	values, expression := p.valuesOf(name), job.CompilePattern(pattern)
-	if name != job.RackAttribute && name != job.HostAttribute {
+	switch name {
+	case job.HostAttribute:
+		pattern = "(?i)" + pattern
+	case job.RackAttribute:
+	default:
 		holders = slices.Clone(p.holders[attribute{name, canonical(pattern)}])
 	}
+	values, expression := p.valuesOf(name), job.CompilePattern(pattern)
 	for value, agents := range values {
 		if expression.MatchString(value) {
 			holders = append(holders, agents...)

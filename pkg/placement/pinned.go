@@ -100,7 +100,7 @@ func (ps *pass) whyNotOn(q *queue, a *agent, r *state.Reservation) Waiting {
 	case r != nil && r.Missing:
 		return Waiting{Reason: NoOffers, Detail: "is registered, and no longer has them"}
 	case c.filter(a) != eligible:
-		return Waiting{Reason: RuleMismatch, Detail: "the job's placement does not allow"}
+		return Waiting{Reason: RuleMismatch, Detail: "is not allowed by the job's placement"}
 	case q.spread.taken(a):
 		return Waiting{Reason: RuleMismatch, Detail: "is barred: " + q.spread.describeLimit(a, &q.stage.Placement).Detail}
 	}

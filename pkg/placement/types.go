@@ -42,8 +42,9 @@ type Reserving struct {
 	// The applier completes the ID, Principal and Label of a new one.
 	state.Reserved
 	// Create says that the volumes' space is to be reserved too, and the volumes created.
-	Create             bool
-	Reserve, Unreserve resource.Amounts
+	Create bool
+	// Reserve is what is added. A launch takes nothing away, since an earlier version may have to return.
+	Reserve resource.Amounts
 }
 
 // Executor is a shared executor with what it takes, apart from its tasks.

@@ -99,13 +99,12 @@ func (ps *pass) reserve(q *queue, o *offer, t *state.Task) *Reserving {
 	use := &Reserving{Create: true, Reserve: need}
 	if r := ps.state.ReservationOf(t); r != nil {
 		held, _ := o.holds(r, need)
-		use = &Reserving{Reserved: r.Reserved, Reserve: need.Minus(held), Unreserve: held.Minus(need)}
-		taken = use.Reserve
+		use = &Reserving{Reserved: r.Reserved, Reserve: need.Minus(held)}
+		use.Amounts, taken = r.Amounts.Max(need), use.Reserve
 	} else {
-		use.ID, use.Role = t.ReservationID(), o.role
+		use.ID, use.Role, use.Amounts = t.ReservationID(), o.role, need
 		use.Volumes, o.disks, _ = allot(q.class.volumes, o.disks)
 	}
-	use.Amounts = need
 	o.pool.Reserve(taken)
 	ps.charge(taken, use.Role)
 	return use

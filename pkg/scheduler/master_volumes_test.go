@@ -29,7 +29,11 @@ func (m *master) free(a *machine) (free resource.Amounts, disks resource.Disks, 
 	free, disks = a.Total.Minus(a.used), a.Disks
 	for _, r := range a.reserved {
 		amounts, taken := r.Footprint()
-		if free, disks = free.Minus(amounts), disks.Minus(taken...); m.userOf(r.ID) == nil {
+		free, disks = free.Minus(amounts), disks.Minus(taken...)
+		if user := m.userOf(r.ID); user != nil {
+			r.Amounts, r.Volumes = r.Amounts.Minus(user.stage.WithExecutor(user.task.Need)), nil
+		}
+		if r.Volumes != nil || r.Amounts != (resource.Amounts{}) {
 			idle = append(idle, r)
 		}
 	}
@@ -56,8 +60,8 @@ func (m *master) reserve(on *machine, use *placement.Reserving) bool {
 		return false
 	}
 	if !use.Create {
-		on.reserved[i].Amounts = on.reserved[i].Amounts.Plus(use.Reserve).Minus(use.Unreserve)
-		return on.reserved[i].Amounts == use.Amounts
+		on.reserved[i].Amounts = on.reserved[i].Amounts.Plus(use.Reserve)
+		return true
 	}
 	made := use.Reserved
 	if m.refuse == "create" {

@@ -149,11 +149,11 @@ func (r *rehearsal) moves(tasks []*state.Task) (moves []Move) {
 	return moves
 }
 
-func (s *Snapshot) previewDrain(named []state.Target, volumes state.VolumePolicy) (moves []Move, _ *Refusal) {
+func (s *Snapshot) previewDrain(named []state.Target, volumes state.VolumePolicy) (moves []Move, note string, _ *Refusal) {
 	cmd := &Command{Machine: &MachineAction{Verb: Decommission, Targets: named, Volumes: volumes}}
 	r, reply := s.rehearse(cmd)
 	if reply.Refusal != nil {
-		return nil, reply.Refusal
+		return nil, "", reply.Refusal
 	}
 	targets, _ := request{r.Core, cmd}.targets()
 	jobs, ids := r.tasksOn(targets...)
@@ -168,7 +168,10 @@ func (s *Snapshot) previewDrain(named []state.Target, volumes state.VolumePolicy
 		slices.SortFunc(tasks, func(a, b *state.Task) int { return a.ID.Compare(&b.ID) })
 		moves = append(moves, r.moves(tasks)...)
 	}
-	return moves, nil
+	if volumes == state.AbandonVolumes {
+		note = reply.Outcome.Note
+	}
+	return moves, note, nil
 }
 
 func (s *Snapshot) previewJob(name string, cmd *Command) (*PutPreview, *Refusal) {

@@ -21,12 +21,13 @@ type Query struct {
 
 // Answer has one part for each part of the query.
 type Answer struct {
-	Waiting  map[string][]placement.Waiting `json:"waiting,omitempty"`
-	Blocked  [][]Blocker                    `json:"blocked,omitempty"` // in the query's order
-	Drain    []Move                         `json:"drain,omitempty"`
-	Put      *PutPreview                    `json:"put,omitempty"`
-	Overview *Overview                      `json:"overview,omitempty"`
-	Refusal  *Refusal                       `json:"refusal,omitempty"`
+	Waiting   map[string][]placement.Waiting `json:"waiting,omitempty"`
+	Blocked   [][]Blocker                    `json:"blocked,omitempty"` // in the query's order
+	Drain     []Move                         `json:"drain,omitempty"`
+	DrainNote string                         `json:"drain_note,omitempty"` // as in the command's outcome
+	Put       *PutPreview                    `json:"put,omitempty"`
+	Overview  *Overview                      `json:"overview,omitempty"`
+	Refusal   *Refusal                       `json:"refusal,omitempty"`
 }
 
 // Blocker is a job whose tasks keep a drain from ending.

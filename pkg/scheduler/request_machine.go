@@ -95,7 +95,9 @@ func (r request) actOnMachines() (res result) {
 	if len(remarks) > maxRemarks {
 		remarks = append(remarks[:maxRemarks], fmt.Sprintf("and %d more such remarks", len(remarks)-maxRemarks))
 	}
-	if res.Note = strings.Join(remarks, "; "); !apply.Fits(res.Step) {
+	if res.Note = strings.Join(remarks, "; "); r.Machine.Volumes != "" && !apply.Fits(res.Step) {
+		return refused(BadInput, "that is more hosts, racks and volumes than one command can change: name fewer hosts at a time")
+	} else if !apply.Fits(res.Step) {
 		return refused(BadInput, "the reason is too long to keep for each of %d hosts or racks: shorten it, or name fewer", len(targets))
 	}
 	for i := 0; r.Machine.Verb == Forget && i < len(targets); i++ {
@@ -234,6 +236,9 @@ func (r request) decommission(res *result, target state.Target, old *state.Inten
 	}
 	if old.Drains() {
 		remark = strings.Join(append([]string{fmt.Sprintf("%s is %s already", target, describeIntent(old))}, changes...), "; it now ")
+	}
+	if r.Machine.Volumes != "" {
+		remark = strings.Trim(remark+"; "+r.forfeitVolumes(res, target), "; ")
 	}
 	// Whoever asks again may be about to cut the power, and other frameworks may have come since the last count.
 	next.Surveyed = false

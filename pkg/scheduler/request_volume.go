@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/internal/base/plural"
 	"github.com/berth-scheduler/berth/pkg/job"
 	"github.com/berth-scheduler/berth/pkg/resource"
 	"github.com/berth-scheduler/berth/pkg/scheduler/machines"
@@ -57,6 +58,47 @@ func describeVolumes(volumes []job.Volume) string {
 		each = append(each, fmt.Sprintf("%s of %s on a %s disk", v.Name, v.Size, v.Disk))
 	}
 	return strings.Join(each, " and ")
+}
+
+// forfeitVolumes has a decommission that abandons volumes give up those of the instances that are wanted now, and any other
+// policy take that back. Idle volumes are left out, or a later start would find every instance empty at once.
+// Its remark names what no list of moving tasks shows.
+func (r request) forfeitVolumes(res *result, target state.Target) (remark string) {
+	s := r.core.state
+	var down, spared []string
+	for agent := range s.AgentsOf(target) {
+		own := s.Intent(state.Target{Scope: state.HostScope, Name: agent.Host})
+		overruled := target.Scope == state.RackScope && own.Drains() && own.Volumes != ""
+		for kept := range s.AgentReservations(agent.ID) {
+			if kept.Phase != state.Current || overruled && own.Volumes == state.AbandonVolumes {
+				continue
+			}
+			j, next, name := s.Job(kept.ID.Job), *kept, fmt.Sprintf("%s #%d", kept.ID.Job, kept.ID.Instance)
+			switch abandons := r.Machine.Volumes == state.AbandonVolumes; {
+			case !abandons:
+				next.Forfeit = false
+			case overruled || j == nil || j.Stopped || kept.ID.Instance >= j.Instances:
+				next.Forfeit, spared = false, append(spared, name)
+			case s.UserOf(kept) == nil:
+				next.Forfeit, down = true, append(down, name)
+			default:
+				next.Forfeit = true
+			}
+			if next.Forfeit != kept.Forfeit {
+				res.Put(&next)
+				res.Changed = true
+			}
+		}
+	}
+	var remarks []string
+	if down != nil {
+		remarks = append(remarks, fmt.Sprintf("%s on empty volumes at once, such as %s", plural.Of(len(down), "instance that is down starts", "instances that are down start"), down[0]))
+	}
+	if spared != nil {
+		remarks = append(remarks, fmt.Sprintf("the volumes of %s, such as %s, are not abandoned, because they are idle or their host has its own choice: "+
+			"such an instance waits for %s, unless you repeat this command once it is due to run", plural.Of(len(spared), "instance", "instances"), spared[0], target))
+	}
+	return strings.Join(remarks, "; ")
 }
 
 func (r request) destroyVolumes() (res result) {

@@ -63,7 +63,7 @@ func (s *Snapshot) answer(q Query) (a Answer) {
 	}
 	switch {
 	case len(q.Drain) > 0:
-		a.Drain, a.Refusal = s.previewDrain(q.Drain, q.Volumes)
+		a.Drain, a.DrainNote, a.Refusal = s.previewDrain(q.Drain, q.Volumes)
 	case q.Put != nil:
 		a.Put, a.Refusal = s.previewJob(q.Put.Name, &Command{Put: &PutJob{Spec: q.Put}})
 	case q.Job != nil:
@@ -159,7 +159,7 @@ func (c *copied) explain(key state.JobKey, only map[state.TaskID]bool) []placeme
 		has := func(o plan.Obstacle) bool {
 			return slices.ContainsFunc(waits, func(w plan.Wait) bool { return w.For == o })
 		}
-		pending = has(plan.Replacement) || has(plan.Turn) && !has(plan.Retirement)
+		pending = has(plan.Replacement) || has(plan.Turn) && !has(plan.Retirement) && !slices.ContainsFunc(waits, func(w plan.Wait) bool { return w.Task.Pinned() })
 	}
 	var reasons []placement.Waiting
 	if tasks := int(c.state.JobCounts(v.Job).Pending); pending && tasks > 0 && v.Permits(c.state, state.NoCause) {

@@ -140,3 +140,26 @@ func TestARestoredStoreGivesNoHostASecondSystemTask(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("afterwards", []any{w.hostsOf("logs"), w.launches, w.kills}, "[[h1 h2 h3] 3 0]")
 }
+
+func TestASystemJobsOtherHostsWaitForThePromotion(t *testing.T) {
+	for racks, want := range map[string]string{"r1, r2": "[map[new:1 old:1] [h1 h2 h3 h4]]", "r2": "[map[new:1 old:2] [h3 h4]]"} {
+		w := newWorld(t, "r1", "r1", "r2", "r2")
+		w.put(shipper + ", command: old, placement: {racks: [r1]}")
+		w.put(shipper + ", command: new, deploy: {canary: 1}, placement: {racks: [" + racks + "]}")
+		w.pass(time.Minute)
+		w.want("held, with nothing pending", []any{w.state.Job("logs").Deploy.AwaitsPromotion(), w.counts("logs").Pending}, "[true 0]")
+		before := w.byCommand("logs")
+		w.act(scheduler.Promote, "logs")
+		w.pass(time.Minute)
+		w.want(racks, []any{before, w.hostsOf("logs")}, want)
+	}
+}
+
+func TestAVersionOfASystemJobThatAllowsNoHostFailsAndTouchesNothing(t *testing.T) {
+	w := newWorld(t, "r1", "r2")
+	w.put(shipper + ", placement: {rules: [{attribute: host, like: 'H.*'}]}")
+	w.put(shipper + ", placement: {racks: [typo]}")
+	w.pass(time.Hour)
+	d := w.state.Job("logs").Deploy
+	w.want("afterwards", []any{d.State, d.Message, w.hostsOf("logs"), w.kills}, "[rolled_back its placement allows no host [h1 h2] 0]")
+}

@@ -285,3 +285,39 @@ func TestADamagedRecordOfAVolumeIsMendedFromMesos(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("afterwards", []any{w.alive("db"), w.volumes()}, []any{1, volumes})
 }
+
+func TestADrainAbandonsOnlyTheVolumesOfInstancesThatItShows(t *testing.T) {
+	w := newWorld(t, "r1", "r1", "r2")
+	w.do(machines(scheduler.Freeze, rack("r2")))
+	w.put("name: db, instances: 2, volumes: [{name: data, size: 10}], placement: {agents: separate}")
+	w.do(machines(scheduler.Activate, rack("r2")))
+	places, volumes := w.places("db"), w.volumes()
+	w.scale("db", 1)
+	w.drainVolumes(state.StopInPlace, host(places[0]))
+	note := w.ask(scheduler.Query{Drain: []state.Target{rack("r1")}, Volumes: state.AbandonVolumes}).DrainNote
+	w.want(note, strings.Contains(note, "the volumes of 2 instances, such as db #"), true)
+	w.drainVolumes(state.AbandonVolumes, rack("r1"))
+	w.do(machines(scheduler.Activate, host(places[0])))
+	w.scale("db", 2)
+	w.pass(time.Minute)
+	w.want("nothing starts empty", []any{w.alive("db"), w.volumes()}, []any{0, volumes})
+	note = w.ask(scheduler.Query{Drain: []state.Target{rack("r1")}, Volumes: state.AbandonVolumes}).DrainNote
+	w.want(note, strings.Contains(note, "2 instances that are down start on empty volumes at once"), true)
+	w.drainVolumes(state.AbandonVolumes, rack("r1"))
+	w.want("asked again", []int{w.alive("db"), len(w.volumes())}, []int{1, 3})
+}
+
+func TestAReservationStaysLargeEnoughForARollbackUntilTheDeployIsDone(t *testing.T) {
+	w := newWorld(t, "r1")
+	w.put(db + ", resources: {cpus: 3, mem: 100}")
+	w.put("name: web, resources: {cpus: 2, mem: 100}")
+	w.put(db + ", command: crash")
+	w.pass(time.Minute)
+	w.want("after a failure", []any{w.state.Job("db").Deploy.State, w.alive("db"), w.alive("web")}, "[rolled_back 1 0]")
+	w.put(db + ", deploy: {canary: 1}")
+	w.pass(time.Minute)
+	w.want("beside a canary", w.alive("web"), 0)
+	w.act(scheduler.Promote, "db")
+	w.pass(time.Minute)
+	w.want("afterwards", []any{w.reservedCPUs(), w.alive("web")}, []any{resource.Unit, 1})
+}

@@ -120,6 +120,8 @@ type Reservation struct {
 	Wanted resource.Amounts `json:"wanted,omitzero"`
 	// Confirmed is set once the volumes may hold data. Until then they may never have been made, whatever the master offers.
 	Confirmed bool `json:"confirmed,omitempty"`
+	// Forfeit is set by a decommission that abandons volumes, for the instances that it covers at that moment. See Reader.Forfeited.
+	Forfeit bool `json:"forfeit,omitempty"`
 	// Missing is set while the agent is registered, and lacks a confirmed volume.
 	Missing bool `json:"missing,omitempty"`
 }
@@ -127,7 +129,7 @@ type Reservation struct {
 // In returns a copy that is in another phase. Only a current reservation keeps anything beside its volumes.
 func (r *Reservation) In(phase ReservationPhase, now Time) *Reservation {
 	next := *r
-	if next.Phase, next.Since, next.Wanted = phase, now, (resource.Amounts{}); phase == Current {
+	if next.Phase, next.Since, next.Wanted, next.Forfeit = phase, now, (resource.Amounts{}), false; phase == Current {
 		next.Wanted = r.Amounts
 	}
 	return &next
@@ -196,6 +198,11 @@ func (s *Reader) AgentReservations(agent string) iter.Seq[*Reservation] {
 		return func(func(*Reservation) bool) {}
 	}
 	return s.reservedOn.span(&Reservation{Agent: agent}, func(r *Reservation) bool { return r.Agent == agent })
+}
+
+// Forfeited reports whether a reservation's instance is to start empty elsewhere: an operator has given it up, and that drain still holds.
+func (s *Reader) Forfeited(r *Reservation) bool {
+	return r.Forfeit && s.VolumePolicy(r.Host, r.Rack) == AbandonVolumes
 }
 
 // UserOf returns the placed task that uses a reservation, or nil.

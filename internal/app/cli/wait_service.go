@@ -32,14 +32,19 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 	if err := w.setback(); err != nil {
 		return step, false, fmt.Errorf("%w%s%s", err, wording.Labelled("\n", wayOn(j)), w.lastFailure(ctx, j))
 	}
-	if j.Kind == job.System && j.Instances == 0 {
+	if j.Kind == job.System && j.Instances == 0 && liveTasks(w.result.Job.Counts) == 0 {
 		return step, false, withoutHosts(j)
 	}
 	if d := j.Deploy; d != nil && d.State == v1.DeployCanary {
 		if step.Summary, step.Done = j.Name+": "+wording.Deploy(j), d.Updated; !d.PromoteAt.IsZero() {
 			w.progressedAt = time.Now()
 			return step, false, nil
+		} else if j.Counts.Healthy > j.Instances && j.Counts.Healthy == liveTasks(j.Counts) && j.Moving == 0 {
+			// The instances that a lower count would drop stay until the promotion.
+			return screen.Step{Summary: step.Summary + ": " + wayFromCanary(j)}, true, nil
 		}
+	} else if d != nil && d.State == v1.Deploying && j.Instances == 0 && j.Kind == job.System {
+		return step, false, nil // it ends with its deadline, or goes on when a host is in service
 	} else if d != nil && d.State == v1.Deploying && j.Instances == 0 && w.first.Instances > 0 {
 		return step, false, fmt.Errorf("%s has been scaled to 0, and its deploy stands still until it has instances again", j.Name)
 	} else if d != nil && (d.State == v1.Deploying && j.Instances > 0 || d.State == v1.RollingBack) {

@@ -83,9 +83,13 @@ func TestAProgramWithItsOwnProcessGroupGetsNoSIGHUP(t *testing.T) {
 		if got := firstSignalUnderMesos(t, sh, Supervise(command, EveryProcess)); got != "terminated" {
 			t.Errorf("its first signal was %q", got)
 		}
-		if got := firstSignalUnderMesos(t, sh, opening+Quote(command)+endings[EveryProcess]); got != "hangup" {
-			t.Errorf("under a shell that does not wait, its first signal was %q, so this test shows nothing", got)
+		// Under a shell that does not wait, the two signals race.
+		for range 20 {
+			if firstSignalUnderMesos(t, sh, opening+Quote(command)+endings[EveryProcess]) == "hangup" {
+				return
+			}
 		}
+		t.Error("under a shell that does not wait, its first signal was never SIGHUP, so this test shows nothing")
 	})
 }
 

@@ -22,7 +22,7 @@ func PlaceReserved(t testing.TB, offer protocol.Offer, file string) protocol.Lau
 	}
 	if len(offer.Reserved) > 0 {
 		held := offer.Reserved[0]
-		a.Reserving = &placement.Reserving{Reserved: held, Reserve: need.Minus(held.Amounts), Unreserve: held.Amounts.Minus(need)}
+		a.Reserving = &placement.Reserving{Reserved: held, Reserve: need.Minus(held.Amounts)}
 	} else {
 		id := state.ReservationID{Job: a.Task.ID.Job.Name, UID: a.Task.ID.Launch.ID() | 1}
 		a.Reserving = &placement.Reserving{Reserved: state.Reserved{ID: id, Role: offer.Role, Principal: principal, Label: 1}, Create: true, Reserve: need}
@@ -37,7 +37,7 @@ func PlaceReserved(t testing.TB, offer protocol.Offer, file string) protocol.Lau
 			a.Reserving.Volumes = append(a.Reserving.Volumes, state.Volume{Name: v.Name, DiskSpace: space})
 		}
 	}
-	a.Reserving.Amounts, a.Task.Reservation = need, a.Reserving.ID.UID
+	a.Reserving.Amounts, a.Task.Reservation = need.Max(a.Reserving.Amounts), a.Reserving.ID.UID
 	return launch
 }
 

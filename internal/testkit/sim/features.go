@@ -83,7 +83,7 @@ func (o *operator) repairFeatures() {
 			continue
 		} else if !intent.Drains() {
 			o.actOn(intent.Target, scheduler.MachineAction{Verb: scheduler.Activate})
-		} else if intent.Volumes != state.AbandonVolumes {
+		} else if intent.Volumes != state.AbandonVolumes || o.awaitsVolumesUnder(intent) {
 			o.actOn(intent.Target, scheduler.MachineAction{Verb: scheduler.Decommission, Volumes: state.AbandonVolumes})
 		}
 	}
@@ -97,4 +97,15 @@ func (o *operator) repairFeatures() {
 			o.give(scheduler.Command{Kill: &scheduler.KillTask{ID: p.id}})
 		}
 	}
+}
+
+// awaitsVolumesUnder reports whether a task is pinned to a host that a drain covers. A drain abandons only the volumes that are in use when it is asked to.
+func (o *operator) awaitsVolumesUnder(drain *state.Intent) bool {
+	stored := o.checker.state
+	for task := range stored.TasksFrom(state.TaskID{}) {
+		if r := stored.ReservationOf(task); r != nil && !task.State.Ended() && r.Phase == state.Current && !r.Forfeit && o.master.byID[r.Agent].host.within(drain.Target) {
+			return true
+		}
+	}
+	return false
 }

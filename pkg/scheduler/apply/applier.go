@@ -212,7 +212,7 @@ func (a *Applier) Launch(launch placement.Launch) protocol.Launch {
 			task.Health = state.Awaited
 		}
 		if assigned.Reserving != nil {
-			task.Reservation = a.storeReservation(assigned.Reserving, launch.Agent)
+			task.Reservation = a.storeReservation(assigned, launch.Agent)
 		}
 		a.changeTask(&task, false, false)
 		a.journal.seal(false)

@@ -178,10 +178,10 @@ func (a *Applier) changeJob(now *state.Job, c state.Change) (old *state.Job) {
 	if j.view.Job = now; old.Version != now.Version {
 		j.view.Current = a.state.Version(now.Key, now.Version)
 	}
-	if old.Version != now.Version || len(old.Failed) != len(now.Failed) {
+	if old.Version != now.Version || len(old.Failed) != len(now.Failed) || old.Deploy.OnCanaries() != now.Deploy.OnCanaries() {
 		a.readHosts(j)
 	}
-	if plan.ConcernsInstances(old, now, a.state.RunCounts(now.Key, 0)) {
+	if plan.ConcernsInstances(old, now, a.state.RunCounts(now.Key, 0)) || j.view.ConcernsVolumes(old) {
 		a.beginSweep(j)
 	}
 	a.replanJob(j)

@@ -39,7 +39,7 @@ func (a *Applier) readHosts(j *loadedJob) {
 	}
 	a.systemJobs.By(v.Job.Key, 0)
 	a.guard(v.Job.Key, func() {
-		for _, number := range j.index.SetHosts(a.placer.HostsFor(v.Wanted(0).Stages[0])) {
+		for _, number := range j.index.SetHosts(v.SystemHosts(a.placer.HostsFor)) {
 			a.replan(state.Slot{StageKey: state.StageKey{Job: v.Job.Key}, Instance: number})
 		}
 	})

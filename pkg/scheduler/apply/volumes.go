@@ -11,10 +11,11 @@ import (
 func (a *Applier) SetPrincipal(principal string) { a.principal = principal }
 
 // storeReservation adds to a launch's group the reservation that the launch makes or adjusts, and returns its UID.
-func (a *Applier) storeReservation(use *placement.Reserving, agent *state.Agent) uint32 {
+func (a *Applier) storeReservation(assigned *placement.Assignment, agent *state.Agent) uint32 {
+	use, need := assigned.Reserving, assigned.Stage.WithExecutor(assigned.Task.Need)
 	next := state.Reservation{Agent: agent.ID, Host: agent.Host, Rack: agent.Rack, Phase: state.Current, Since: a.now}
 	if !use.Create {
-		if next = *a.state.Reservation(use.ID); next.Amounts == use.Amounts && next.Wanted == use.Amounts {
+		if next = *a.state.Reservation(use.ID); next.Amounts == use.Amounts && next.Wanted.Covers(need) {
 			return use.ID.UID
 		}
 	} else {
@@ -30,7 +31,7 @@ func (a *Applier) storeReservation(use *placement.Reserving, agent *state.Agent)
 			})
 		}
 	}
-	next.Reserved, next.Wanted = use.Reserved, use.Amounts
+	next.Reserved, next.Wanted = use.Reserved, next.Wanted.Max(need)
 	a.change(state.Change{Record: &next})
 	return use.ID.UID
 }

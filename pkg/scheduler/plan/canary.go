@@ -53,8 +53,7 @@ func (v *View) instancesIn(tasks state.Counts) (all, proven int32) {
 func (v *View) canaries() (current, superseded int32) {
 	for version := range v.State.Versions(v.Job.Key) {
 		if v.supersededCanary(version) {
-			n, _ := v.instancesIn(v.State.VersionCounts(version.Job, version.Number))
-			superseded += n
+			superseded += v.State.VersionCounts(version.Job, version.Number).Holders
 		}
 	}
 	current, _ = v.instancesIn(v.State.GenerationCounts(v.Current))
@@ -86,7 +85,8 @@ func (v *View) canaryVersion(in *instance, made int32) *state.Version {
 // shiftsCanaries reports whether a change of a task makes the canaries just enough, or one too few.
 func (v *View) shiftsCanaries(old, now *state.Task) bool {
 	counts := func(t *state.Task) bool {
-		return t != nil && (!t.Released || t.System && t.State.Placed() && t.State != state.Killing) && (v.matches(t, v.Current) || v.supersededCanary(v.version(t.Version)))
+		return t != nil && (!t.Released && v.supersededCanary(v.version(t.Version)) ||
+			(!t.Released || t.System && t.State.Placed() && t.State != state.Killing) && v.matches(t, v.Current))
 	}
 	if counts(old) == counts(now) && (!counts(old) || old.Version == now.Version) {
 		return false

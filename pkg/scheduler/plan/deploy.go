@@ -76,11 +76,13 @@ func (p *planner) judgeDeploy(b budget) {
 	lackRoom := updated.Proven >= max(min(d.Serving, j.Instances), 1) && updated.Proven+untried >= j.Instances
 	limit := time.Duration(p.Current.Spec.Deploy.Deadline)
 	tick := min(max(limit/20, minTick), maxTick)
+	// A system job's version that allows no host at all would end every task, so it runs into its deadline.
+	hostless := j.Kind == job.System && len(p.Index.hosts.allowed) == 0 && b.Former > 0 && d.State == state.Deploying
 	switch {
-	case j.Instances == 0 && p.Current.Instances > 0 && d.State == state.Deploying:
+	case j.Instances == 0 && p.Current.Instances > 0 && d.State == state.Deploying && !hostless:
 		// Scaled to nothing, the version can neither prove itself nor fail.
 	case d.OnCanaries() && j.Instances > 0 && p.judgeCanaries(updated):
-	case outdated == 0 && (updated.Proven >= j.Instances || lackRoom):
+	case outdated == 0 && !hostless && (updated.Proven >= j.Instances || lackRoom):
 		d.State, d.Proven, d.Keep, d.Canaries = state.Deployed, updated.Proven, 0, 0
 		if p.Job.Deploy.State != state.Deploying {
 			d.State = state.RolledBack
@@ -105,6 +107,8 @@ func (p *planner) judgeDeploy(b budget) {
 		}
 		if d.CountedAt, d.Deadline = p.Now, p.Now.Add(left); left > 0 {
 			p.do(Put(&j))
+		} else if hostless {
+			p.failDeploy("its placement allows no host")
 		} else {
 			p.failDeploy(fmt.Sprintf("no further instance proved healthy within %s; %d of %d had", job.Duration(limit), updated.Proven, j.Instances))
 		}

@@ -167,7 +167,7 @@ func (v *View) describeBudget(task *state.Task) string {
 	nothingTried := b.Placed() == b.Available && b.Pending == b.Untried
 	if holder, _ := v.Holder(task.ID.Slot); task.Released && holder.Available() {
 		detail += fmt.Sprintf("; a replacement has proven itself, but other instances are down: mend them, or set budget.max_unavailable to %d", needed)
-	} else if nothingTried && (b.exclusive() && b.Pending == 0 || v.findRoom(next, nil).Agent == nil) && v.nominate(next, task) != "" {
+	} else if nothingTried && !next.Pinned() && (b.exclusive() && b.Pending == 0 || v.findRoom(next, nil).Agent == nil) && v.nominate(next, task) != "" {
 		detail += fmt.Sprintf("; no first step is possible, because a replacement can start only in an old task's place: add room, or set budget.max_unavailable to %d", needed)
 	}
 	return detail

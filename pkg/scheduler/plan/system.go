@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/job"
+	"github.com/berth-scheduler/berth/pkg/placement"
 	"github.com/berth-scheduler/berth/pkg/state"
 )
 
@@ -24,6 +26,29 @@ func (system) planJob(p *planner) {
 	}
 	p.fillHosts()
 	p.superviseDeploy(p.budget())
+}
+
+// SystemHosts returns the hosts of a system job, given those that each stage allows. Until its canaries are promoted they are the hosts
+// that both versions allow, since any of them may need the old one. If none of those is in service, the canaries get new hosts.
+func (v *View) SystemHosts(hostsFor func(*job.Stage) map[string]placement.SystemHost) map[string]placement.SystemHost {
+	hosts, d := hostsFor(v.Wanted(0).Stages[0]), v.Job.Deploy
+	if !d.OnCanaries() || v.version(d.From) == nil {
+		return hosts
+	}
+	before, spare := hostsFor(v.version(d.From).Stages[0]), d.Canaries
+	for name, host := range hosts {
+		if _, both := before[name]; both && host.InService {
+			spare = 0
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		if _, both := before[name]; !both && spare > 0 && hosts[name].InService {
+			spare--
+		} else if !both {
+			delete(hosts, name)
+		}
+	}
+	return hosts
 }
 
 // fillHosts makes a task for each host that has none. They wait for no offer, because a pending task keeps its host's room.

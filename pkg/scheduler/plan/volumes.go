@@ -14,9 +14,14 @@ func (v *View) hasVolumes() bool {
 	return v.Current != nil && v.Current.Stages[0].HasPersistentVolumes()
 }
 
+// ConcernsVolumes reports whether a change of the job's record ends a deploy, so that its reservations may shrink.
+func (v *View) ConcernsVolumes(old *state.Job) bool {
+	return v.hasVolumes() && old.Deploy != nil && v.Job.Deploy != nil && old.Deploy.State != v.Job.Deploy.State
+}
+
 // pin ties a pending task to its instance's volumes. Without any, or if a drain abandons them, it is free and its launch makes new ones.
 func (v *View) pin(task *state.Task) {
-	if r := v.State.CurrentReservation(task.ID.Job.Name, task.ID.Instance); r != nil && v.State.VolumePolicy(r.Host, r.Rack) != state.AbandonVolumes {
+	if r := v.State.CurrentReservation(task.ID.Job.Name, task.ID.Instance); r != nil && !v.State.Forfeited(r) {
 		task.Reservation, task.Nominated = r.ID.UID, r.Agent
 	} else if task.Reservation != 0 {
 		task.Reservation, task.Nominated = 0, ""
@@ -26,11 +31,11 @@ func (v *View) pin(task *state.Task) {
 // leftBehind reports whether a placed task's instance can start without that task's host: its volumes are on another agent by now, or are given up.
 func (v *View) leftBehind(task *state.Task) bool {
 	r := v.State.ReservationOf(task)
-	return r != nil && (r.Agent != task.Agent || !r.Kept() || v.State.VolumePolicy(task.Host, task.Rack) == state.AbandonVolumes)
+	return r != nil && (r.Agent != task.Agent || !r.Kept() || v.State.Forfeited(r))
 }
 
-// reclaim makes the reservation that a holder runs on its instance's current one, and of the holder's size. It may be neither
-// after a restore, or a move that was called off. It reports whether it has made that step.
+// reclaim makes the reservation that a holder runs on its instance's current one, as it may not be after a restore or a
+// move that was called off, and of the holder's size once no deploy is under way. It reports whether it has made that step.
 func (p *planner) reclaim(holder *state.Task) bool {
 	r := p.State.ReservationOf(holder)
 	if !r.Kept() || holder.State != state.Running {
@@ -42,8 +47,9 @@ func (p *planner) reclaim(holder *state.Task) bool {
 			step.Put(other.In(state.Abandoned, p.Now))
 		}
 	}
-	if next.Wanted = holder.Need; p.Stage(holder).Executor != nil {
-		next.Wanted = holder.Need.Plus(p.Stage(holder).Executor.Resources.Amounts())
+	next.Wanted = p.Stage(holder).WithExecutor(holder.Need)
+	if p.Job.Deploy.Active() || p.deployPaused() {
+		next.Wanted = next.Wanted.Max(r.Wanted) // the version before may have to return
 	}
 	if next.Phase != r.Phase || next.Wanted != r.Wanted {
 		step.Put(&next)
@@ -54,7 +60,8 @@ func (p *planner) reclaim(holder *state.Task) bool {
 
 // staysWithVolumes reports whether a drain cannot move a task to another host.
 func (v *View) staysWithVolumes(task *state.Task) bool {
-	return v.State.ReservationOf(task).Kept() && v.State.VolumePolicy(task.Host, task.Rack) != state.AbandonVolumes
+	r := v.State.ReservationOf(task)
+	return r.Kept() && !v.State.Forfeited(r)
 }
 
 // stopInPlace stops a task for a drain, if the operator has asked for that. It stops none of a job's unless
@@ -86,7 +93,7 @@ func (v *View) awaitsHost() bool {
 	for r := range v.State.JobReservations(v.Job.Key.Name) {
 		agent := v.State.Agent(r.Agent)
 		open := agent != nil && agent.Liveness == state.Alive && !agent.Unheard() && !agent.Deactivated && !r.Missing && v.State.Governing(r.Host, r.Rack) == nil
-		if !open && r.Phase == state.Current && r.ID.Instance < v.Job.Instances && v.State.VolumePolicy(r.Host, r.Rack) != state.AbandonVolumes {
+		if !open && r.Phase == state.Current && r.ID.Instance < v.Job.Instances && !v.State.Forfeited(r) {
 			return true
 		}
 	}
