@@ -105,6 +105,7 @@ func TestSeedsThatOnceFoundAFaultInAFeature(t *testing.T) {
 		"a system job's canary is doubled while its host is closed":      955,
 		"a lower count drops a working instance for one that only waits": 4559,
 		"a drain kills a replacement that has to stay with its volumes":  6041,
+		"a new job's first task leaves an older reservation too large":   6807,
 	} {
 		if _, violation := Run(seed, Options{Features: true}); violation != nil {
 			t.Errorf("%s: seed %d: %s", fault, seed, violation)

@@ -145,6 +145,6 @@ func ConcernsInstances(old, now *state.Job, tasks state.Counts) bool {
 func (v *View) MerelyStarts(old, now *state.Task) bool {
 	return old != nil && now != nil && old.State <= now.State && now.State <= state.Running && now.State != state.Pending &&
 		(old.State != now.State || old.Health != now.Health || old.Begun != now.Begun) &&
-		now.ID.Attempt == 1 && now.Cause == state.NoCause && !now.Released && !now.Unproven && now.Health != state.Unhealthy &&
+		now.ID.Attempt == 1 && now.Cause == state.NoCause && now.Reservation == 0 && !now.Released && !now.Unproven && now.Health != state.Unhealthy &&
 		!v.Job.Deploy.Active() && v.Stage(now).Timeout == job.Forever
 }
