@@ -32,7 +32,7 @@ func (w *jobWatch) service(ctx context.Context) (screen.Step, bool, error) {
 	if err := w.setback(); err != nil {
 		return step, false, fmt.Errorf("%w%s%s", err, wording.Labelled("\n", wayOn(j)), w.lastFailure(ctx, j))
 	}
-	if j.Kind == job.System && j.Instances == 0 && liveTasks(w.result.Job.Counts) == 0 {
+	if j.Kind == job.System && j.Instances == 0 && liveTasks(w.result.Counts) == 0 {
 		return step, false, withoutHosts(j)
 	}
 	if d := j.Deploy; d != nil && d.State == v1.DeployCanary {
