@@ -104,8 +104,10 @@ func (ps *pass) bestOffer(q *queue, best choice) choice {
 		// Each job starts at the same offer, so that small jobs share a few.
 		first, nth := q.progress.placed%width, q.progress.placed/width%depth
 		for i := 0; i < len(racks) && (best.offer == nil || best.score > 0); i++ {
-			if o := ps.pick(q.class, nil, racks[(first+i)%len(racks)], nil, nth); o != nil && ps.scored(q, o, nil).beats(best) {
-				best = ps.scored(q, o, nil)
+			if o := ps.pick(q.class, nil, racks[(first+i)%len(racks)], nil, nth); o != nil {
+				if c := ps.scored(q, o, nil); c.beats(best) {
+					best = c
+				}
 			}
 		}
 		return best

@@ -104,9 +104,9 @@ func (ps *pass) whyNotOn(q *queue, a *agent, r *state.Reservation) Waiting {
 	case q.spread.taken(a):
 		return Waiting{Reason: RuleMismatch, Detail: "is barred: " + q.spread.describeLimit(a, &q.stage.Placement).Detail}
 	}
-	o, need, beyond := ps.offersOn(a)[0], c.whole.Amounts, ""
+	o, need, beyond := ps.offersOn(a)[0], ps.requestOf(c, q.head()).Amounts, ""
 	if r != nil {
-		need, beyond = need.Minus(r.Amounts), " beyond its reservation"
+		beyond = " beyond its reservation"
 	}
 	pool := o.poolFor(q.head())
 	for i, kind := range resource.Scalars {
